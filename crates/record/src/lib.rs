@@ -1,0 +1,1 @@
+//! Entries, redaction, proofs and verification.

@@ -1,0 +1,5 @@
+//! Bash text to syntax tree.
+
+mod ast;
+
+pub use ast::*;

@@ -1,0 +1,1 @@
+//! The record and the daemon's state, on disk.
