@@ -42,21 +42,40 @@ pub struct Command {
 
 #[derive(Debug, PartialEq)]
 pub enum CommandKind {
-    Simple { assignments: Vec<Assignment>, words: Vec<Word> },
+    Simple {
+        assignments: Vec<Assignment>,
+        words: Vec<Word>,
+    },
     Subshell(Script),
     Group(Script),
-    If { branches: Vec<Branch>, otherwise: Option<Script> },
+    If {
+        branches: Vec<Branch>,
+        otherwise: Option<Script>,
+    },
     /// `while` and `until`.
     While(Branch),
     /// `for` and `select`. Without `in`, the words are the positional parameters.
-    For { name: String, words: Option<Vec<Word>>, body: Script },
-    ArithmeticFor { header: Word, body: Script },
-    Case { subject: Word, arms: Vec<CaseArm> },
+    For {
+        name: String,
+        words: Option<Vec<Word>>,
+        body: Script,
+    },
+    ArithmeticFor {
+        header: Word,
+        body: Script,
+    },
+    Case {
+        subject: Word,
+        arms: Vec<CaseArm>,
+    },
     /// `(( … ))`.
     Arithmetic(Word),
     /// `[[ … ]]`: its operands and operators, in order.
     Test(Vec<Word>),
-    Function { name: String, body: Rc<Command> },
+    Function {
+        name: String,
+        body: Rc<Command>,
+    },
     Coprocess(Box<Command>),
 }
 
@@ -128,13 +147,22 @@ pub enum Part {
     Bare(String),
     /// Text that quotes or a backslash protect, with the escapes resolved. Empty for `''`.
     Quoted(String),
-    Parameter { parameter: Box<Parameter>, quoted: bool },
+    Parameter {
+        parameter: Box<Parameter>,
+        quoted: bool,
+    },
     /// `$( … )` and backticks.
-    Substitution { script: Script, quoted: bool },
+    Substitution {
+        script: Script,
+        quoted: bool,
+    },
     /// `$(( … ))` and `$[ … ]`.
     Arithmetic(Word),
     /// `<( … )`, or `>( … )` when `writes`.
-    Process { script: Script, writes: bool },
+    Process {
+        script: Script,
+        writes: bool,
+    },
     /// An assignment given to `declare`, `local`, `export` or their kin: the word's only part.
     Assignment(Box<Assignment>),
     /// Live text that bash parses only when it gets there, and that does not parse.
@@ -158,11 +186,23 @@ pub enum Operator {
     /// `${#name}`
     Length,
     /// `-`, `=`, `?` and `+`. With `colon`, an empty value counts as unset.
-    Fallback { kind: Fallback, colon: bool, word: Word },
+    Fallback {
+        kind: Fallback,
+        colon: bool,
+        word: Word,
+    },
     /// `#` and `##`, or `%` and `%%` when `suffix`.
-    Trim { suffix: bool, longest: bool, pattern: Word },
+    Trim {
+        suffix: bool,
+        longest: bool,
+        pattern: Word,
+    },
     /// `/` and `//`. An anchor, `#` or `%`, stays at the start of the pattern.
-    Replace { all: bool, pattern: Word, replacement: Word },
+    Replace {
+        all: bool,
+        pattern: Word,
+        replacement: Word,
+    },
     /// Slices, case changes, `@` transformations and bad substitutions: all after the name.
     Other(Word),
 }
