@@ -6,9 +6,9 @@
 use std::ops::Range;
 
 use crate::ast::Word;
-use crate::error::Result;
+use crate::error::{Result, unclosed};
 use crate::parser::Parser;
-use crate::word::{Context, unclosed};
+use crate::word::Context;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Brackets {

@@ -107,7 +107,7 @@ impl Parser<'_> {
     pub(crate) fn plain_command(&mut self, keyword: &str, after_coproc: bool) -> Result<Command> {
         if let Some(read) = self.compound_reader(keyword) {
             self.compound(read)
-        } else if closes_script(keyword) || matches!(keyword, "!" | "in" | "]]" | "function" | "coproc") {
+        } else if is_out_of_place(keyword) {
             self.fail(Problem::Expected("a command, not this reserved word"))
         } else {
             self.simple(after_coproc)
@@ -152,6 +152,9 @@ impl Parser<'_> {
                     if let Some(body) = self.named_coprocess_body(name)? {
                         return Ok(body);
                     }
+                    if is_out_of_place(&self.peek_keyword()) {
+                        break;
+                    }
                 } else if self.eat("(") {
                     self.skip_blanks();
                     self.expect(")")?;
@@ -168,6 +171,11 @@ impl Parser<'_> {
             span: self.span(start..end),
         })
     }
+}
+
+/// Whether `keyword` is reserved and starts neither a simple nor a compound command.
+fn is_out_of_place(keyword: &str) -> bool {
+    closes_script(keyword) || matches!(keyword, "!" | "in" | "]]" | "function" | "coproc")
 }
 
 fn closes_script(keyword: &str) -> bool {

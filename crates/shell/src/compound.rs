@@ -87,6 +87,11 @@ impl<'a> Parser<'a> {
             self.at += 1;
             return Ok(Some(inside));
         }
+        // Bash puts this text back to read it again, but takes bodies from the lines after it.
+        let text = &self.text[inside];
+        if text.contains("<<") && text.contains('\n') {
+            return self.fail(Problem::Unsupported("a here-document in subshells that open with `((`"));
+        }
         self.double_subshells.insert(start);
         Ok(None)
     }
@@ -234,6 +239,9 @@ impl<'a> Parser<'a> {
 
     /// The word after `coproc` is a name only if a compound command follows it.
     pub(crate) fn named_coprocess_body(&mut self, name: &Word) -> Result<Option<Command>> {
+        if self.look_ahead(|parser| !parser.take_name().is_empty() && parser.sees("[")) {
+            return self.fail(Problem::Unsupported("a subscript in the first argument of a coprocess"));
+        }
         let body = self.optional_compound()?;
         // Bash expands the name, and the tree has no place for the commands that this may run.
         if body.is_some() && name.literal().is_none() {

@@ -36,6 +36,10 @@ pub(crate) struct Fault {
     pub(crate) problem: Problem,
 }
 
+pub(crate) fn unclosed<T>(opening: &'static str, at: usize) -> Result<T> {
+    Err(Fault { at, problem: Problem::Unclosed(opening) })
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Problem {
     #[error("expected {0}")]

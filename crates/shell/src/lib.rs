@@ -20,6 +20,7 @@ mod heredoc;
 mod limits;
 mod parameter;
 mod parser;
+mod quotes;
 mod redirect;
 mod substitution;
 mod word;

@@ -2,9 +2,9 @@
 
 use crate::ast::{Fallback, Operator, Parameter, Part, Word};
 use crate::cursor::continues_name;
-use crate::error::Result;
+use crate::error::{Result, unclosed};
 use crate::parser::Parser;
-use crate::word::{Context, Subscript, unclosed};
+use crate::word::{Context, Subscript};
 
 impl Parser<'_> {
     /// Reads the parameter after a `$`, if one follows.
@@ -45,9 +45,7 @@ impl Parser<'_> {
         };
         // Bash 5.3 runs `${ cmd; }`, and any bash looks beyond the `}` for the end of a subscript.
         if is_misread {
-            self.reread(self.at - start)?;
-            operator =
-                Operator::Other(Word { parts: vec![Part::Unparsed(self.text[start..self.at].to_owned())] });
+            operator = Operator::Other(Word { parts: vec![self.unparsed_since(start)?] });
         }
         if !self.eat("}") {
             return unclosed("{", start - 1);
@@ -96,8 +94,30 @@ impl Parser<'_> {
                 return self.word(Context::Slice).map(Operator::Other);
             }
         };
-        let word = self.word(if quoted { Context::QuotedOperand } else { Context::Operand })?;
+        // The message of `?` is expanded as if there were no quotes around it.
+        let word = if quoted && kind != Fallback::Error {
+            self.quoted_operand()?
+        } else {
+            self.word(Context::Operand)?
+        };
         Ok(Operator::Fallback { kind, colon, word })
+    }
+
+    /// Bash strips inner double quotes before it expands this word, so `"${a:-"$"(cmd)}"` runs `cmd`.
+    fn quoted_operand(&mut self) -> Result<Word> {
+        let start = self.at;
+        let mut word = self.word(Context::QuotedOperand)?;
+        self.reread(self.at - start)?;
+        let spelling = &self.text[start..self.at];
+        let may_open =
+            |text: &str| text.split('$').skip(1).any(|after| after.starts_with(['(', '{', '[', '\\']));
+        if spelling.contains('"')
+            && ((spelling.contains('`') && spelling.contains('\\'))
+                || word.parts.iter().any(|part| matches!(part, Part::Quoted(text) if may_open(text))))
+        {
+            word.parts.push(self.unparsed_since(start)?);
+        }
+        Ok(word)
     }
 
     fn replacement(&mut self) -> Result<Operator> {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::mem;
 use std::ops::Range;
 
+use crate::ast::Part;
 use crate::error::{Fault, Problem, Result};
 use crate::heredoc::PendingBody;
 use crate::limits::{MAX_DEPTH, MAX_REREAD_BYTES, MAX_STEPS};
@@ -114,6 +115,12 @@ impl<'a> Parser<'a> {
             Err(Fault { problem, .. }) if problem.is_limit() => Err(Fault { at: start, problem }),
             _ => Ok(outcome.is_ok()),
         }
+    }
+
+    /// Marks the text from `start` on as something that the tree cannot show truthfully.
+    pub(crate) fn unparsed_since(&mut self, start: usize) -> Result<Part> {
+        self.reread(self.at - start)?;
+        Ok(Part::Unparsed(self.text[start..self.at].to_owned()))
     }
 
     /// Moves past what `read` reads, to learn where it ends.

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use crate::ast::{Part, Script, Word};
 use crate::brackets::Brackets;
-use crate::error::{Problem, Result};
+use crate::error::{Problem, Result, unclosed};
 use crate::parser::{Deferred, Parser};
-use crate::word::{Context, unclosed};
+use crate::word::Context;
 
 impl Parser<'_> {
     /// Reads a `$` and the expansion that it opens, if any.
@@ -30,7 +30,8 @@ impl Parser<'_> {
         self.push_part(word, part)
     }
 
-    pub(crate) fn process_substitution(&mut self, word: &mut Word) -> Result<()> {
+    pub(crate) fn process_substitution(&mut self, word: &mut Word, context: Context) -> Result<()> {
+        let start = self.at;
         let writes = !self.eat("<(") && self.eat(">(");
         let part = if self.sees("(") {
             // As with `$((`, bash only counts parentheses here.
@@ -39,6 +40,8 @@ impl Parser<'_> {
         } else {
             Part::Process { script: self.substituted_script()?, writes }
         };
+        // Here bash parses the commands to find their end, and then expands them as quoted text.
+        let part = if context == Context::QuotedOperand { self.unparsed_since(start)? } else { part };
         self.push_part(word, part)
     }
 

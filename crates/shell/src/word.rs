@@ -1,10 +1,11 @@
-//! Words and quoting.
+//! Words: what ends them in each context, and how their parts are put together.
 
-use crate::ansi_c;
+use std::ops::Range;
+
 use crate::ast::{Part, Word};
 use crate::brackets::Brackets;
 use crate::cursor::CONTINUATION;
-use crate::error::{Fault, Problem, Result};
+use crate::error::{Problem, Result, unclosed};
 use crate::parser::{Deferred, Parser, push_tight};
 
 /// Where text stands, which decides what ends it and what its quotes mean.
@@ -40,14 +41,9 @@ pub(crate) enum Subscript {
 }
 
 impl Context {
-    /// Whether an expansion here acts as it does between double quotes.
+    /// Whether text here is expanded as between double quotes, so that single quotes protect nothing.
     pub(crate) fn is_quoted(self) -> bool {
-        matches!(self, Self::Body | Self::Arithmetic | Self::QuotedOperand)
-    }
-
-    /// Whether substitutions may run although single quotes surround them.
-    fn expands_single_quotes(self) -> bool {
-        matches!(self, Self::Arithmetic | Self::Subscript(_) | Self::QuotedOperand | Self::Slice)
+        matches!(self, Self::Body | Self::Arithmetic | Self::Subscript(_) | Self::QuotedOperand | Self::Slice)
     }
 }
 
@@ -93,7 +89,9 @@ impl Parser<'_> {
                 Some(b'"') => self.double_quotes(word)?,
                 Some(b'`') => self.backticks(word, context.is_quoted(), false)?,
                 Some(b'$') => self.unquoted_dollar(word, context)?,
-                Some(b'<' | b'>') if self.at_process_substitution() => self.process_substitution(word)?,
+                Some(b'<' | b'>') if self.at_process_substitution() => {
+                    self.process_substitution(word, context)?
+                }
                 Some(b'(') if context == Context::Regex || self.after_pattern_operator(word) => {
                     self.group(word)?;
                 }
@@ -104,7 +102,7 @@ impl Parser<'_> {
     }
 
     /// Moves past the bytes that stand for themselves in `context`.
-    fn plain_text(&mut self, context: Context, open_brackets: &mut usize) -> std::ops::Range<usize> {
+    fn plain_text(&mut self, context: Context, open_brackets: &mut usize) -> Range<usize> {
         use Context::{Operand, QuotedOperand, Regex, SearchPattern, Slice};
         let in_word = matches!(context, Context::Word | Regex | Context::Subscript(Subscript::InWord));
         let in_subscript = matches!(context, Context::Subscript(_));
@@ -127,7 +125,9 @@ impl Parser<'_> {
                     *open_brackets -= 1;
                     false
                 }
-                Some(b'<' | b'>') => in_word || (!context.is_quoted() && self.at_process_substitution()),
+                Some(b'<' | b'>') => {
+                    in_word || (context != Context::Arithmetic && self.at_process_substitution())
+                }
                 Some(b'|') => in_word && context != Regex,
                 Some(_) => in_word,
             };
@@ -163,107 +163,6 @@ impl Parser<'_> {
         self.push_part(word, Part::Unparsed(text.into_text(self.text)))
     }
 
-    fn backslash(&mut self, word: &mut Word, context: Context) -> Result<()> {
-        if context == Context::QuotedOperand {
-            // The pair stays together even where the backslash is kept, so `\'` opens nothing.
-            return self.escape(word, |next| "$`\\\"}".contains(next));
-        }
-        self.escape(word, |_| true)
-    }
-
-    /// Reads a backslash and the character after it. The backslash stays unless it `protects` that.
-    fn escape(&mut self, word: &mut Word, protects: impl Fn(char) -> bool) -> Result<()> {
-        let start = self.at;
-        let next = self.text[start + 1..].chars().next();
-        self.at += 1 + next.map_or(0, char::len_utf8);
-        match next {
-            Some('\n') => Ok(()),
-            Some(next) if protects(next) => self.push_quoted(word, &self.text[start + 1..self.at]),
-            _ => self.push_quoted(word, &self.text[start..self.at]),
-        }
-    }
-
-    pub(crate) fn single_quotes(&mut self, word: &mut Word, context: Context) -> Result<()> {
-        let start = self.at + 1;
-        let Some(length) = memchr::memchr(b'\'', &self.rest()[1..]) else { return unclosed("'", self.at) };
-        let inside = start..start + length;
-        self.at = inside.end + 1;
-        if !context.expands_single_quotes() {
-            return self.push_quoted(word, &self.text[inside]);
-        }
-        let mark = if context == Context::QuotedOperand { "'" } else { "" };
-        self.push_quoted(word, mark)?;
-        self.extend_deferred(word, Deferred::verbatim(inside), Context::Body)?;
-        if mark.is_empty() { Ok(()) } else { self.push_quoted(word, mark) }
-    }
-
-    pub(crate) fn double_quotes(&mut self, word: &mut Word) -> Result<()> {
-        let start = self.at;
-        let parts_before = word.parts.len();
-        self.at += 1;
-        self.quoted_text(word, true)?;
-        if !self.eat("\"") {
-            return unclosed("\"", start);
-        }
-        // `""` makes a word, but `"$@"` alone may make none.
-        if word.parts.len() == parts_before { self.push_quoted(word, "") } else { Ok(()) }
-    }
-
-    /// Reads text in which only `$`, backticks and backslashes are live, up to a `"` if `in_quotes`.
-    fn quoted_text(&mut self, word: &mut Word, in_quotes: bool) -> Result<()> {
-        let next_quote = |parser: &Self| {
-            let quote = if in_quotes { memchr::memchr(b'"', parser.rest()) } else { None };
-            quote.map_or(parser.text.len(), |offset| parser.at + offset)
-        };
-        let mut end = next_quote(self);
-        loop {
-            if end < self.at {
-                end = next_quote(self);
-            }
-            let ahead = &self.text[self.at..end];
-            let length = memchr::memchr3(b'$', b'`', b'\\', ahead.as_bytes()).unwrap_or(ahead.len());
-            if length > 0 {
-                self.push_quoted(word, &ahead[..length])?;
-            }
-            self.at += length;
-            match ahead.as_bytes().get(length) {
-                None => return Ok(()),
-                Some(b'$') => self.dollar(word, true)?,
-                Some(b'`') => self.backticks(word, true, in_quotes)?,
-                Some(_) => {
-                    self.escape(word, |next| matches!(next, '$' | '`' | '\\') || (in_quotes && next == '"'))?
-                }
-            }
-        }
-    }
-
-    /// Reads a `$` where it may also open `$'…'` or `$"…"`.
-    fn unquoted_dollar(&mut self, word: &mut Word, context: Context) -> Result<()> {
-        if self.sees("$'") {
-            self.ansi_c_quotes(word, context)
-        } else if self.attempt(|parser| parser.eat("$") && parser.sees("\"")) {
-            Ok(())
-        } else {
-            self.dollar(word, context.is_quoted())
-        }
-    }
-
-    pub(crate) fn ansi_c_quotes(&mut self, word: &mut Word, context: Context) -> Result<()> {
-        let start = self.at;
-        self.expect("$'")?;
-        let Some(inside) = self.escaped_until(b'\'') else { return unclosed("$'", start) };
-        let raw = &self.text[inside];
-        let text = ansi_c::decode(raw);
-        // In these places bash splices the decoded text back in and reads it again.
-        let is_syntax = |text: &str| text.contains(['$', '`']);
-        if context.expands_single_quotes()
-            && (is_syntax(raw) || is_syntax(&text) || text.contains(['\\', '"', '\'', '}']))
-        {
-            return self.push_part(word, Part::Unparsed(text));
-        }
-        self.push_quoted(word, &text)
-    }
-
     pub(crate) fn push_bare(&mut self, word: &mut Word, text: &str) -> Result<()> {
         self.push_text(word, text, false)
     }
@@ -294,10 +193,6 @@ impl Parser<'_> {
         push_tight(&mut word.parts, part);
         self.step()
     }
-}
-
-pub(crate) fn unclosed<T>(opening: &'static str, at: usize) -> Result<T> {
-    Err(Fault { at, problem: Problem::Unclosed(opening) })
 }
 
 impl Word {
