@@ -1,1 +1,19 @@
-//! Entries, redaction, proofs and verification.
+//! Entries, redaction, proofs and verification. `docs/record.md` describes the format.
+
+mod checkpoint;
+mod entry;
+pub mod export;
+mod key;
+pub mod kind;
+mod redact;
+pub mod tree;
+mod verify;
+
+pub use checkpoint::{CHECKPOINT_INTERVAL, Checkpoint, MalformedCheckpoint, SignedCheckpoint};
+pub use entry::{Content, ENTRY_VERSION, Entry, MAX_BODY_BYTES, Salt};
+pub use key::{MalformedKey, PublicKey, SigningKey};
+pub use redact::{redact_json, redact_text};
+pub use verify::{Damage, Item, KeyUse, Report, Restored, Trust, Verifier};
+
+/// A SHA-256 digest.
+pub type Hash = [u8; 32];

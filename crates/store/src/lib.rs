@@ -1,1 +1,26 @@
 //! The record and the daemon's state, on disk.
+//!
+//! One [`Recorder`] writes to a home folder; any number of [`Reader`]s read it, from any process.
+
+mod batch;
+mod database;
+mod erase;
+mod error;
+mod filter;
+mod home;
+mod keys;
+mod queue;
+mod reader;
+mod recorder;
+mod restore;
+mod tables;
+mod writer;
+
+pub use batch::Batch;
+pub use erase::Erase;
+pub use error::{Error, Result};
+pub use filter::{Entries, Filter};
+pub use queue::Receipt;
+pub use reader::{Reader, verify_file};
+pub use recorder::Recorder;
+pub use restore::{Restoration, restore};
