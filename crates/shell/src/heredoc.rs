@@ -5,7 +5,10 @@ use std::cell::OnceCell;
 use std::mem;
 use std::rc::Rc;
 
+use memchr::memmem;
+
 use crate::ast::{Part, RedirectKind, Word};
+use crate::cursor::CONTINUATION;
 use crate::error::{Problem, Result};
 use crate::parser::{Deferred, Parser};
 use crate::word::Context;
@@ -32,8 +35,11 @@ impl<'a> Parser<'a> {
         self.skip_blanks();
         let start = self.at;
         let word = self.target()?;
-        let Some((delimiter, quoted)) = delimiter(&word, &self.text[start..self.at]) else {
-            return self.fail(Problem::Unsupported("this mix of quotes and expansions in a delimiter"));
+        let found = delimiter(&word, &self.text[start..self.at]).filter(|(text, _)| !text.contains('\n'));
+        let Some((delimiter, quoted)) = found else {
+            return self.fail(Problem::Unsupported(
+                "a delimiter with a newline, or with both quotes and expansions,",
+            ));
         };
         let cell = Rc::new(OnceCell::new());
         self.pending.push(PendingBody { delimiter, quoted, strips_tabs, cell: Rc::clone(&cell) });
@@ -42,7 +48,7 @@ impl<'a> Parser<'a> {
 
     pub(crate) fn read_pending_bodies(&mut self) -> Result<()> {
         for pending in mem::take(&mut self.pending) {
-            let body = self.body_text(&pending);
+            let body = self.body_text(&pending)?;
             let mut word = Word::default();
             if pending.quoted || body.range.is_empty() {
                 self.push_part(&mut word, Part::Quoted(body.into_text(self.text)))?;
@@ -55,13 +61,16 @@ impl<'a> Parser<'a> {
     }
 
     /// Moves past a body and its delimiter. The end of the text ends a body too.
-    fn body_text(&mut self, pending: &PendingBody) -> Deferred {
-        let mut body = Deferred::verbatim(self.at..self.at);
+    fn body_text(&mut self, pending: &PendingBody) -> Result<Deferred> {
+        let first_line = self.at;
+        self.skip_plain_lines(pending)?;
+        let mut body = Deferred::verbatim(first_line..self.at);
         while !self.rest().is_empty() {
             let start = self.at;
             let whole = self.body_line(pending.quoted);
             let line = if pending.strips_tabs { whole.trim_start_matches('\t') } else { &whole };
-            if let Some(after) = [line, &whole].iter().find_map(|line| after_delimiter(line, pending)) {
+            if let Some(after) = [line, &whole].iter().find_map(|line| line.strip_prefix(&pending.delimiter))
+            {
                 if matches!(after, "" | "\n") {
                     break;
                 }
@@ -80,7 +89,20 @@ impl<'a> Parser<'a> {
             }
             body.range.end = self.at;
         }
-        body
+        Ok(body)
+    }
+
+    /// Leaps over the lines that neither need rewriting nor start like the delimiter.
+    fn skip_plain_lines(&mut self, pending: &PendingBody) -> Result<()> {
+        let delimiter = pending.delimiter.as_bytes();
+        if pending.strips_tabs || self.rest().starts_with(delimiter) {
+            return Ok(());
+        }
+        let searched = before(self.rest(), &[b"\n", delimiter].concat());
+        let plain = if pending.quoted { searched } else { before(searched, CONTINUATION.as_bytes()) };
+        self.at += memchr::memrchr(b'\n', plain).map_or(0, |newline| newline + 1);
+        // A continuation can split the delimiter, and the search has then run past the body.
+        self.reread(searched.len() - plain.len())
     }
 
     /// Takes a line with its newline. Unless `quoted`, a backslash joins the next line to it.
@@ -90,7 +112,7 @@ impl<'a> Parser<'a> {
             let start = self.at;
             self.at += memchr::memchr(b'\n', self.rest()).map_or(self.rest().len(), |newline| newline + 1);
             let line = &self.text[start..self.at];
-            match line.strip_suffix("\\\n") {
+            match line.strip_suffix(CONTINUATION) {
                 Some(head) if !quoted && ends_unescaped(head) => joined += head,
                 _ => return joined + line,
             }
@@ -98,14 +120,8 @@ impl<'a> Parser<'a> {
     }
 }
 
-fn after_delimiter<'l>(line: &'l str, pending: &PendingBody) -> Option<&'l str> {
-    // Comparing one byte first spares most lines a call to `memcmp`.
-    let first = pending.delimiter.as_bytes().first();
-    if first.is_some() && first != line.as_bytes().first() {
-        return None;
-    }
-    // No line matches a delimiter of more than one line.
-    line.strip_prefix(&pending.delimiter).filter(|_| !pending.delimiter.ends_with('\n'))
+fn before<'t>(text: &'t [u8], needle: &[u8]) -> &'t [u8] {
+    &text[..memmem::find(text, needle).unwrap_or(text.len())]
 }
 
 fn ends_unescaped(text: &str) -> bool {

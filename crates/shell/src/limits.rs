@@ -8,7 +8,7 @@ pub const MAX_BYTES: usize = 16 << 20;
 pub const MAX_DEPTH: usize = 64;
 
 /// How many commands, words and pieces of words a text may hold, which bounds the tree's memory.
-/// A megabyte of short commands takes under half of it.
+/// A megabyte of short commands fits.
 pub const MAX_STEPS: usize = 1_500_000;
 
 /// How many bytes may be read again. Here-documents, backticks and arithmetic are read once more for

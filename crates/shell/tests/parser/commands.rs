@@ -84,6 +84,7 @@ fn here_documents() {
         ("a <<E\nx\\\nE\nE\\\n\nb", "[a] body(‹xE\n›); [b]"),
         ("a <<E\n E\nE \nb", "[a] body(‹ E\nE \nb›)"),
         ("a <<E", "[a] body(‹›)"),
+        ("a <<E\nx\ny\\\nE\nEz\nE\nb", "[a] body(‹x\nyE\nEz\n›); [b]"),
         ("a <<''\nx\n\nb", "[a] body(‹x\n›); [b]"),
         ("a <<$x <<\"$y\"\n$x\n$z\n$y\nb", "[a] body(‹›) body(‹$z\n›); [b]"),
         ("a <<E\n$(b\nE\nc", "[a] body(unparsed($(b\n)); [c]"),

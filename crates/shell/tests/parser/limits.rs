@@ -83,6 +83,7 @@ fn large_ordinary_input_fits() {
 fn each_budget_is_named_when_spent() {
     assert_limit(&" ".repeat(MAX_BYTES + 1), "size limit");
     assert_limit(&"a ".repeat(MAX_STEPS), "step limit");
+    assert_limit(&"a <<AB\nA\\\nB\n".repeat(100_000), "rereading limit");
     let long = format!("'{}'", "a".repeat(MAX_REREAD_BYTES / 16));
     assert_limit(&nest(("$((", ") )"), 20, &long), "rereading limit");
 }
