@@ -93,12 +93,6 @@ impl Database {
         Ok(())
     }
 
-    /// Checks the structure of every page, as it is on disk.
-    pub(crate) fn is_well_formed(&self) -> bool {
-        let check = || self.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0));
-        self.connection.release_memory().and_then(|()| check()).is_ok_and(|answer| answer == "ok")
-    }
-
     /// Moves the log into the database and discards its bytes. Does not wait for readers.
     pub(crate) fn empty_wal(&mut self) -> Result<()> {
         self.connection.busy_timeout(Duration::ZERO).during("flush", &self.path)?;

@@ -20,6 +20,7 @@ pub(crate) struct Queue {
     stirred: Condvar,
     /// The size of the head in the `checkpoint` file.
     published: Mutex<u64>,
+    last_write: Mutex<Result<()>>,
 }
 
 /// Proof that a batch is signed and on disk.
@@ -74,6 +75,7 @@ impl Queue {
             group_done: Condvar::new(),
             stirred: Condvar::new(),
             published: Mutex::new(0),
+            last_write: Mutex::new(Ok(())),
         }
     }
 
@@ -142,6 +144,10 @@ impl Queue {
         }
     }
 
+    pub(crate) fn last_write(&self) -> Result<()> {
+        self.last_write.lock().clone()
+    }
+
     pub(crate) fn close(&self) {
         self.line.lock().closing = true;
         self.stirred.notify_one();
@@ -169,6 +175,7 @@ impl Queue {
         let mut seq = writer.head().tree.size();
         let appended = writer.append(&mut batches, None);
         let result = appended.clone().and_then(|()| writer.sync());
+        self.last_write.lock().clone_from(&result);
         drop(writer);
         let mut unwritten = Vec::new();
         for (batch, ticket) in batches.into_iter().zip(tickets) {

@@ -63,6 +63,12 @@ impl Recorder {
         self.queue.publish().and(drained)
     }
 
+    /// Fails if the last write did, or if the next one must.
+    pub fn health(&self) -> Result<()> {
+        self.queue.writer.lock().check_files()?;
+        self.queue.last_write()
+    }
+
     /// A hash that only this home can compute, and that key rotation leaves alone.
     pub fn keyed_hash(&self, purpose: &str, bytes: &[u8]) -> Hash {
         self.hasher.hash(purpose, bytes)
@@ -109,5 +115,68 @@ impl Drop for Recorder {
         self.upkeep.take().map(JoinHandle::join);
         // A caller that wants this error calls `flush` itself.
         let _ = self.flush();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use creel_record::Trust;
+
+    use super::*;
+    use crate::Filter;
+
+    fn batch(kind: &str) -> Batch {
+        let mut batch = Batch::new();
+        batch.entry(kind, None, format!("{{\"a\":\"{}\"}}", "x".repeat(9000))).put("space", kind, "");
+        batch
+    }
+
+    fn verified_kinds(recorder: &Recorder) -> Vec<String> {
+        let reader = recorder.reader().unwrap();
+        reader.verify(&Trust::default()).unwrap();
+        reader.entries(&Filter::default()).unwrap().map(|entry| entry.unwrap().kind.into()).collect()
+    }
+
+    #[test]
+    fn a_full_disk_fails_commits_and_keeps_what_was_deferred() {
+        let home = tempfile::tempdir().unwrap();
+        let recorder = Recorder::open(home.path()).unwrap();
+        let limit = |pages: u32| {
+            recorder.queue.writer.lock().database.connection.pragma_update(None, "max_page_count", pages)
+        };
+        limit(1).unwrap();
+        recorder.commit_later(batch("deferred")).unwrap();
+        thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| {
+                    assert!(recorder.commit(batch("refused")).unwrap_err().to_string().contains("space"))
+                });
+            }
+        });
+        let accepted = (0..1000).take_while(|_| recorder.commit_later(batch("deferred")).is_ok()).count();
+        assert!((1..1000).contains(&accepted), "the queue is bounded");
+        assert_eq!(recorder.state("space").unwrap(), []);
+
+        limit(1 << 20).unwrap();
+        assert_eq!(recorder.commit(batch("later")).unwrap().first_seq(), accepted as u64 + 2);
+        let mut kinds = verified_kinds(&recorder);
+        kinds.dedup();
+        assert_eq!(kinds, ["key", "deferred", "later"]);
+    }
+
+    #[test]
+    fn a_failed_sync_gives_no_receipt_and_its_log_is_not_built_on() {
+        let home = tempfile::tempdir().unwrap();
+        let recorder = Recorder::open(home.path()).unwrap();
+        // The kernel refuses to sync a pipe.
+        let pipe = File::from(std::os::fd::OwnedFd::from(std::io::pipe().unwrap().1));
+        let wal = recorder.queue.writer.lock().database.swap_wal(pipe);
+        assert!(recorder.commit(batch("unsynced")).is_err());
+        assert_eq!(wal.metadata().unwrap().len(), 0);
+        assert_eq!(recorder.queue.writer.lock().synced_head().checkpoint().size, 1);
+
+        recorder.queue.writer.lock().database.swap_wal(wal);
+        recorder.commit(batch("later")).unwrap();
+        assert_eq!(verified_kinds(&recorder), ["key", "unsynced", "later"]);
     }
 }

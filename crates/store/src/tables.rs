@@ -55,7 +55,6 @@ pub(crate) fn origin(db: &Connection, path: &Path) -> Result<Option<String>> {
 }
 
 /// The end of the log: the last checkpoint, and what is needed to go on from it.
-#[derive(Clone, PartialEq)]
 pub(crate) struct Head {
     pub(crate) key: PublicKey,
     pub(crate) tree: Frontier,

@@ -130,8 +130,10 @@ impl Writer {
     pub(crate) fn check_files(&mut self) -> Result<()> {
         let database = &mut self.database;
         if !self.overwritten && database.was_touched()? {
-            self.overwritten = !(database.is_well_formed()
-                && Head::load(&database.connection, &database.path).is_ok_and(|head| head == self.head));
+            // The head may sit in the write-ahead log, so only a full check shows an older file under it.
+            let report =
+                Reader::open_file(&database.path).and_then(|reader| reader.verify(&Trust::default()));
+            self.overwritten = !report.is_ok_and(|report| report.head == self.head.note);
             database.accept_changes()?;
         }
         if self.overwritten { Err(Error::Replaced(database.path.clone())) } else { Ok(()) }

@@ -42,8 +42,7 @@ impl<'a> Scanner<'a> {
         self.resume = name.end;
         let Some((joint, start)) = self.joint_after(&name) else { return };
         let Some(kind) = secret_kind(&text[name.clone()]) else { return };
-        let is_header = self.header_at(kind, start);
-        if is_header {
+        if self.header_at(kind, start) {
             return;
         }
         // After `eval` or `ssh`, the second word of `NAME='a b'` is a command.

@@ -91,7 +91,7 @@ pub(super) const RULES: &[Rule] = &[
         &["postgres://app:«{12}»@db:5432/app", "redis://:«p@{8}»@cache", "smtp://me@example.com:«{9}»@mail.example.com"]),
     after(Shape::Word, "token", &["?key=", "&key=", "sig=", "signature=", "?code=", "&code="],
         r"(?i)[?&](?:key|sig|code|(?:x-amz-|x-goog-)?signature)=", &["https://example.com/?a=1&sig=«{40}»&b=2", "/v1?key=«{20}»"]),
-    after(Shape::Prose, "token", &["bearer "], r"\bBearer +", &["send Bearer «7{30}» with it"]),
+    after(Shape::Prose, "authorization", &["bearer "], r"\bBearer +", &["send Bearer «7{30}» with it"]),
     after(Shape::Word, "password", &["curl"], r#"\bcurl\b[^\n;|&]*?(?:\\\n[^\n;|&]*?)*? (?:-[a-zA-Z]{0,4}[uU] *|--(?:proxy-)?user[ =]+)["']?[\w.@+${}/-]*:"#,
         &["curl -s -u admin:«{10}» https://example.com", "curl https://example.com \\\n  --user 'me:«{10}»'"]),
     after(Shape::Argument, "password", &["mysql", "mariadb"], r"\b(?:mysql|mariadb)[\w-]*(?: [^\n;|&]*?)?? -p",
