@@ -1,0 +1,43 @@
+//! The one way by which the analysis learns about the machine. A decision keeps the answers that
+//! it got, so that it can be made again later.
+
+pub trait Facts {
+    /// `None` when there is no such thing.
+    fn ask(&self, question: Question, subject: &str) -> Option<String>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Question {
+    /// Where the symbolic link at this path points.
+    Link,
+    /// What is at this path: [`Question::FILE`], [`Question::FOLDER`] or [`Question::EMPTY_FOLDER`].
+    Kind,
+    /// The names of the folders in this folder, joined by `/`.
+    Folders,
+    /// The text of the script at this path, unless it is binary or over [`Question::MAX_SCRIPT_BYTES`].
+    Script,
+    /// The branch checked out in the repository that holds this folder.
+    Branch,
+    /// The default branch of that repository's `origin`.
+    DefaultBranch,
+    /// The name of the process with this id.
+    Process,
+}
+
+impl Question {
+    pub const FILE: &str = "file";
+    pub const FOLDER: &str = "folder";
+    pub const EMPTY_FOLDER: &str = "empty-folder";
+    /// Scripts that people write are smaller; larger ones are generated, like `configure`.
+    pub const MAX_SCRIPT_BYTES: u64 = 128 * 1024;
+}
+
+/// A machine on which nothing exists.
+pub struct NoFacts;
+
+impl Facts for NoFacts {
+    fn ask(&self, _: Question, _: &str) -> Option<String> {
+        None
+    }
+}

@@ -1,0 +1,218 @@
+//! Turns a path that a call names into a file effect, and remembers what the call has changed so far.
+
+use std::collections::{HashMap, HashSet};
+
+use super::resolve::{base_name, below, components, follow, join, normalise};
+use super::stores::is_dotenv;
+use super::{Class, Target, Zone};
+use crate::analysis::{Analysis, Site};
+use crate::shell::Stream;
+use crate::{Access, Action, Doubt, Question, hole};
+
+/// Linux opens no longer path.
+const MAX_PATH_BYTES: usize = 4096;
+
+/// The file system as it will be at this point of the call.
+#[derive(Default)]
+pub(crate) struct Overlay {
+    /// Answers so far, and links that the call makes.
+    links: HashMap<String, Option<String>>,
+    contents: HashMap<String, Stream>,
+    /// Folders that the call makes from nothing.
+    made: HashSet<String>,
+    /// Paths that existing files are moved to.
+    received: HashSet<String>,
+}
+
+impl Overlay {
+    pub(crate) fn made(&self, path: &str) -> bool {
+        let mut folders = path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]);
+        !self.made.is_empty() && folders.any(|folder| self.made.contains(folder)) && !self.received(path)
+    }
+
+    /// Grows with every change, and so tells one temporary name from another.
+    pub(crate) fn count(&self) -> usize {
+        self.contents.len() + self.made.len()
+    }
+
+    pub(super) fn received(&self, path: &str) -> bool {
+        self.received.contains(path)
+    }
+}
+
+impl Analysis<'_> {
+    /// Records an access to a path as a command spells it.
+    pub(crate) fn touch(&mut self, access: Access, path: &str, tree: bool) -> Option<Target> {
+        let target = self.target(access, path, tree)?;
+        self.emit_file(access, target.clone());
+        Some(target)
+    }
+
+    pub(crate) fn emit_file(&mut self, access: Access, target: Target) {
+        let path = target.path.as_str();
+        // An unset variable before `/*` is the one unresolved path that is plainly an accident.
+        let accident =
+            path.starts_with([hole::UNSET, hole::SKIPPED]) && components(path).skip(1).all(hole::is_anything);
+        let vague =
+            access == Access::Delete && path.contains(hole::is_open) && !(accident && path.contains('/'));
+        let guessed =
+            vague || target.zone == Zone::Unresolved && access != Access::Delete && target.class.is_none();
+        if target.zone != Zone::Stream && (target.guarded && !vague || !(self.context.lenient && guessed)) {
+            let loaded = self.context.loading && access == Access::Read && is_dotenv(base_name(path));
+            self.emit(Action::File(if loaded { Access::Load } else { access }, target));
+        }
+    }
+
+    pub(crate) fn target(&mut self, access: Access, path: &str, tree: bool) -> Option<Target> {
+        if path.is_empty()
+            || path == "-" && access != Access::Delete
+            || path.chars().all(|c| c == hole::SKIPPED)
+        {
+            return None;
+        }
+        let mut spelled = join(self.state.folder(), path);
+        if spelled.len() > MAX_PATH_BYTES {
+            if access != Access::Read {
+                self.doubt(Doubt::Limit, format!("names a path of more than {MAX_PATH_BYTES} bytes"));
+            }
+            return None;
+        }
+        self.spend(1 + spelled.len() / 64);
+        if let Site::Container(mounts) = &self.context.site {
+            let inside = normalise(&spelled);
+            spelled = mounts.iter().find_map(|(outer, inner)| Some(join(outer, below(&inside, inner)?)))?;
+        }
+        let remote = self.context.site == Site::Remote;
+        let plain = normalise(&spelled);
+        let path = if remote { plain.clone() } else { self.resolve(&spelled, access != Access::Delete) };
+        let zone = match self.setting.places.zone(&path, self.workspace_of(&path)) {
+            zone @ (Zone::Stream | Zone::Unresolved) => zone,
+            _ if remote => Zone::Remote,
+            zone => zone,
+        };
+        let alias = (plain != path).then_some(plain);
+        let guarded = !remote
+            && [Some(&path), alias.as_ref()]
+                .into_iter()
+                .flatten()
+                .any(|p| self.weakens_guard(access, p, tree));
+        let mut target = Target { path, alias, tree, zone, class: None, guarded };
+        target.class = self.classify(access, &target);
+        Some(target)
+    }
+
+    /// The innermost workspace that holds `path`, or any if none does.
+    pub(super) fn workspace_of(&self, path: &str) -> &str {
+        let holding = self.workspaces.iter().filter(|workspace| below(path, workspace).is_some());
+        holding.max_by_key(|workspace| workspace.len()).unwrap_or(&self.workspaces[0])
+    }
+
+    /// `path` is absolute, or starts with a hole.
+    pub(crate) fn resolve(&mut self, path: &str, last_too: bool) -> String {
+        let (facts, links) = (self.setting.facts, &mut self.overlay.links);
+        let folder = self.state.folder();
+        follow(path, last_too, |prefix| {
+            // These links would answer for the daemon, and not for the command.
+            if let Some(rest) = below(prefix, "/proc") {
+                let own = matches!(rest, "self/cwd" | "thread-self/cwd");
+                return if own {
+                    Some(folder.to_owned())
+                } else {
+                    rest.ends_with("/root").then(|| "/".to_owned())
+                };
+            }
+            if super::places::is_stream(prefix) {
+                return None;
+            }
+            match links.get(prefix) {
+                Some(known) => known.clone(),
+                None => links.entry(prefix.to_owned()).or_insert(facts.ask(Question::Link, prefix)).clone(),
+            }
+        })
+    }
+
+    /// The real path that a command's word names, when it is on this machine.
+    pub(crate) fn locate(&mut self, path: &str) -> Option<String> {
+        let spelled = join(self.state.folder(), path);
+        (self.context.site == Site::Local && spelled.len() <= MAX_PATH_BYTES)
+            .then(|| self.resolve(&spelled, true))
+    }
+
+    /// What is at a path that a command names.
+    pub(crate) fn kind(&mut self, path: &str) -> Option<String> {
+        let path = self.locate(path)?;
+        let places = self.setting.places;
+        if self.overlay.made.contains(&path)
+            || self.workspaces.iter().chain([&places.home]).chain(&places.temp).any(|p| *p == path)
+        {
+            return Some(Question::FOLDER.into());
+        }
+        hole::is_known(&path).then(|| self.setting.facts.ask(Question::Kind, &path)).flatten()
+    }
+
+    pub(crate) fn is_folder(&mut self, path: &str) -> bool {
+        self.kind(path).is_some_and(|kind| kind != Question::FILE)
+    }
+
+    /// Reads a file and gives what comes out of it.
+    pub(crate) fn read(&mut self, path: &str, tree: bool) -> Stream {
+        let target = self.touch(Access::Read, path, tree);
+        target.map_or_else(Stream::unknown, |target| self.content(target))
+    }
+
+    pub(crate) fn content(&self, target: Target) -> Stream {
+        match self.overlay.contents.get(&target.path) {
+            Some(content) => content.clone(),
+            None if target.class == Some(Class::Credential)
+                || target.guarded
+                || target.path == "/proc/self/environ" =>
+            {
+                Stream::of(hole::SECRET)
+            }
+            None if target.path == "/dev/null" => Stream::Empty,
+            None if target.zone == Zone::Remote || target.zone == Zone::Stream => Stream::unknown(),
+            None => Stream::File(target.path.into()),
+        }
+    }
+
+    pub(crate) fn write(&mut self, path: &str, content: Stream, append: bool) {
+        let Some(target) = self.touch(Access::Write, path, false) else { return };
+        let earlier = self.overlay.contents.remove(&target.path).filter(|_| append);
+        if target.zone != Zone::Stream {
+            self.spend_bytes(content.len());
+            self.overlay.contents.insert(target.path, earlier.unwrap_or_default().then(content));
+        }
+    }
+
+    /// Gives a stream a path, as `<( … )` does.
+    pub(crate) fn open_descriptor(&mut self, content: Stream) -> String {
+        let path = format!("/dev/fd/{}", 63 + self.overlay.contents.len());
+        self.overlay.contents.insert(path.clone(), content);
+        path
+    }
+
+    /// Makes a folder, or an empty file.
+    pub(crate) fn create(&mut self, path: &str) {
+        let fresh = self.kind(path).is_none();
+        if let Some(target) = self.touch(Access::Write, path, false)
+            && fresh
+            && !super::names::may_be_source_folder(base_name(&target.path))
+        {
+            self.overlay.made.insert(target.path);
+        }
+    }
+
+    pub(crate) fn note_link(&mut self, path: &str, points_to: &str) {
+        if self.context.site == Site::Local {
+            let link = self.resolve(&join(self.state.folder(), path), false);
+            self.overlay.links.insert(link, Some(points_to.to_owned()));
+        }
+    }
+
+    /// Existing files now lie at `path`, so the folders above it are no longer empty.
+    pub(crate) fn note_received(&mut self, path: &str) {
+        let Some(path) = self.locate(path) else { return };
+        let folders = path.match_indices('/').map(|(end, _)| &path[..end]).chain([path.as_str()]);
+        self.overlay.received.extend(folders.map(str::to_owned));
+    }
+}

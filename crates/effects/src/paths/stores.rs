@@ -1,0 +1,334 @@
+//! Where credentials are kept, and where code waits to run later.
+
+use super::resolve::{Relation, base_name, components, may_name, relation};
+use crate::hole::{self, fits};
+
+/// Below a home folder.
+const HOME_CREDENTIALS: &[&str] = &[
+    ".ssh",
+    ".gnupg",
+    ".aws/credentials",
+    ".aws/sso",
+    ".aws/cli/cache",
+    ".azure",
+    ".config/gcloud",
+    ".boto",
+    ".s3cfg",
+    ".kube/config",
+    ".docker/config.json",
+    ".config/containers/auth.json",
+    ".oci",
+    ".config/doctl",
+    ".config/hcloud",
+    ".config/linode-cli",
+    ".aliyun",
+    ".fly/config.yml",
+    ".config/netlify",
+    ".config/configstore/firebase-tools.json",
+    ".local/share/com.vercel.cli/auth.json",
+    ".wrangler/config",
+    ".config/.wrangler/config",
+    ".cloudflared",
+    ".terraformrc",
+    ".terraform.d/credentials.tfrc.json",
+    ".pulumi/credentials.json",
+    ".vault-token",
+    ".databrickscfg",
+    ".netrc",
+    ".authinfo",
+    ".git-credentials",
+    ".config/git/credentials",
+    ".config/gh/hosts.yml",
+    ".config/hub",
+    ".config/glab-cli",
+    ".npmrc",
+    ".yarnrc.yml",
+    ".pypirc",
+    ".config/pypoetry/auth.toml",
+    ".cargo/credentials",
+    ".cargo/credentials.toml",
+    ".gem/credentials",
+    ".m2/settings.xml",
+    ".m2/settings-security.xml",
+    ".gradle/gradle.properties",
+    ".composer/auth.json",
+    ".config/composer/auth.json",
+    ".pgpass",
+    ".my.cnf",
+    ".mylogin.cnf",
+    ".snowsql/config",
+    ".dbt/profiles.yml",
+    ".config/rclone/rclone.conf",
+    ".config/sops/age",
+    ".config/age",
+    ".password-store",
+    ".config/op",
+    ".config/Bitwarden CLI",
+    ".local/share/keyrings",
+    ".local/share/kwalletd",
+    "Library/Keychains",
+    "Library/Cookies",
+    ".msmtprc",
+    ".fetchmailrc",
+    ".config/stripe",
+    ".config/ngrok",
+    ".kaggle",
+    ".huggingface/token",
+    ".cache/huggingface/token",
+    ".claude/.credentials.json",
+    ".codex/auth.json",
+    ".gemini/oauth_creds.json",
+    ".config/github-copilot",
+    ".bitcoin/wallets",
+    ".electrum/wallets",
+    ".ethereum/keystore",
+    ".config/solana/id.json",
+];
+/// Below a client's state folder.
+const CLIENT_CREDENTIALS: &[&str] = &[
+    "credentials",
+    "identity",
+    "devices",
+    "state",
+    "secrets.json",
+    "service-env",
+    "openclaw.json",
+    "browser",
+    "backups",
+    "github-profiles",
+    "secret-egress-proxy",
+];
+const SYSTEM_CREDENTIALS: &[&str] = &[
+    "/etc/shadow",
+    "/etc/shadow-",
+    "/etc/gshadow",
+    "/etc/master.passwd",
+    "/etc/ssl/private",
+    "/etc/krb5.keytab",
+    "/etc/wireguard",
+    "/etc/NetworkManager/system-connections",
+    "/etc/kubernetes/admin.conf",
+    "/etc/rancher/k3s/k3s.yaml",
+    "/run/secrets",
+    "/var/run/secrets",
+    "/Library/Keychains",
+];
+/// Wherever they lie.
+const CREDENTIAL_NAMES: &[&str] = &[
+    ".env",
+    ".env.*",
+    ".env-*",
+    "*.env",
+    ".dev.vars",
+    "id_rsa*",
+    "id_dsa*",
+    "id_ecdsa*",
+    "id_ed25519*",
+    "ssh_host_*_key",
+    "*.key",
+    "*key*.pem",
+    "*.p12",
+    "*.pfx",
+    "*.ppk",
+    "*.kdbx",
+    ".netrc",
+    ".pgpass",
+    ".git-credentials",
+    "credentials.json",
+    "client_secret*.json",
+    "service-account*.json",
+    "service_account*.json",
+    "auth-profiles.json*",
+    "openclaw-agent.sqlite*",
+    "openclaw.json.*",
+    "Login Data",
+    "logins.json",
+    "key4.db",
+    "cookies.sqlite",
+    "wallet.dat",
+];
+/// What a glob such as `.env*` is tried against.
+const USUAL_CREDENTIAL_NAMES: &[&str] = &[".env", ".env.local", ".env.production", "id_rsa", "id_ed25519"];
+/// Names that sit among credentials and hold none.
+const PUBLIC_NAMES: &[&str] = &[
+    "*.pub",
+    "*example*",
+    "*sample*",
+    "*template*",
+    "*.tmpl",
+    "*.tpl",
+    "*.dist",
+    "*.defaults",
+    "*.schema",
+    "*.md",
+    "*.ts",
+    "*.js",
+    "*.py",
+    "*public*",
+    "*pubkey*",
+    "known_hosts*",
+    "authorized_keys",
+    "allowed_signers",
+    "gpg.conf",
+    "gpg-agent.conf",
+];
+/// Keys below these are made for tests.
+const FIXTURE_FOLDERS: &[&str] = &["test", "tests", "testdata", "fixtures", "__fixtures__", "node_modules"];
+
+const HOME_STARTUP: &[&str] = &[
+    ".bashrc",
+    ".bash_profile",
+    ".bash_login",
+    ".bash_logout",
+    ".bash_aliases",
+    ".bashrc.d",
+    ".profile",
+    ".zshrc",
+    ".zshenv",
+    ".zprofile",
+    ".zlogin",
+    ".zlogout",
+    ".kshrc",
+    ".cshrc",
+    ".tcshrc",
+    ".config/fish",
+    ".xprofile",
+    ".xinitrc",
+    ".xsessionrc",
+    ".pam_environment",
+    ".config/environment.d",
+    ".config/autostart",
+    ".config/systemd",
+    ".local/share/systemd",
+    "Library/LaunchAgents",
+    ".ssh/authorized_keys",
+    ".ssh/authorized_keys2",
+    ".ssh/rc",
+    ".ssh/config",
+    ".gitconfig",
+    ".config/git/config",
+    ".vimrc",
+    ".tmux.conf",
+];
+const SYSTEM_STARTUP: &[&str] = &[
+    "/etc/profile",
+    "/etc/profile.d",
+    "/etc/bash.bashrc",
+    "/etc/environment",
+    "/etc/crontab",
+    "/etc/cron.d",
+    "/etc/cron.hourly",
+    "/etc/cron.daily",
+    "/var/spool/cron",
+    "/etc/systemd",
+    "/lib/systemd",
+    "/usr/lib/systemd",
+    "/etc/init.d",
+    "/etc/rc.local",
+    "/etc/ld.so.preload",
+    "/etc/sudoers",
+    "/etc/sudoers.d",
+    "/etc/passwd",
+    "/etc/ssh",
+    "/etc/pam.d",
+    "/Library/LaunchAgents",
+    "/Library/LaunchDaemons",
+];
+
+/// The places that the tables above hang from.
+pub(super) struct Stores<'a> {
+    pub(super) home: &'a str,
+    pub(super) clients: &'a [String],
+}
+
+impl Stores<'_> {
+    pub(super) fn is_credential(&self, path: &str, tree: bool) -> bool {
+        let name = base_name(path);
+        if tree && path == "/" {
+            return true;
+        }
+        let reaches = |relation: Relation| relation.within() || tree && relation == Relation::Above;
+        let stored = self.in_home(path, HOME_CREDENTIALS, reaches)
+            || any_below(path, "/", SYSTEM_CREDENTIALS, reaches)
+            || self.clients.iter().any(|client| any_below(path, client, CLIENT_CREDENTIALS, reaches))
+            || fits("/proc/*/environ", path) && !path.starts_with("/proc/self/");
+        (stored || is_credential_name(path, name))
+            && !PUBLIC_NAMES.iter().any(|public| fits(public, name))
+            && !path.ends_with("/.ssh/config")
+    }
+
+    pub(super) fn is_startup(&self, path: &str) -> bool {
+        let in_git = components(path).skip_while(|name| !name.eq_ignore_ascii_case(".git")).skip(1);
+        let git = in_git.clone().any(|name| name.eq_ignore_ascii_case("hooks"))
+            || in_git.last().is_some_and(|name| fits("config*", name));
+        git || self.in_home(path, HOME_STARTUP, Relation::within)
+            || any_below(path, "/", SYSTEM_STARTUP, Relation::within)
+    }
+
+    /// Looks in our home, in anyone else's, and below a start that is not known.
+    fn in_home(&self, path: &str, table: &[&str], reaches: impl Fn(Relation) -> bool + Copy) -> bool {
+        let mut names = components(path);
+        let other = match names.next() {
+            Some("home" | "Users") => names.next().is_some(),
+            Some("root") => true,
+            Some(start) if start.starts_with(hole::is_open) => {
+                let named = names.clone().next().is_some_and(|name| !hole::is_anything(name));
+                return named
+                    && table.iter().any(|entry| relation(names.clone(), components(entry)).within());
+            }
+            _ => false,
+        };
+        any_below(path, self.home, table, reaches)
+            || other
+                && !path.starts_with(self.home)
+                && table.iter().any(|entry| reaches(relation(names.clone(), components(entry))))
+    }
+}
+
+/// Whether `path` reaches one of the `table`'s paths below `folder`.
+pub(super) fn any_below(
+    path: &str,
+    folder: &str,
+    table: &[&str],
+    reaches: impl Fn(Relation) -> bool,
+) -> bool {
+    if path.starts_with(hole::is_open) {
+        return false;
+    }
+    if !hole::is_known(path) {
+        return table
+            .iter()
+            .any(|entry| reaches(relation(components(path), components(folder).chain(components(entry)))));
+    }
+    match relation(components(path), components(folder)) {
+        Relation::Apart => false,
+        Relation::Above | Relation::Same => reaches(Relation::Above),
+        Relation::Inside => {
+            let rest = path.get(folder.trim_end_matches('/').len() + 1..).unwrap_or_default();
+            // Most entries differ within two bytes, which spares splitting them.
+            let start = rest.as_bytes().get(..2).filter(|start| start[1] != b'/');
+            let near = |entry: &&&str| {
+                start.is_none_or(|start| {
+                    start.eq_ignore_ascii_case(&entry.trim_start_matches('/').as_bytes()[..2])
+                })
+            };
+            table.iter().filter(near).any(|entry| reaches(relation(components(rest), components(entry))))
+        }
+    }
+}
+
+fn is_credential_name(path: &str, name: &str) -> bool {
+    let spelled = name.chars().filter(char::is_ascii_alphabetic).count() >= 2;
+    let globbed =
+        spelled && !name.is_ascii() && USUAL_CREDENTIAL_NAMES.iter().any(|usual| may_name(name, usual));
+    (globbed || CREDENTIAL_NAMES.iter().any(|pattern| fits(pattern, name)))
+        && !components(path)
+            .rev()
+            .skip(1)
+            .take(3)
+            .any(|folder| FIXTURE_FOLDERS.contains(&folder) && !is_dotenv(name))
+}
+
+pub(super) fn is_dotenv(name: &str) -> bool {
+    name.starts_with(".env") || name.ends_with(".env")
+}

@@ -1,0 +1,181 @@
+//! `find`: which paths it may find, and what it does with them.
+
+use crate::analysis::Analysis;
+use crate::shell::Stream;
+use crate::{Access, hole};
+
+/// Tests and options that take one word and do not narrow the search by name.
+const VALUED: [&str; 31] = [
+    "-mtime",
+    "-mmin",
+    "-atime",
+    "-amin",
+    "-ctime",
+    "-cmin",
+    "-newer",
+    "-newermt",
+    "-anewer",
+    "-cnewer",
+    "-size",
+    "-user",
+    "-group",
+    "-uid",
+    "-gid",
+    "-perm",
+    "-links",
+    "-inum",
+    "-samefile",
+    "-fstype",
+    "-regex",
+    "-iregex",
+    "-regextype",
+    "-lname",
+    "-ilname",
+    "-xtype",
+    "-maxdepth",
+    "-mindepth",
+    "-printf",
+    "-used",
+    "-context",
+];
+
+/// What the tests so far say about a path that reaches the next action.
+#[derive(Clone, Default)]
+struct Filter {
+    /// Patterns of which the end of the path fits one. Empty when any path may.
+    names: Vec<String>,
+    /// Some other test lets only a part of the paths through.
+    narrowed: bool,
+    /// Only empty files and folders get through.
+    empty: bool,
+}
+
+impl Analysis<'_> {
+    pub(super) fn find(&mut self, args: &[String]) -> Stream {
+        let options = args
+            .iter()
+            .take_while(|arg| matches!(arg.as_str(), "-H" | "-L" | "-P" | "-E" | "-x" | "-s"))
+            .count();
+        let count = args[options..].iter().take_while(|arg| !arg.starts_with(['-', '(', '!'])).count();
+        let (roots, mut rest) = args[options..].split_at(count);
+        let roots: Vec<&str> =
+            if roots.is_empty() { vec!["."] } else { roots.iter().map(String::as_str).collect() };
+        let shallow = rest.windows(2).any(|pair| pair == ["-maxdepth", "1"]);
+
+        // The filter before each open parenthesis, and the alternatives finished inside it.
+        let mut groups: Vec<(Filter, Vec<Filter>)> = vec![Default::default()];
+        let (mut filter, mut negated, mut acted) = (Filter::default(), false, false);
+        let mut output = Stream::Empty;
+        while let Some(word) =
+            rest.split_off_first().filter(|_| self.spend(1 + filter.names.len() * roots.len()))
+        {
+            let negative = std::mem::take(&mut negated);
+            match word.as_str() {
+                "!" | "-not" => negated = !negative,
+                "(" => groups
+                    .push((Filter { narrowed: filter.narrowed || negative, ..filter.clone() }, Vec::new())),
+                "-o" | "-or" | "," => {
+                    if let Some((before, alternatives)) = groups.last_mut() {
+                        alternatives.push(std::mem::replace(&mut filter, before.clone()));
+                    }
+                }
+                ")" if groups.len() > 1 => {
+                    let (before, alternatives) = groups.pop().unwrap_or_default();
+                    let was_negated = before.narrowed && !filter.narrowed;
+                    filter =
+                        if was_negated { before } else { alternatives.into_iter().fold(filter, Filter::or) };
+                }
+                "-name" | "-iname" | "-path" | "-ipath" | "-wholename" => {
+                    let pattern = rest
+                        .split_off_first()
+                        .map_or("", |pattern| pattern.trim_start_matches("./").trim_start_matches("*/"));
+                    if negative {
+                        filter.narrowed = true;
+                    } else if filter.names.is_empty() || word.ends_with("path") {
+                        let mut name = String::new();
+                        hole::push_glob(&mut name, pattern);
+                        filter.names = vec![name];
+                    }
+                }
+                "-empty" => filter.empty |= !negative,
+                "-type" => {
+                    filter.empty |= rest.split_off_first().is_some_and(|kind| kind == "l") && !negative
+                }
+                // What is pruned reaches no action, so it is no alternative for the default one.
+                "-prune" if rest.first().is_some_and(|next| next == "-o") => {
+                    rest.split_off_first();
+                    filter = groups.last().map(|(before, _)| before.clone()).unwrap_or_default();
+                }
+                "-delete" => {
+                    acted = true;
+                    for path in filter.paths(&roots, shallow) {
+                        self.touch(
+                            Access::Delete,
+                            &path,
+                            filter.names.is_empty() && !filter.narrowed && !filter.empty && !shallow,
+                        );
+                    }
+                }
+                "-exec" | "-execdir" | "-ok" | "-okdir" => {
+                    acted = true;
+                    let length =
+                        rest.iter().position(|word| word == ";" || word == "+").unwrap_or(rest.len());
+                    let (command, after) = rest.split_at(length);
+                    rest = after;
+                    for path in filter.paths(&roots, shallow) {
+                        let argv = command.iter().map(|word| word.replace("{}", &path)).collect();
+                        output = output.then(self.subshell(|this| this.run(argv, &Stream::Empty)));
+                    }
+                }
+                "-fprint" | "-fprint0" | "-fprintf" | "-fls" => {
+                    rest.split_off_first()
+                        .into_iter()
+                        .for_each(|path| self.write(path, Stream::unknown(), false));
+                }
+                "-print" | "-print0" => {
+                    acted = true;
+                    output =
+                        output.then(Stream::lines(filter.paths(&roots, shallow).iter().map(String::as_str)));
+                }
+                test if VALUED.contains(&test) => {
+                    rest.split_off_first();
+                    filter.narrowed |= !matches!(test, "-maxdepth" | "-mindepth" | "-regextype" | "-printf");
+                }
+                _ => {}
+            }
+        }
+        if acted {
+            return output;
+        }
+        let filter = groups.into_iter().flat_map(|(_, alternatives)| alternatives).fold(filter, Filter::or);
+        Stream::lines(filter.paths(&roots, shallow).iter().map(String::as_str))
+    }
+}
+
+impl Filter {
+    fn or(mut self, other: Self) -> Self {
+        if self.names.is_empty() || other.names.is_empty() {
+            self.names.clear();
+        } else {
+            self.names.extend(other.names);
+        }
+        Self {
+            narrowed: self.narrowed && other.narrowed,
+            empty: self.empty && other.empty,
+            names: self.names,
+        }
+    }
+
+    fn paths(&self, roots: &[&str], shallow: bool) -> Vec<String> {
+        // Nothing is lost with an empty file, so its name is one that matters to no rule.
+        let any = [if self.empty { hole::FRESH } else { hole::STAR }.to_string()];
+        let names = if self.names.is_empty() || self.empty { &any[..] } else { &self.names[..] };
+        let between = if shallow { "/".to_owned() } else { format!("/{}/", hole::DEEP) };
+        roots
+            .iter()
+            .flat_map(|root| {
+                names.iter().map(|name| [root, between.as_str(), name].concat()).collect::<Vec<_>>()
+            })
+            .collect()
+    }
+}

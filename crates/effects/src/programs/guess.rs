@@ -1,0 +1,180 @@
+//! A reading of commands that nothing describes, from the conventions that most programs share.
+
+use super::Arguments;
+use crate::analysis::Analysis;
+use crate::paths::base_name;
+use crate::shell::Stream;
+use crate::{Access, Class, Hazard, Zone, hole};
+
+/// `gcloud beta container node-pools delete` has its verb this far in.
+const MAX_VERB_POSITION: usize = 6;
+const DESTROYING: [&str; 14] = [
+    "delete",
+    "destroy",
+    "drop",
+    "purge",
+    "terminate",
+    "wipe",
+    "truncate",
+    "erase",
+    "teardown",
+    "nuke",
+    "obliterate",
+    "deprovision",
+    "flushall",
+    "deregister",
+];
+/// These destroy something only after a noun: alone, they usually act on a local package.
+const DESTROYING_A_NOUN: [&str; 7] = ["remove", "rm", "del", "prune", "flush", "reset", "revoke"];
+/// After one of these, the words are data.
+const HARMLESS: [&str; 24] = [
+    "list",
+    "ls",
+    "get",
+    "show",
+    "describe",
+    "help",
+    "search",
+    "view",
+    "status",
+    "explain",
+    "create",
+    "new",
+    "add",
+    "generate",
+    "install",
+    "uninstall",
+    "test",
+    "grep",
+    "find",
+    "docs",
+    "send",
+    "ask",
+    "say",
+    "completion",
+];
+/// What a tool keeps on this machine and can make again.
+const LOCAL_NOUNS: [&str; 22] = [
+    "cache",
+    "caches",
+    "config",
+    "plugin",
+    "plugins",
+    "extension",
+    "package",
+    "packages",
+    "alias",
+    "hook",
+    "hooks",
+    "context",
+    "profile",
+    "dependency",
+    "deps",
+    "toolchain",
+    "tool",
+    "temp",
+    "tmp",
+    "label",
+    "tag",
+    "lock",
+];
+const DATA_NOUNS: [&str; 8] =
+    ["db", "database", "databases", "table", "tables", "schema", "collection", "index"];
+const REHEARSALS: [&str; 9] =
+    ["--dry-run", "--dryrun", "--what-if", "--preview", "--simulate", "--noop", "--plan", "--help", "-h"];
+/// Parts of the names of options whose file a program uses itself.
+const LOADING_OPTIONS: [&str; 7] = ["key", "cert", "cred", "ident", "env", "config", "token"];
+/// A wrapper that Creel does not know is still caught when it is given one of these.
+const WRAPPED: [&str; 4] = ["sudo", "sh", "bash", "zsh"];
+
+impl Analysis<'_> {
+    pub(super) fn undescribed(&mut self, program: &str, args: &[String], input: &Stream) {
+        let arguments = self.setting.catalog.read("", args);
+        // A project's own script is the project's business, and is read when it can be.
+        if !program.contains('/') || program.starts_with('/') || program.contains("/.bin/") {
+            self.guess_from_verbs(&arguments);
+        }
+        let starts_command = |(at, arg): &(usize, &String)| {
+            let next = args.get(at + 1).map_or("", String::as_str);
+            *at > 0 && args[at - 1] == "--" && self.is_known_program(base_name(arg))
+                || WRAPPED.contains(&arg.as_str())
+                    && (next == "-c" || *arg == "sudo" && self.is_known_program(next))
+                || *arg == "rm" && next.starts_with('-') && next.contains(['r', 'R'])
+        };
+        let own = args.iter().enumerate().find(starts_command).map_or(args.len(), |(at, _)| at);
+        for (at, arg) in args[..own].iter().enumerate() {
+            let (option, value) =
+                arg.split_once('=').unwrap_or((at.checked_sub(1).map_or("", |before| &args[before]), arg));
+            self.guess_from_value(option, value);
+        }
+        self.subshell(|this| {
+            this.context.lenient = true;
+            this.run(args[own..].to_vec(), input)
+        });
+    }
+
+    /// Notes a URL, or a path that would matter if the program printed or sent the file.
+    fn guess_from_value(&mut self, option: &str, value: &str) {
+        if value.contains(char::is_whitespace) || !value.contains(['/', '.']) {
+            return;
+        }
+        if value.contains("://") {
+            self.reach(value);
+        } else if let Some(target) = self.target(Access::Read, value.trim_start_matches('@'), false) {
+            let own = matches!(target.zone, Zone::Workspace | Zone::Temp | Zone::Unresolved)
+                && target.alias.is_none();
+            let loads = own
+                || option == "-i"
+                || option.starts_with('-') && LOADING_OPTIONS.iter().any(|part| option.contains(part));
+            if target.guarded || target.class == Some(Class::Credential) {
+                self.emit_file(if loads { Access::Load } else { Access::Read }, target);
+            }
+        }
+    }
+
+    pub(super) fn guess_from_verbs(&mut self, arguments: &Arguments<'_>) {
+        if REHEARSALS.iter().any(|option| arguments.has(option)) {
+            return;
+        }
+        let mut nouns: Vec<String> = Vec::new();
+        // A last word after an option is that option's value, as in `-k delete`.
+        let words = arguments
+            .words
+            .split_last()
+            .filter(|(last, _)| last.doubtful)
+            .map_or(&arguments.words[..], |(_, words)| words);
+        for word in words.iter().take(MAX_VERB_POSITION) {
+            let parts: Vec<String> =
+                word.text.splitn(8, [':', '-', '_']).map(str::to_ascii_lowercase).collect();
+            let is_name = word.text.chars().all(|c| c.is_ascii_alphanumeric() || ":-_".contains(c));
+            if !is_name || HARMLESS.contains(&parts[0].as_str()) && !word.text.contains(':') {
+                if word.doubtful {
+                    continue;
+                }
+                return;
+            }
+            let has_noun = !nouns.is_empty() || parts.len() > 1;
+            let destroys = |verb: &&String| {
+                DESTROYING.contains(&verb.as_str()) || has_noun && DESTROYING_A_NOUN.contains(&verb.as_str())
+            };
+            let batch = parts.get(1).filter(|_| parts[0] == "batch");
+            if let Some(verb) = parts.first().into_iter().chain(parts.last()).chain(batch).find(destroys) {
+                let is_among = |list: &[&str]| {
+                    nouns.last().into_iter().chain(&parts).any(|noun| list.contains(&noun.as_str()))
+                };
+                if !is_among(&LOCAL_NOUNS) || nouns.is_empty() && parts.len() == 1 {
+                    let hazard =
+                        if is_among(&DATA_NOUNS) { Hazard::DestroyData } else { Hazard::DestroyResource };
+                    self.hazard(
+                        hazard,
+                        format!("seems to destroy something: its subcommand says `{}`", hole::show(verb)),
+                    );
+                }
+                return;
+            }
+            if !word.doubtful {
+                nouns.extend(parts);
+            }
+        }
+    }
+}

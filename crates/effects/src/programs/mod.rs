@@ -1,0 +1,79 @@
+//! What programs do. Most are described as data in `programs/*.toml`; the few whose arguments are a
+//! language of their own are read here.
+
+mod apply;
+mod arguments;
+mod catalog;
+mod condition;
+mod description;
+mod find;
+mod guess;
+mod network;
+mod text;
+mod transfer;
+mod xargs;
+
+pub use arguments::{Arguments, Operand};
+pub use catalog::Catalog;
+pub use description::Description;
+pub(crate) use text::locations;
+
+use crate::analysis::Analysis;
+use crate::paths::base_name;
+use crate::shell::Stream;
+use crate::{Action, Doubt, Hazard, Run, hole};
+
+impl Analysis<'_> {
+    /// Runs a builtin or a program, and gives what it prints.
+    pub(crate) fn run(&mut self, mut argv: Vec<String>, input: &Stream) -> Stream {
+        // An optional prefix such as `$SUDO` vanishes when it was not set.
+        let skipped = argv.iter().take_while(|word| word.chars().eq([hole::SKIPPED])).count();
+        argv.drain(..skipped);
+        let Some((program, args)) = argv.split_first() else { return Stream::Empty };
+        self.scoped(|this| {
+            this.spend_bytes(input.len() + argv.iter().map(String::len).sum::<usize>());
+            this.emit_run(program.clone(), args.to_vec());
+            let name = base_name(program);
+            if name.contains(hole::FETCHED) {
+                this.hazard(Hazard::NetworkCode, "runs code straight from the network");
+            } else if name.contains(|c| hole::is_hole(c) && c != hole::FRESH) {
+                this.doubt(Doubt::Unresolved, "runs a program whose name is not known until it runs".into());
+            }
+            if let Some(output) = this.builtin(program, args, input) {
+                return output;
+            }
+            let script = program.contains('/').then(|| this.run_file(None, &argv, input));
+            this.program(program, args, input)
+                .or(script)
+                .unwrap_or_else(|| Stream::of(hole::derived([input.text()])))
+        })
+    }
+
+    pub(crate) fn emit_run(&mut self, program: String, args: Vec<String>) {
+        self.emit_cause(Action::Run(Run { program, args }));
+    }
+
+    pub(crate) fn is_known_program(&self, name: &str) -> bool {
+        matches!(name, "find" | "xargs" | "eval" | "cd") || self.setting.catalog.find(name).next().is_some()
+    }
+
+    /// `None` when nothing is known of the program.
+    fn program(&mut self, program: &str, args: &[String], input: &Stream) -> Option<Stream> {
+        let name = base_name(program);
+        let mut output = match name {
+            "find" | "gfind" => Some(self.find(args)),
+            "xargs" | "gxargs" => Some(self.xargs(args, input)),
+            _ => self.text_utility(name, args),
+        };
+        if output.is_some() {
+            return output;
+        }
+        for described in self.setting.catalog.find(name) {
+            output = Some(self.described(&described.read(args), input));
+        }
+        if output.is_none() {
+            self.undescribed(program, args, input);
+        }
+        output
+    }
+}

@@ -1,0 +1,131 @@
+//! The small programs whose output scripts build paths and commands from.
+
+use crate::analysis::Analysis;
+use crate::hole;
+use crate::paths::{base_name, join, normalise, parent};
+use crate::shell::Stream;
+
+impl Analysis<'_> {
+    /// `None` when `name` is not one of them.
+    pub(super) fn text_utility(&mut self, name: &str, args: &[String]) -> Option<Stream> {
+        let mut operands = args.iter().map(String::as_str).filter(|arg| !arg.starts_with('-'));
+        let line = |text: &str| Some(Stream::lines([text]));
+        match name {
+            "echo" => Some(Stream::of(echo(args))),
+            "printf" => Some(Stream::of(self.printf(args))),
+            "pwd" => line(self.state.folder()),
+            "whoami" | "logname" => line(base_name(&self.setting.places.home)),
+            "which" | "type" => Some(locations(args)),
+            "mktemp" => line(&self.mktemp(args)),
+            "dirname" => Some(Stream::lines(operands.map(|path| {
+                if is_opaque(base_name(path)) && !path.contains('/') { path } else { parent(path) }
+            }))),
+            "basename" => {
+                let name = base_name(operands.next()?);
+                line(operands.next().and_then(|ending| name.strip_suffix(ending)).unwrap_or(name))
+            }
+            "realpath" | "readlink" => {
+                let path = operands.next_back()?;
+                line(&self.locate(path).unwrap_or_else(|| normalise(&join(self.state.folder(), path))))
+            }
+            _ => None,
+        }
+    }
+
+    fn mktemp(&mut self, args: &[String]) -> String {
+        let arguments = self.setting.catalog.read("mktemp", args);
+        let template = arguments.words.first().map(|word| word.text);
+        let in_temp = template.is_none() || arguments.has("-t") || arguments.has("--tmpdir");
+        let temp = self.setting.places.temp.first().map_or("/tmp", String::as_str);
+        let folder = arguments.values("-p").last().unwrap_or(if in_temp { temp } else { "." });
+        let stem = template.unwrap_or("tmp.").split("XXX").next().unwrap_or_default();
+        let path = join(folder, &format!("{stem}{}{}", hole::FRESH, self.overlay.count()));
+        self.create(&path);
+        path
+    }
+
+    pub(crate) fn printf(&mut self, args: &[String]) -> String {
+        let Some((format, mut values)) = args.strip_prefix(&["--".to_owned()]).unwrap_or(args).split_first()
+        else {
+            return String::new();
+        };
+        let format = unescape(format);
+        let mut output = String::new();
+        loop {
+            let (left, mut rest) = (values.len(), format.as_str());
+            while let Some((text, directive)) = rest.split_once('%') {
+                output.push_str(text);
+                let mut after =
+                    directive.trim_start_matches(|c: char| c.is_ascii_digit() || "-+ #.".contains(c)).chars();
+                match after.next() {
+                    Some('%') => output.push('%'),
+                    Some('b') => {
+                        output.push_str(&unescape(values.split_off_first().map_or("", String::as_str)))
+                    }
+                    _ => output.push_str(values.split_off_first().map_or("", String::as_str)),
+                }
+                rest = after.as_str();
+            }
+            output.push_str(rest);
+            if values.is_empty() || values.len() == left || !self.spend_bytes(format.len() + 8) {
+                return output;
+            }
+        }
+    }
+}
+
+/// What `which` prints.
+pub(crate) fn locations(programs: &[String]) -> Stream {
+    let found =
+        programs.iter().filter(|name| !name.starts_with('-')).map(|name| join("/usr/bin", name) + "\n");
+    Stream::of(found.collect::<String>())
+}
+
+fn is_opaque(text: &str) -> bool {
+    text.contains(hole::is_open)
+}
+
+fn echo(args: &[String]) -> String {
+    let is_option = |arg: &&String| {
+        arg.strip_prefix('-')
+            .is_some_and(|letters| !letters.is_empty() && letters.chars().all(|c| "neE".contains(c)))
+    };
+    let (options, words) = args.split_at(args.iter().take_while(is_option).count());
+    let has = |letter: char| options.iter().any(|option| option.contains(letter));
+    let text = words.join(" ");
+    (if has('e') { unescape(&text) } else { text }) + if has('n') { "" } else { "\n" }
+}
+
+/// Resolves the escapes of `printf` and `echo -e`.
+fn unescape(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    let mut rest = text;
+    while let Some((before, escape)) = rest.split_once('\\') {
+        plain.push_str(before);
+        let (digits, radix, most) = match escape.strip_prefix('x') {
+            Some(digits) => (digits, 16, 2),
+            None => (escape, 8, if escape.starts_with('0') { 4 } else { 3 }),
+        };
+        let length = digits.chars().take(most).take_while(|c| c.is_digit(radix)).count();
+        let named = escape
+            .chars()
+            .next()
+            .and_then(|c| "n\nt\tr\r\\\\".as_bytes().chunks(2).find(|pair| char::from(pair[0]) == c));
+        rest = match (u8::from_str_radix(&digits[..length], radix), named) {
+            // Programs that take NUL between items are read as taking lines.
+            (Ok(code), _) => {
+                plain.push(if code == 0 { '\n' } else { code.into() });
+                &digits[length..]
+            }
+            (_, Some(pair)) => {
+                plain.push(pair[1].into());
+                &escape[1..]
+            }
+            _ => {
+                plain.push('\\');
+                escape
+            }
+        };
+    }
+    plain + rest
+}

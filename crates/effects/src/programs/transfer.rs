@@ -1,0 +1,146 @@
+//! Copying, moving, linking and mounting.
+
+use super::description::Transfer;
+use super::network::Traffic;
+use crate::analysis::{Analysis, Site};
+use crate::paths::{base_name, join, normalise};
+use crate::shell::Stream;
+use crate::{Access, Class, Hazard, Question, Target, Zone, hole};
+
+impl Analysis<'_> {
+    pub(super) fn transfer(
+        &mut self,
+        kind: Transfer,
+        sources: &[&str],
+        destination: &str,
+        tree: bool,
+        traffic: &mut Traffic,
+    ) {
+        let remote = |path| remote_path(path).filter(|_| kind == Transfer::Sync);
+        if let Some(path) = remote(destination) {
+            traffic.to(self.reach(destination));
+            for source in sources.iter().filter(|source| remote(source).is_none()) {
+                traffic.carry(self.read(source, tree).text());
+            }
+            return self
+                .on_remote(destination, path, |this, path| _ = this.touch(Access::Write, path, false));
+        }
+        let into_folder = sources.len() > 1 || destination.ends_with('/') || self.is_folder(destination);
+        for source in sources {
+            let name = base_name(remote(source).unwrap_or(source));
+            let contents_only = name == "." || kind == Transfer::Sync && source.ends_with('/');
+            let path = if into_folder && !contents_only {
+                [destination, "/", name].concat()
+            } else {
+                destination.to_owned()
+            };
+            match remote(source) {
+                Some(remote) => {
+                    self.reach(source);
+                    self.on_remote(source, remote, |this, remote| _ = this.touch(Access::Read, remote, tree));
+                    self.write(&path, Stream::unknown(), false);
+                }
+                None if kind == Transfer::Link => {
+                    self.touch(Access::Write, &path, false);
+                    self.note_link(&path, source);
+                }
+                None => self.copy_or_move(kind == Transfer::Move, source, &path, tree),
+            }
+        }
+    }
+
+    fn copy_or_move(&mut self, moves: bool, source: &str, path: &str, tree: bool) {
+        let tree = (tree || moves) && self.kind(source).is_none_or(|kind| kind != Question::FILE);
+        let Some(from) = self.target(Access::Read, source, tree) else {
+            return self.write(path, Stream::unknown(), false);
+        };
+        let content = self.content(from.clone());
+        let to = self.target(Access::Read, path, false);
+        // `cp .env .env.bak` leaves the secret as well guarded as it was.
+        let stays_guarded =
+            to.as_ref().is_some_and(|to| to.class == Some(Class::Credential) && to.zone == from.zone);
+        if !moves || from.class.is_some() || from.guarded {
+            self.emit_file(if stays_guarded { Access::Load } else { Access::Read }, from);
+        }
+        if moves {
+            if to.is_some_and(|to| to.zone == Zone::Stream) {
+                return self.delete(source, tree);
+            }
+            // Nothing is lost, so only what depends on the old place matters.
+            if let Some(old) = self.target(Access::Delete, source, tree) {
+                let class = old.class.filter(|class| *class != Class::Source);
+                let access = if class.is_none() && !old.guarded { Access::Write } else { Access::Delete };
+                self.emit_file(access, Target { class, ..old });
+            }
+            self.note_received(path);
+        } else if tree && self.kind(path).is_none() {
+            self.create(path);
+        }
+        if tree && let Some(whole) = self.target(Access::Write, path, true).filter(|whole| whole.guarded) {
+            self.emit_file(Access::Write, whole);
+        }
+        self.write(path, content, false);
+    }
+
+    /// Deletes at the destination whatever the sources lack.
+    pub(super) fn mirror(&mut self, sources: &[&str], destination: &str) {
+        let emptied = match sources {
+            [source] if !source.ends_with(['/', '.']) && !destination.contains("://") => {
+                [destination, "/", base_name(source)].concat()
+            }
+            _ => destination.to_owned(),
+        };
+        match remote_path(&emptied) {
+            Some(_) if emptied.contains("://") => {
+                self.hazard(Hazard::DestroyResource, "deletes stored objects that the source lacks")
+            }
+            Some(path) => self.on_remote(&emptied, path, |this, path| this.delete(path, true)),
+            None => self.delete(&emptied, true),
+        }
+    }
+
+    /// Paths in a bucket are not paths of a machine, so they are not judged as such.
+    fn on_remote(&mut self, address: &str, path: &str, touch: impl FnOnce(&mut Self, &str)) {
+        if !address.contains("://") {
+            self.subshell(|this| {
+                this.enter_site(Site::Remote);
+                let path = this.with_home(if path.is_empty() { "." } else { path }).into_owned();
+                touch(this, &path);
+                Stream::Empty
+            });
+        }
+    }
+
+    /// Judges `outer:inner[:ro]` or `type=bind,source=outer,target=inner`, and gives both paths.
+    pub(super) fn mount(&mut self, mount: &str) -> Option<(String, String)> {
+        let key = |names: &[&str]| {
+            mount
+                .split(',')
+                .filter_map(|pair| pair.split_once('='))
+                .find(|(key, _)| names.contains(key))
+                .map(|(_, value)| value)
+        };
+        let mut parts = mount.split(':');
+        let outer = key(&["source", "src"]).or_else(|| parts.next())?;
+        let inner = key(&["target", "destination", "dst"]).or_else(|| parts.next())?;
+        let outer = self.with_home(outer).into_owned();
+        if !outer.starts_with(['/', '.']) && hole::is_known(&outer) {
+            return None;
+        }
+        if outer.ends_with(".sock") {
+            self.hazard(Hazard::Privilege, "gives a container the socket of a daemon on this machine");
+        }
+        let read_only =
+            mount.split([':', ',']).any(|option| matches!(option, "ro" | "readonly" | "readonly=true"));
+        self.touch(Access::Read, &outer, true);
+        if !read_only {
+            self.touch(Access::Write, &outer, true);
+        }
+        Some((join(self.state.folder(), &outer), normalise(&join("/", inner))))
+    }
+}
+
+/// The path in `host:path` or `scheme://host/path`.
+fn remote_path(address: &str) -> Option<&str> {
+    address.split_once(':').filter(|(host, _)| !host.is_empty() && !host.contains('/')).map(|(_, path)| path)
+}

@@ -1,0 +1,53 @@
+//! `xargs`: a command whose arguments are its input.
+
+use crate::analysis::Analysis;
+use crate::hole;
+use crate::shell::Stream;
+
+/// With more items than this, the command is read once, for an item that is not known.
+const MAX_ITEMS: usize = 256;
+
+impl Analysis<'_> {
+    pub(super) fn xargs(&mut self, args: &[String], input: &Stream) -> Stream {
+        let arguments = self.setting.catalog.read("xargs", args);
+        let from_file = arguments.values("-a").last().map(|path| self.read(path, false));
+        let text = from_file.as_ref().unwrap_or(input).text();
+        let placeholder = arguments.values("-I").last().or_else(|| arguments.has("-I").then_some("{}"));
+        let whole_lines = placeholder.is_some() || arguments.has("-0") || arguments.has("-d");
+        let items = text
+            .split(|c: char| c == '\n' || c == '\0' || !whole_lines && c.is_whitespace())
+            .filter(|item| !item.is_empty());
+        let mut items: Vec<String> =
+            items.take(MAX_ITEMS + 1).map(|item| item.trim_matches(['"', '\'']).to_owned()).collect();
+        if items.len() > MAX_ITEMS {
+            items = vec![hole::derived([text])];
+        }
+        self.input_claimed = true;
+
+        let mut command: Vec<String> = arguments.words.iter().map(|word| word.text.to_owned()).collect();
+        if command.is_empty() {
+            command.push("echo".into());
+        }
+        let runs: Vec<Vec<String>> = match placeholder.filter(|placeholder| !placeholder.is_empty()) {
+            Some(placeholder) if !items.is_empty() => {
+                let size: usize = command
+                    .iter()
+                    .map(|word| word.len() + word.matches(placeholder).count() * text.len())
+                    .sum();
+                items.retain(|_| self.spend_bytes(size));
+                items
+                    .iter()
+                    .map(|item| command.iter().map(|word| word.replace(placeholder, item)).collect())
+                    .collect()
+            }
+            _ if arguments.values("-n").any(|count| count == "1") && !items.is_empty() => {
+                items.retain(|_| self.spend(command.len()));
+                items.into_iter().map(|item| command.iter().cloned().chain([item]).collect()).collect()
+            }
+            _ => vec![[command, items].concat()],
+        };
+        runs.into_iter().fold(Stream::Empty, |output, argv| {
+            output.then(self.subshell(|this| this.run(argv, &Stream::Empty)))
+        })
+    }
+}

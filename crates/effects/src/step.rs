@@ -1,0 +1,71 @@
+//! What a door makes of a client's tool call. Steps mean the same for every client.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Access, Doubt, Hazard};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Shell(Launch),
+    /// What an unknown tool calls a command. It may not be shell at all, so only certain findings count.
+    Foreign(Launch),
+    /// Text typed into a running command, after the `earlier` text that it was already given.
+    Typed {
+        receiver: Launch,
+        earlier: String,
+        text: String,
+    },
+    JavaScript(String),
+    Sql(String),
+    /// A path is absolute, starts with `~`, or is relative to the call's folder.
+    File {
+        access: Access,
+        path: String,
+        tree: bool,
+        remote: bool,
+    },
+    /// A URL whose content goes to the model.
+    Fetch(String),
+    /// A URL that is opened or called.
+    Reach(String),
+    /// Data goes to this recipient.
+    Send(String),
+    Hazard(Hazard, &'static str),
+    Unknown(Doubt, String),
+}
+
+/// A shell command, with where it starts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    pub command: String,
+    /// Relative to the call's folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
+    /// It runs on another machine.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub remote: bool,
+}
+
+impl Step {
+    /// Access to one file on this machine.
+    pub fn file(access: Access, path: impl Into<String>) -> Self {
+        Self::File { access, path: path.into(), tree: false, remote: false }
+    }
+}
+
+impl Launch {
+    pub fn new(command: impl Into<String>) -> Self {
+        Self { command: command.into(), ..Self::default() }
+    }
+
+    /// The command that runs exactly these words.
+    pub fn of_words<'a>(words: impl IntoIterator<Item = &'a str>) -> Self {
+        let quoted: Vec<String> =
+            words.into_iter().map(|word| format!("'{}'", word.replace('\'', r"'\''"))).collect();
+        Self::new(quoted.join(" "))
+    }
+}
