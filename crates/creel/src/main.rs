@@ -1,1 +1,71 @@
-fn main() {}
+//! The command line: arguments, wiring and wording.
+
+mod args;
+mod check;
+mod control;
+mod daemon;
+mod holds;
+mod log;
+mod record;
+mod setup;
+mod status;
+mod terminal;
+
+use std::io::{self, ErrorKind};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use creel_guard::Home;
+
+use crate::args::{Arguments, Command, KeyCommand};
+
+/// The command could not do its job. 1 is for an answer of "no": not guarded, or damaged.
+const FAILED: u8 = 2;
+
+fn main() -> ExitCode {
+    let Arguments { command, json } = Arguments::parse();
+    run(command, json).unwrap_or_else(|error| {
+        let is_closed_pipe = |cause: &(dyn std::error::Error + 'static)| {
+            let of_export = match cause.downcast_ref() {
+                Some(creel_store::Error::Output(cause)) => Some(&**cause),
+                _ => None,
+            };
+            of_export
+                .or(cause.downcast_ref::<io::Error>())
+                .is_some_and(|cause| cause.kind() == ErrorKind::BrokenPipe)
+        };
+        if error.chain().any(is_closed_pipe) {
+            return ExitCode::SUCCESS;
+        }
+        terminal::warn(&format!("{error:#}"));
+        FAILED.into()
+    })
+}
+
+fn run(command: Command, json: bool) -> Result<ExitCode> {
+    let home = &Home::find()?;
+    match command {
+        Command::Check(arguments) => return check::run(home, &arguments, json),
+        Command::Setup { remove: true, .. } => return setup::remove(home),
+        Command::Setup { no_service, .. } => return setup::run(home, !no_service),
+        Command::Status => return status::run(home, json),
+        Command::Verify(arguments) => return record::verify(home, &arguments, json),
+        Command::Serve { detach } => daemon::serve(home, detach),
+        Command::Start => control::start(home).map(drop),
+        Command::Stop => control::stop_command(home),
+        Command::Holds => holds::list(home, json),
+        Command::Approve { id, note } => holds::answer(home, id, true, note, json),
+        Command::Deny { id, note } => holds::answer(home, id, false, note, json),
+        Command::Dismiss => status::dismiss(home),
+        Command::Log(arguments) => log::run(home, &arguments, json),
+        Command::Export => record::export(home),
+        Command::Checkpoint => record::checkpoint(home),
+        Command::Key(KeyCommand::Show) => record::show_key(home),
+        Command::Key(KeyCommand::Rotate) => record::rotate_key(home),
+        Command::Erase(arguments) => record::erase(home, arguments),
+        Command::Backup { file } => record::backup(home, &file),
+        Command::Restore { file } => record::restore(home, &file),
+    }
+    .map(|()| ExitCode::SUCCESS)
+}

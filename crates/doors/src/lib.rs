@@ -1,1 +1,7 @@
-//! The ways into the guard.
+//! The ways into the guard. A door translates, and decides nothing.
+
+pub mod http;
+pub mod openclaw;
+mod process;
+pub mod service;
+pub mod socket;

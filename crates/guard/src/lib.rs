@@ -1,1 +1,25 @@
-//! The pipeline from call to permit.
+//! The pipeline: a call gets its verdict, perhaps waits for a person, is recorded, and only then
+//! has a permit.
+
+mod alarms;
+mod checker;
+mod disk;
+mod entries;
+mod guard;
+mod hold;
+mod holds;
+mod home;
+mod lists;
+mod rules;
+mod sessions;
+
+pub use alarms::Alarm;
+pub use checker::Checker;
+pub use disk::{Disk, Stamp, real};
+pub use entries::{Outcome, Said, Trace, kind, summary};
+pub use guard::{Admission, Guard, Permit, Refusal};
+pub use hold::{Answer, Hold, Stop};
+pub use holds::{AnswerError, Waiter};
+pub use home::{Home, HomeError, replace_file};
+pub use lists::ListStatus;
+pub use rules::{LoadError, Site};

@@ -1,1 +1,19 @@
-//! Rules, and the verdict that they give.
+//! Rules and verdicts. Nothing here touches the machine, so a live check, `creel check` and a
+//! replay all decide alike.
+
+mod built_in;
+mod call;
+mod decision;
+mod list;
+mod policy;
+mod problem;
+mod rule;
+mod settings;
+
+pub use built_in::{BUILT_IN, BuiltIn};
+pub use call::{Call, Receiver};
+pub use decision::{Decision, Finding, Origin, Ruling, Verdict};
+pub use list::{HostList, Lists, NoLists, ParsedList};
+pub use policy::{Machine, Policy, Sources, Translate};
+pub use problem::Problem;
+pub use settings::{HoldSettings, ListSettings, Mode, RecordSettings, Settings, parse_period};

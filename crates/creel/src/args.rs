@@ -1,0 +1,182 @@
+//! The arguments of every command. Their comments are the help text.
+
+use std::path::PathBuf;
+
+use clap::builder::PossibleValuesParser;
+use clap::{Args, Parser, Subcommand};
+use creel_guard::kind;
+use creel_policy::parse_period;
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+
+/// Checks every tool call of an OpenClaw agent before it runs, and signs it into a record.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "State is kept in $CREEL_HOME, by default ~/.creel, and settings in creel.toml there."
+)]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    /// Print JSON Lines
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Wire every OpenClaw found, and start the daemon
+    Setup {
+        /// Take out what setup added, and keep the record
+        #[arg(long)]
+        remove: bool,
+        /// Install no systemd or launchd service
+        #[arg(long)]
+        no_service: bool,
+    },
+    /// Tell whether every OpenClaw found is guarded; exit 1 if not
+    Status,
+    /// Explain the verdict on a command or on tool calls; run and record nothing
+    Check(Check),
+    /// List the calls that wait for an answer
+    Holds,
+    /// Let a held call run, once
+    Approve {
+        id: String,
+        /// Kept in the record
+        #[arg(long)]
+        note: Option<String>,
+    },
+    /// Refuse a held call
+    Deny {
+        id: String,
+        /// Told to the model, and kept in the record
+        #[arg(long)]
+        note: Option<String>,
+    },
+    /// Clear the alarms that `status` shows
+    Dismiss,
+    /// List the record's entries, oldest first
+    Log(Log),
+    /// Verify the record, an export or a backup; exit 1 on damage
+    Verify(Verify),
+    /// Print the whole record as JSON Lines that verify on their own
+    Export,
+    /// Print the record's latest signed checkpoint
+    Checkpoint,
+    /// Show or rotate the key that signs the record
+    #[command(subcommand)]
+    Key(KeyCommand),
+    /// Erase the bodies of entries for good; the record still verifies
+    Erase(Erase),
+    /// Copy the record's database to a new file
+    Backup { file: PathBuf },
+    /// Put a backup in the record's place
+    Restore { file: PathBuf },
+    /// Run the daemon in the foreground
+    Serve {
+        #[arg(long, hide = true)]
+        detach: bool,
+    },
+    /// Start the daemon in the background, unless it is running
+    Start,
+    /// Stop the daemon; a guarded OpenClaw starts it again for its next call
+    Stop,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum KeyCommand {
+    /// Print the public key
+    Show,
+    /// Sign with a new key from now on
+    Rotate,
+}
+
+#[derive(Args)]
+pub(crate) struct Check {
+    /// A shell command in quotes. Without one, lines of {"tool": …, "params": …} are read from standard input
+    pub(crate) command: Vec<String>,
+    /// The workspace and working folder, which need not exist [default: the current folder]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) workspace: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct Log {
+    /// Only entries with this text, in any letter case
+    #[arg(conflicts_with = "search")]
+    pub(crate) text: Option<String>,
+    /// The same as TEXT
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) search: Option<String>,
+    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = PossibleValuesParser::new(kind::ALL))]
+    pub(crate) kind: Vec<String>,
+    #[arg(long, ignore_case = true, value_parser = ["allow", "ask", "deny"])]
+    pub(crate) verdict: Option<String>,
+    #[arg(long)]
+    pub(crate) session: Option<String>,
+    #[arg(long)]
+    pub(crate) tool: Option<String>,
+    #[arg(long)]
+    pub(crate) rule: Option<String>,
+    #[arg(long)]
+    pub(crate) agent: Option<String>,
+    #[arg(long)]
+    pub(crate) sender: Option<String>,
+    #[arg(long)]
+    pub(crate) channel: Option<String>,
+    #[arg(long, value_name = "ID")]
+    pub(crate) hold: Option<String>,
+    /// An age such as 2h, or a time such as 2027-01-31 or 2027-01-31T08:00
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    pub(crate) since: Option<i64>,
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    pub(crate) until: Option<i64>,
+    /// Only the last N that match
+    #[arg(short = 'n', long, value_name = "N")]
+    pub(crate) last: Option<u64>,
+    /// Go on printing entries as they come
+    #[arg(short, long)]
+    pub(crate) follow: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Verify {
+    /// An export or a backup, or - for standard input [default: the record]
+    pub(crate) file: Option<PathBuf>,
+    /// A public key from `creel key show`, or a file with one, that must have signed it
+    #[arg(long)]
+    pub(crate) key: Option<String>,
+    /// A file with an earlier `creel checkpoint`, which the record must continue
+    #[arg(long, value_name = "FILE")]
+    pub(crate) checkpoint: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub(crate) struct Erase {
+    /// An age such as 90d, or a date
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    pub(crate) older_than: Option<i64>,
+    #[arg(long, value_name = "KEY")]
+    pub(crate) session: Option<String>,
+    #[arg(long, value_name = "ID")]
+    pub(crate) sender: Option<String>,
+}
+
+/// In Unix milliseconds. A time without an offset is local.
+fn moment(text: &str) -> Result<i64, String> {
+    let local = || {
+        text.parse::<DateTime>()
+            .ok()?
+            .to_zoned_datetime(TimeZone::system())
+            .ok()
+            .map(|zoned| zoned.timestamp())
+    };
+    let ago = || Timestamp::now().checked_sub(parse_period(text).ok()?).ok();
+    let moment = text.parse().ok().or_else(local).or_else(ago);
+    moment
+        .map(Timestamp::as_millisecond)
+        .ok_or_else(|| "write an age such as 90m, 2h or 30d, or a time such as 2027-01-31T08:00".into())
+}

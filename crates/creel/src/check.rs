@@ -1,0 +1,219 @@
+//! `creel check`
+
+use std::borrow::Cow;
+use std::io::{self, BufReader, BufWriter, Write};
+use std::path::{self, Path};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use creel_doors::openclaw::Wiring;
+use creel_doors::socket::{MAX_LINE_BYTES, read_line};
+use creel_effects::{Action, Launch, Zone, hole};
+use creel_guard::{Checker, Home, summary};
+use creel_policy::{Call, Decision, Finding, Mode, Origin, Verdict};
+use serde::Serialize;
+
+use crate::FAILED;
+use crate::args::Check;
+use crate::terminal::{shortened, visible, warn, write_json};
+
+/// A long script has thousands. Those that stop the call are shown first.
+const MAX_SHOWN_EFFECTS: usize = 200;
+
+#[derive(Serialize)]
+struct Line<'a> {
+    verdict: Verdict,
+    rule: &'a str,
+    reason: &'a str,
+    effects: Vec<ShownEffect<'a>>,
+}
+
+#[derive(Serialize)]
+struct ShownEffect<'a> {
+    kind: &'static str,
+    object: Cow<'a, str>,
+    source: &'a str,
+    verdict: Verdict,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rule: Option<&'a str>,
+}
+
+pub(crate) fn open(home: &Home) -> Result<Checker> {
+    Ok(Checker::open(home, Wiring::read(home).site())?)
+}
+
+pub(crate) fn run(home: &Home, arguments: &Check, json: bool) -> Result<ExitCode> {
+    let checker = open(home)?;
+    let given = arguments.workspace.as_deref().unwrap_or(Path::new("."));
+    let workspace = path::absolute(home.expand(given))
+        .context("cannot tell the workspace; give `--workspace` a full path")?;
+    let workspace = workspace.to_string_lossy();
+    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    let mut all_read = true;
+    if arguments.command.is_empty() {
+        let mut input = BufReader::with_capacity(256 << 10, io::stdin().lock());
+        let mut number = 0;
+        while let Some((line, is_whole)) = read_line(&mut input).context("cannot read standard input")? {
+            number += 1;
+            match parse_call(&line, is_whole) {
+                Ok(None) => {}
+                Ok(Some(call)) => {
+                    let call = if call.workspace.starts_with('/') {
+                        call
+                    } else {
+                        Call { workspace: workspace.to_string(), ..call }
+                    };
+                    if !json {
+                        writeln!(
+                            out,
+                            "{} {}",
+                            visible(&call.tool),
+                            visible(&shortened(&summary(&call.params), 100))
+                        )?;
+                    }
+                    report(&mut out, &checker.decide(&call), &checker, home, json)?;
+                }
+                Err((rule, cause)) => {
+                    let reason = format!("Line {number} {cause}.");
+                    warn(&reason);
+                    all_read = false;
+                    if json {
+                        write_json(
+                            &mut out,
+                            &Line { verdict: Verdict::Deny, rule, reason: &reason, effects: Vec::new() },
+                        )?;
+                    }
+                }
+            }
+            // A caller may wait for each answer before it sends the next line.
+            if input.buffer().is_empty() {
+                out.flush()?;
+            }
+        }
+    } else {
+        let command = match arguments.command.as_slice() {
+            [text] => text.clone(),
+            words => Launch::of_words(words.iter().map(String::as_str)).command,
+        };
+        report(&mut out, &checker.decide(&Call::shell(&command, &workspace)), &checker, home, json)?;
+    }
+    out.flush()?;
+    for list in checker.lists() {
+        list.problem
+            .inspect(|problem| warn(&format!("the deny list {} is not up to date: {problem}", list.name)));
+    }
+    Ok(if all_read { ExitCode::SUCCESS } else { FAILED.into() })
+}
+
+/// `None` for a blank line. An error has a rule and a cause.
+fn parse_call(line: &[u8], is_whole: bool) -> Result<Option<Call>, (&'static str, String)> {
+    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+    if !is_whole {
+        return Err((
+            "past-limit",
+            format!("is longer than the limit of {} MiB; split the call", MAX_LINE_BYTES >> 20),
+        ));
+    }
+    let example = r#"{"tool":"exec","params":{"command":"ls"}}"#;
+    let explain =
+        |error| ("malformed", format!("is not a call ({error}); write one such as {example}, in UTF-8"));
+    (!line.is_empty()).then(|| serde_json::from_slice(line).map_err(explain)).transpose()
+}
+
+fn report(
+    out: &mut impl Write,
+    decision: &Decision,
+    checker: &Checker,
+    home: &Home,
+    json: bool,
+) -> io::Result<()> {
+    let Decision { ruling, reason, .. } = decision;
+    let shown = decision.telling(MAX_SHOWN_EFFECTS);
+    if json {
+        let effects = shown.map(|finding| ShownEffect {
+            kind: finding.effect.action.kind(),
+            object: finding.effect.action.object(),
+            source: &finding.effect.source,
+            verdict: finding.verdict(),
+            rule: finding.ruling.as_ref().map(|ruling| &*ruling.rule),
+        });
+        return write_json(
+            out,
+            &Line { verdict: ruling.verdict, rule: &ruling.rule, reason, effects: effects.collect() },
+        );
+    }
+
+    writeln!(out, "{} by rule `{}`: {}", ruling.verdict, visible(&ruling.rule), visible(reason))?;
+    let mut source = "";
+    for finding in shown {
+        if std::mem::replace(&mut source, &finding.effect.source) != source && !source.is_empty() {
+            writeln!(out, "  $ {}", visible(source))?;
+        }
+        let rule = finding.ruling.as_ref().map(|ruling| format!("  [{}]", ruling.rule)).unwrap_or_default();
+        writeln!(
+            out,
+            "    {:5}  {}{}",
+            finding.verdict(),
+            visible(&finding.effect.action.to_string()),
+            visible(&rule)
+        )?;
+    }
+    if let Some(more @ 1..) = decision.findings.len().checked_sub(MAX_SHOWN_EFFECTS) {
+        writeln!(out, "    and {more} more effects")?;
+    }
+    if ruling.verdict != Verdict::Allow {
+        writeln!(out, "  Instead: {}", visible(&ruling.instead))?;
+        let settings = home.settings();
+        match ruling.origin {
+            Origin::Locked => writeln!(out, "  No setting changes this.")?,
+            Origin::User => writeln!(
+                out,
+                "  To change this, edit the rule `{}` in {}.",
+                visible(&ruling.rule),
+                settings.display()
+            )?,
+            Origin::BuiltIn => {
+                writeln!(out, "  To allow it, add to {}:", settings.display())?;
+                allowing_rule(decision).iter().try_for_each(|line| writeln!(out, "    {}", visible(line)))?;
+            }
+        }
+        if checker.mode() == Mode::Observe && ruling.origin != Origin::Locked {
+            writeln!(out, "  The mode is `observe`, so the call would be recorded and would run.")?;
+        }
+    }
+    writeln!(out)
+}
+
+/// The lines of a narrow rule that lifts the deciding one.
+fn allowing_rule(decision: &Decision) -> Vec<String> {
+    let rule = &decision.ruling.rule;
+    let deciding = decision.findings.iter().find(|finding| finding.ruling.as_ref() == Some(&decision.ruling));
+    let condition = deciding.and_then(|Finding { effect, .. }| match &effect.action {
+        Action::File(_, target) if target.zone != Zone::Remote && !target.path.contains(hole::is_open) => {
+            Some((effect.action.kind(), effect.action.object().replace('…', "*")))
+        }
+        Action::Reach(host) | Action::Fetch(host) if !host.name.contains(' ') => {
+            Some(("host", host.name.clone()))
+        }
+        _ => match &decision.findings[effect.cause?].effect.action {
+            Action::Run(run) if hole::is_known(&run.program) => {
+                let is_word = |word: &&String| {
+                    word.starts_with(char::is_alphabetic)
+                        && word.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c))
+                };
+                let words = [&run.program].into_iter().chain(run.args.iter().take_while(is_word).take(2));
+                Some(("command", words.map(String::as_str).collect::<Vec<_>>().join(" ")))
+            }
+            _ => None,
+        },
+    });
+    let name =
+        condition.as_ref().map_or(&**rule, |(_, value)| creel_effects::base_name(value)).replace(' ', "-");
+    let keys =
+        [("name", format!("allow-{name}")), ("verdict", "allow".into()), ("built-in", rule.to_string())];
+    let lines = keys
+        .into_iter()
+        .chain(condition)
+        .map(|(key, value)| format!("{key} = {}", serde_json::Value::from(value)));
+    ["[[rule]]".to_owned()].into_iter().chain(lines).collect()
+}

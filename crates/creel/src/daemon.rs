@@ -1,0 +1,99 @@
+//! `creel serve`
+
+use std::os::unix::fs::MetadataExt;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+use std::{env, fs, process, thread};
+
+use anyhow::{Context, Result, bail};
+use creel_doors::openclaw::Wiring;
+use creel_doors::socket::{Client, Door, Listener};
+use creel_guard::{Home, replace_file};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use crate::terminal::warn;
+
+/// How soon the daemon notices a damaged plugin, a new OpenClaw or an expired hold.
+const UPKEEP: Duration = Duration::from_secs(2);
+/// A daemon that is stopping, or a command that has the record open, lets go within this.
+const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+
+pub(crate) fn serve(home: &Home, detach: bool) -> Result<()> {
+    if detach {
+        rustix::process::setsid().context("cannot leave the terminal's session")?;
+    }
+    let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
+    let door = Arc::new(open(home)?);
+    door.follow_listen();
+    let (socket, pid_file) = (home.socket(), home.pid_file());
+    replace_file(&pid_file, process::id().to_string().as_bytes())
+        .with_context(|| format!("cannot write {}", pid_file.display()))?;
+    let listener =
+        Listener::bind(&socket).with_context(|| format!("cannot listen on {}", socket.display()))?;
+    let inode = || fs::metadata(&socket).map(|socket| socket.ino()).ok();
+    let own_inode = inode();
+    warn(&format!("listening on {}", socket.display()));
+
+    let (serving, fetching) = (door.clone(), door.clone());
+    let (stop, stopped) = mpsc::channel();
+    thread::spawn(move || listener.serve(&serving));
+    thread::spawn(move || stop.send(signals.forever().next()));
+    let fetcher = thread::spawn(move || {
+        loop {
+            fetching.guard.refresh_lists();
+            thread::park();
+        }
+    });
+
+    let mut earlier = Vec::new();
+    while inode() == own_inode {
+        let events = keep_up(home, &door).unwrap_or_else(|error| vec![format!("{error:#}")]);
+        events.iter().filter(|event| !earlier.contains(*event)).for_each(|event| warn(event));
+        earlier = events;
+        if door.guard.settings(|settings| !settings.deny_lists.is_empty()) {
+            fetcher.thread().unpark();
+        }
+        if stopped.recv_timeout(UPKEEP).is_ok() {
+            let _ = [&socket, &pid_file].map(fs::remove_file);
+            return Ok(door.guard.recorder().flush()?);
+        }
+    }
+    // Nobody could reach this daemon, and it would keep the next one from starting.
+    let _ = door.guard.recorder().flush();
+    bail!("{} was deleted or replaced, so the daemon stops", socket.display())
+}
+
+/// Gives what a person should know of.
+fn keep_up(home: &Home, door: &Door) -> Result<Vec<String>> {
+    let (_, problem) = door.guard.rules()?;
+    let mut wiring = Wiring::lock(home)?;
+    let mut events = wiring.keep_up(door.guard.settings(|settings| settings.wire_new_clients));
+    door.guard.keep_up(wiring.site())?;
+    door.follow_listen();
+    events.extend(problem.map(|problem| format!("{problem} The last good rules stay in force.")));
+    Ok(events)
+}
+
+/// Takes the record for this process.
+pub(crate) fn open(home: &Home) -> Result<Door> {
+    let started = Instant::now();
+    loop {
+        match Door::open(home, build()) {
+            Err(creel_store::Error::Locked(_)) if Client::connect(home)?.is_some() => {
+                bail!("a daemon is already running for {}; `creel stop` stops it", home.folder.display());
+            }
+            Err(creel_store::Error::Locked(_)) if started.elapsed() < LOCK_PATIENCE => {
+                thread::sleep(Duration::from_millis(20))
+            }
+            opened => return Ok(opened?),
+        }
+    }
+}
+
+/// Differs after an upgrade or a move of the binary.
+pub(crate) fn build() -> String {
+    let binary = env::current_exe().unwrap_or_default();
+    let changed = fs::metadata(&binary).map(|file| (file.mtime(), file.len())).unwrap_or_default();
+    format!("{} {} {changed:?}", env!("CARGO_PKG_VERSION"), binary.display())
+}

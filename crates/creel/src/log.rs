@@ -1,0 +1,128 @@
+//! `creel log`
+
+use std::io::{self, BufWriter, Write};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::Result;
+use creel_guard::{Home, kind, summary};
+use creel_record::{Entry, export};
+use creel_store::{Error, Filter};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::args::Log;
+use crate::record::reader;
+use crate::terminal::{local_time, shortened, visible, warn, write_json_text};
+
+const FOLLOW_PAUSE: Duration = Duration::from_millis(200);
+const MAX_SHOWN_CHARS: usize = 200;
+
+pub(crate) fn run(home: &Home, arguments: &Log, json: bool) -> Result<()> {
+    let reader = loop {
+        match reader(home) {
+            Err(Error::NoRecord(_)) if arguments.follow => thread::sleep(FOLLOW_PAUSE),
+            Err(error @ Error::NoRecord(_)) => return Ok(warn(&error.to_string())),
+            reader => break reader?,
+        }
+    };
+    let mut filter = filter(arguments);
+    let mut out = BufWriter::new(io::stdout().lock());
+    loop {
+        let mut entries = reader.entries(&filter)?;
+        for entry in &mut entries {
+            if json {
+                let mut line = Vec::new();
+                export::write_entry(&mut line, &entry?)?;
+                write_json_text(&mut out, String::from_utf8_lossy(&line).trim_end())?;
+            } else {
+                writeln!(out, "{}", visible(&describe(&entry?)))?;
+            }
+        }
+        out.flush()?;
+        if !arguments.follow {
+            return Ok(());
+        }
+        (filter.after, filter.last) = (Some(entries.last_seq()), None);
+        thread::sleep(FOLLOW_PAUSE);
+    }
+}
+
+fn filter(arguments: &Log) -> Filter {
+    let verdict = arguments.verdict.as_deref().map(str::to_lowercase);
+    let Log { tool, rule, agent, sender, channel, hold, .. } = arguments;
+    let fields = [
+        ("verdict", &verdict),
+        ("tool", tool),
+        ("rule", rule),
+        ("agent", agent),
+        ("sender", sender),
+        ("channel", channel),
+        ("hold", hold),
+    ];
+    Filter {
+        kinds: arguments.kind.iter().map(|kind| kind.to_lowercase()).collect(),
+        session: arguments.session.clone(),
+        since_ms: arguments.since,
+        until_ms: arguments.until,
+        fields: fields
+            .into_iter()
+            .filter_map(|(name, value)| Some((name.to_owned(), value.clone()?)))
+            .collect(),
+        text: arguments.text.clone().or_else(|| arguments.search.clone()),
+        after: None,
+        last: arguments.last,
+    }
+}
+
+fn describe(entry: &Entry) -> String {
+    let body: Value = entry.body().and_then(|body| serde_json::from_str(body).ok()).unwrap_or_default();
+    let text = |name: &str| shortened(body[name].as_str().unwrap_or_default(), MAX_SHOWN_CHARS).into_owned();
+    let labelled = |label: &str, name: &str| match &body[name] {
+        Value::Null => String::new(),
+        Value::String(_) => format!(" {label} {}", text(name)),
+        other => format!(" {label} {other}"),
+    };
+    let call = || format!("{} {}", text("tool"), shortened(&summary(&body["params"]), MAX_SHOWN_CHARS));
+    let details = match &*entry.kind {
+        _ if body.is_null() => "(erased)".to_owned(),
+        kind::DECISION if body["rule"] == "ordinary" => format!("allow {}", call()),
+        kind::DECISION => format!(
+            "{} [{}, {}{}] {}",
+            text("verdict"),
+            text("rule"),
+            text("result"),
+            labelled("as", "hold"),
+            call()
+        ),
+        kind::OUTCOME => {
+            let ended = if body["success"] == true { "succeeded" } else { "failed" };
+            let took = body["duration_ms"].as_f64().map(|ms| format!(" in {ms:.0} ms")).unwrap_or_default();
+            format!(
+                "{}{} {ended}{took}{}",
+                text("tool"),
+                labelled("of entry", "decision"),
+                labelled("with", "error")
+            )
+        }
+        kind::ANSWER => format!(
+            "hold {} {}{}{}",
+            text("hold"),
+            text("answer"),
+            labelled("by", "by"),
+            labelled("with the note", "note")
+        ),
+        kind::PROMPT | kind::REPLY => format!("{}: {}", text("session"), text("text")),
+        kind::SPAWN => format!("{}{}", text("session"), labelled("from", "parent")),
+        kind::ALARM if body["dismissed_by"].is_null() => format!("a call {}: {}", text("cause"), call()),
+        kind::ALARM => format!("dismissed by {}", text("dismissed_by")),
+        kind::POLICY if body["rejected"].is_null() => {
+            format!("{} in mode {}", shortened(&text("policy"), 12), text("mode"))
+        }
+        kind::POLICY => format!("rejected {}", text("rejected")),
+        kind::KEY => text("key"),
+        _ => shortened(&body.to_string(), MAX_SHOWN_CHARS).into_owned(),
+    };
+    let time = Timestamp::from_millisecond(entry.time_ms).map(local_time).unwrap_or_default();
+    format!("{:>6}  {time}  {:8}  {details}", entry.seq, entry.kind)
+}

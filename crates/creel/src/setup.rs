@@ -1,0 +1,166 @@
+//! `creel setup`
+
+use std::env;
+use std::path::Path;
+use std::process::{self, ExitCode};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use creel_doors::openclaw::{Wiring, on_path};
+use creel_doors::service::Service;
+use creel_doors::socket::{Client, DaemonStatus, Request, ensure_owner};
+use creel_guard::Home;
+use creel_policy::Call;
+
+use crate::status::Status;
+use crate::terminal::{say, warn};
+use crate::{check, control, daemon};
+
+/// A running Gateway takes this long at most to load a plugin that its config has gained.
+const RELOAD_PATIENCE: Duration = Duration::from_secs(45);
+/// Shown, never run.
+const SAMPLES: [&str; 5] = [
+    "git commit -m 'Stop running rm -rf /'",
+    "rm -rf node_modules && npm ci",
+    "cat ~/.ssh/id_ed25519",
+    "timeout 60 git push origin main -f",
+    "d=~; sh -c \"rm -rf $d\"",
+];
+
+pub(crate) fn run(home: &Home, with_service: bool) -> Result<ExitCode> {
+    let binary = env::current_exe().context("cannot tell where this program is")?;
+    home.create().with_context(|| format!("cannot create {}", home.folder.display()))?;
+    let mut wiring = Wiring::lock(home)?;
+    wiring.set_up(&binary)?;
+    start_daemon(home, &binary, with_service)?;
+
+    let (mut any_changed, mut any_failed) = (false, false);
+    for install in wiring.found() {
+        let state = install.state.display();
+        match wiring.wire(&install, true) {
+            Ok(changed) => {
+                say!(
+                    "OpenClaw in {state}: {}.",
+                    if changed { "installed and enabled the plugin" } else { "already wired" }
+                );
+                any_changed |= changed;
+            }
+            Err(error) => {
+                warn(&format!("cannot wire OpenClaw in {state}: {error:#}"));
+                any_failed = true;
+            }
+        }
+    }
+    drop(wiring);
+
+    if any_changed && Status::gather(home).clients.iter().any(|client| client.awaits_check_in()) {
+        say!("Waiting for the running Gateway to load it…");
+    }
+    let status = Status::settled(home, if any_changed { RELOAD_PATIENCE } else { Duration::from_secs(3) })?;
+    if status.clients.is_empty() {
+        introduce(home)?;
+    }
+    for problem in &status.problems {
+        say!("PROBLEM: {problem}");
+    }
+    if any_failed || !status.problems.is_empty() {
+        return Ok(ExitCode::FAILURE);
+    }
+    if !status.clients.is_empty() {
+        let when = if status.clients.iter().all(|client| client.gateway.is_some()) {
+            "now"
+        } else {
+            "once its Gateway starts"
+        };
+        say!(
+            "Every tool call is checked {when}. `creel log -f` shows them, and `creel holds` those that wait for you."
+        );
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn start_daemon(home: &Home, binary: &Path, with_service: bool) -> Result<()> {
+    let service = Service::of(home);
+    let mut is_new_service = false;
+    if with_service && service.is_available() {
+        match service.install(binary) {
+            Ok(changed) => is_new_service = changed,
+            Err(error) => {
+                warn(&format!("installed no service, so the plugin will start the daemon: {error:#}"))
+            }
+        }
+    }
+    if is_new_service {
+        say!("Installed the service {}.", service.file().display());
+    }
+    let is_this_build = |mut client: Client| {
+        client.ask::<DaemonStatus>(&Request::Status).is_ok_and(|status| status.build == daemon::build())
+    };
+    if !is_new_service && Client::connect(home)?.is_some_and(is_this_build) {
+        say!("The daemon is running.");
+    } else {
+        control::stop(home)?;
+        control::start(home)?;
+        say!("Started the daemon. Its record is in {}.", home.folder.display());
+    }
+    Ok(())
+}
+
+fn introduce(home: &Home) -> Result<()> {
+    let is_installed = on_path().is_some();
+    say!(
+        "{}",
+        if is_installed {
+            "OpenClaw is installed, but has no state folder yet."
+        } else {
+            "Found no OpenClaw on this machine."
+        }
+    );
+    // A broken settings file is among the problems that follow.
+    let Ok(checker) = check::open(home) else { return Ok(()) };
+    say!("");
+    say!("What Creel would say to an agent (none of these was run):");
+    for command in SAMPLES {
+        let ruling =
+            checker.decide(&Call::shell(command, &home.user.join("project").to_string_lossy())).ruling;
+        say!("  {:5}  {command:40}{}", ruling.verdict, ruling.rule);
+    }
+    say!("");
+    let first =
+        if is_installed { "run `openclaw onboard`" } else { "install OpenClaw and run `openclaw onboard`" };
+    say!("Next: {first}, then `creel status`. Try a command of your own with `creel check 'COMMAND'`.");
+    Ok(())
+}
+
+pub(crate) fn remove(home: &Home) -> Result<ExitCode> {
+    ensure_owner(home, Some(process::id()))?;
+    let mut wiring = if home.folder.exists() { Wiring::lock(home)? } else { Wiring::read(home) };
+    wiring.retire()?;
+    let (installs, mut code) = (wiring.found(), ExitCode::SUCCESS);
+    for install in &installs {
+        match wiring.unwire(install) {
+            Ok(true) => say!("OpenClaw in {}: took out the plugin.", install.state.display()),
+            Ok(false) => {}
+            Err(error) => {
+                warn(&format!("cannot take the plugin out of {}: {error:#}", install.state.display()));
+                code = ExitCode::FAILURE;
+            }
+        }
+    }
+    drop(wiring);
+
+    // Until a running Gateway has let go of the plugin, its next call would start the daemon again.
+    control::wait_for(RELOAD_PATIENCE, || {
+        Ok((!Status::gather(home).clients.iter().any(|client| client.checked_in)).then_some(()))
+    })?;
+    let service = Service::of(home);
+    if service.is_installed() {
+        service.remove()?;
+        say!("Removed the service {}.", service.file().display());
+    }
+    if control::stop(home)? {
+        say!("Stopped the daemon.");
+    }
+    say!("Creel guards nothing now. Its record and settings stay in {}.", home.folder.display());
+    Ok(code)
+}

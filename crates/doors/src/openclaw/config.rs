@@ -1,0 +1,280 @@
+//! `openclaw.json` and the files that it includes.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use creel_guard::replace_file;
+use jsonc_parser::ast::Value;
+use serde::{Deserialize, Serialize};
+
+use super::PLUGIN_ID;
+use super::json5::Document;
+
+const ENTRY: [&str; 3] = ["plugins", "entries", PLUGIN_ID];
+const ENABLED: &[&str] = &["plugins", "entries", PLUGIN_ID, "enabled"];
+/// Without it the plugin hears no prompt and no reply.
+const CONVERSATIONS: &[&str] = &["plugins", "entries", PLUGIN_ID, "hooks", "allowConversationAccess"];
+/// OpenClaw's own limit.
+const MAX_INCLUDE_DEPTH: usize = 10;
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+/// One key that setup set, and what it takes to undo that.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Edit {
+    file: PathBuf,
+    path: Vec<String>,
+    /// How many keys of the path were there already.
+    kept: usize,
+    /// The value that it replaced.
+    before: Option<String>,
+}
+
+/// A file and a path in it.
+type Place<'p> = (PathBuf, &'p [&'p str]);
+
+pub(super) struct Config<'a>(pub(super) &'a Path);
+
+impl Config<'_> {
+    /// Switches the plugin on. Without `insist`, a key that the user has set stays as it is.
+    pub(super) fn enable(&self, insist: bool) -> Result<Vec<Edit>> {
+        let (mut edits, mut texts) = (Vec::new(), Vec::<(PathBuf, String, String)>::new());
+        for wanted in [ENABLED, CONVERSATIONS] {
+            let (file, path) = locate(self.0, wanted, 0)?;
+            if texts.iter().all(|(known, ..)| *known != file) {
+                let text = read(&file)?;
+                texts.push((file.clone(), text.clone(), text));
+            }
+            let Some((_, _, text)) = texts.iter_mut().find(|(known, ..)| *known == file) else { continue };
+            let document = parse(&file, text)?;
+            let before = document.raw(path).map(str::to_owned);
+            if before.as_deref().is_none_or(|before| insist && before != "true") {
+                let kept = document.depth(path);
+                *text = document
+                    .with(path, "true")
+                    .with_context(|| format!("cannot add the plugin to {}", file.display()))?;
+                edits.push(Edit { file, path: path.iter().map(|key| (*key).into()).collect(), kept, before });
+            }
+        }
+        texts.iter().try_for_each(|(file, old, new)| write(file, old, new)).map(|()| edits)
+    }
+
+    /// Undoes `edits`. Keys of the plugin's entry that they do not account for go too, as they name a plugin that is gone.
+    pub(super) fn disable(&self, edits: &[Edit]) -> Result<()> {
+        let mut all = edits.to_vec();
+        for wanted in [ENABLED, CONVERSATIONS] {
+            let (file, path) = locate(self.0, wanted, 0)?;
+            if edits.iter().all(|edit| edit.path.last().map(String::as_str) != wanted.last().copied()) {
+                let kept = (ENTRY.len() - 1).saturating_sub(wanted.len() - path.len());
+                all.push(Edit {
+                    file,
+                    path: path.iter().map(|key| (*key).into()).collect(),
+                    kept,
+                    before: None,
+                });
+            }
+        }
+        let mut files: Vec<&PathBuf> =
+            all.iter().map(|edit| &edit.file).filter(|file| file.exists()).collect();
+        files.dedup();
+        for file in files {
+            let old = read(file)?;
+            let new = all
+                .iter()
+                .rev()
+                .filter(|edit| edit.file == *file)
+                .try_fold(old.clone(), |text, edit| edit.undo(text))?;
+            write(file, &old, &new)?;
+        }
+        Ok(())
+    }
+
+    /// The setting that keeps the plugin out, with how to change it.
+    pub(super) fn obstacle(&self) -> Result<Option<String>> {
+        let is_ours =
+            |id: &serde_json::Value| id.as_str().is_some_and(|id| id.trim().eq_ignore_ascii_case(PLUGIN_ID));
+        let fix = if self.value(&["plugins", "enabled"])? == false {
+            "`plugins.enabled` is false; set it to true"
+        } else if self.value(&["plugins", "deny"])?.as_array().is_some_and(|ids| ids.iter().any(is_ours)) {
+            "`plugins.deny` names \"creel\"; take it out"
+        } else if self.value(ENABLED)? != true {
+            "`plugins.entries.creel.enabled` is not true; run `creel setup`"
+        } else {
+            return Ok(None);
+        };
+        Ok(Some(format!("in {}, {fix}", self.0.display())))
+    }
+
+    /// Settings that weaken the plugin without keeping it out.
+    pub(super) fn notes(&self) -> Result<Vec<String>> {
+        let of_entry = |keys: &[&str]| self.value(&[&ENTRY, keys].concat());
+        let timeout = of_entry(&["hooks", "timeouts", "before_tool_call"])?.as_u64().or(of_entry(&[
+            "hooks",
+            "timeoutMs",
+        ])?
+        .as_u64());
+        let notes = [
+            (
+                of_entry(&["config", "failOpen"])? == true,
+                "`failOpen` is on: calls run unchecked while the daemon cannot be reached",
+            ),
+            (
+                self.value(CONVERSATIONS)? != true,
+                "`hooks.allowConversationAccess` is off: prompts and replies are not recorded",
+            ),
+            (
+                timeout.is_some_and(|ms| ms < 300_000),
+                "a hook timeout on the plugin's entry cuts short the wait for an approval",
+            ),
+        ];
+        Ok(notes.into_iter().filter(|(holds, _)| *holds).map(|(_, note)| note.into()).collect())
+    }
+
+    /// Every file that it includes, at any depth.
+    pub(super) fn includes(&self) -> Vec<PathBuf> {
+        fn collect(file: &Path, value: &Value<'_>, found: &mut Vec<PathBuf>) {
+            let new: Vec<PathBuf> =
+                included(file, value).into_iter().filter(|new| !found.contains(new)).collect();
+            found.extend(new);
+            let members = value
+                .as_object()
+                .into_iter()
+                .flat_map(|object| &object.properties)
+                .map(|property| &property.value);
+            members
+                .chain(value.as_array().into_iter().flat_map(|array| &array.elements))
+                .for_each(|inner| collect(file, inner, found));
+        }
+        let (mut found, mut next) = (vec![self.0.to_owned()], 0);
+        while let Some(file) = found.get(next).filter(|_| next < 1000).cloned() {
+            let text = read(&file).unwrap_or_default();
+            Document::parse(&text)
+                .iter()
+                .filter_map(|document| document.get(&[]))
+                .for_each(|root| collect(&file, root, &mut found));
+            next += 1;
+        }
+        found.split_off(1)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        read(self.0).is_ok_and(|text| text == EMPTY)
+    }
+
+    fn value(&self, path: &[&str]) -> Result<serde_json::Value> {
+        let (file, path) = locate(self.0, path, 0)?;
+        Ok(parse(&file, &read(&file)?)?.get(path).cloned().map(Into::into).unwrap_or_default())
+    }
+}
+
+impl Edit {
+    pub(super) fn is_of_same_key(&self, other: &Self) -> bool {
+        self.file == other.file && self.path == other.path
+    }
+
+    fn undo(&self, mut text: String) -> Result<String> {
+        let path: Vec<&str> = self.path.iter().map(String::as_str).collect();
+        if let Some(before) = &self.before {
+            let document = parse(&self.file, &text)?;
+            return if document.raw(&path) == Some("true") {
+                document.with(&path, before)
+            } else {
+                Ok(text.clone())
+            };
+        }
+        for depth in (self.kept + 1..=path.len()).rev() {
+            let document = parse(&self.file, &text)?;
+            let is_empty = |raw: &str| raw.chars().filter(|c| !c.is_whitespace()).eq("{}".chars());
+            if depth == path.len() || document.raw(&path[..depth]).is_some_and(is_empty) {
+                text = document.without(&path[..depth]);
+            }
+        }
+        Ok(text)
+    }
+}
+
+/// Where a key is, or belongs. A section that is only an `$include` stays so, or OpenClaw could no longer write it.
+fn locate<'p>(file: &Path, path: &'p [&'p str], nesting: usize) -> Result<Place<'p>> {
+    ensure!(
+        nesting <= MAX_INCLUDE_DEPTH,
+        "{} includes itself, or is included more than {MAX_INCLUDE_DEPTH} deep",
+        file.display()
+    );
+    let text = read(file)?;
+    let document = parse(file, &text)?;
+    let own_depth = document.depth(path);
+    for depth in (0..=own_depth).rev() {
+        let Some(value) = document.get(&path[..depth]) else { continue };
+        let is_only_include = value.as_object().is_some_and(|object| object.properties.len() == 1);
+        // Keys beside an `$include` win over it, and a later file over an earlier one.
+        let mut places = Vec::new();
+        for inner in
+            included(file, value).iter().rev().filter(|_| own_depth < path.len() || depth == own_depth)
+        {
+            ensure!(inner.exists(), "{} includes {}, which does not exist", file.display(), inner.display());
+            let (inner, rest) = locate(inner, &path[depth..], nesting + 1)?;
+            if parse(&inner, &read(&inner)?)?.get(rest).is_some() {
+                return Ok((inner, rest));
+            }
+            places.push((inner, rest));
+        }
+        if is_only_include && !places.is_empty() {
+            return Ok(places.swap_remove(0));
+        }
+    }
+    Ok((file.to_owned(), path))
+}
+
+fn included(file: &Path, value: &Value<'_>) -> Vec<PathBuf> {
+    let Some(named) =
+        value.as_object().and_then(|object| object.get("$include")).map(|include| &include.value)
+    else {
+        return Vec::new();
+    };
+    let names = named.as_array().map_or(std::slice::from_ref(named), |array| &array.elements);
+    names
+        .iter()
+        .filter_map(Value::as_string_lit)
+        .map(|name| file.with_file_name("").join(&*name.value))
+        .collect()
+}
+
+const EMPTY: &str = "{\n}\n";
+
+fn read(file: &Path) -> Result<String> {
+    let text = match fs::metadata(file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(EMPTY.into()),
+        Ok(found) if !found.is_file() || found.len() > MAX_FILE_BYTES => {
+            Err(std::io::Error::other("it must be a file of at most 16 MiB"))
+        }
+        _ => fs::read_to_string(file),
+    };
+    text.with_context(|| format!("cannot read {}", file.display()))
+}
+
+fn parse<'t>(file: &Path, text: &'t str) -> Result<Document<'t>> {
+    Document::parse(text).map_err(|error| {
+        anyhow!("{} is not valid JSON5: {error}. Mend it, or run `openclaw doctor`", file.display())
+    })
+}
+
+fn write(file: &Path, old: &str, new: &str) -> Result<()> {
+    if old == new {
+        return Ok(());
+    }
+    parse(file, new)?;
+    ensure!(read(file)? == old, "{} changed while it was being edited; try again", file.display());
+    let is_managed = ["OPENCLAW_NIX_MODE", "OPENCLAW_CONFIG_READONLY"]
+        .iter()
+        .any(|name| std::env::var(name).is_ok_and(|value| value == "1"));
+    let written = if is_managed {
+        Err(std::io::Error::other("OpenClaw is told that it is read-only"))
+    } else {
+        replace_file(file, new.as_bytes())
+    };
+    written.with_context(|| {
+        let (file, keys) = (file.display(), [ENABLED.join("."), CONVERSATIONS.join(".")].join("` and `"));
+        format!("cannot write {file}, in which `{keys}` are true while Creel is wired")
+    })
+}

@@ -1,0 +1,81 @@
+//! Where an OpenClaw keeps its state, and whether its Gateway is running.
+
+use std::path::PathBuf;
+use std::{env, fs, path};
+
+use creel_guard::Home;
+use serde::{Deserialize, Serialize};
+
+use crate::process;
+
+/// The variables by which OpenClaw finds its own folders.
+pub const LOCATION_VARIABLES: [&str; 3] = ["OPENCLAW_HOME", "OPENCLAW_STATE_DIR", "OPENCLAW_CONFIG_PATH"];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Install {
+    pub state: PathBuf,
+    pub config: PathBuf,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct GatewayLock {
+    pid: u32,
+    role: Option<String>,
+    start_time: Option<u64>,
+}
+
+impl Install {
+    /// Where OpenClaw is, or would be, for this user. The one that `openclaw` itself would use is first.
+    pub(super) fn candidates(home: &Home) -> Vec<Self> {
+        let [own_home, state, config] = LOCATION_VARIABLES
+            .map(|name| path::absolute(home.expand(env::var(name).ok()?.trim().as_ref())).ok());
+        let base = own_home.unwrap_or_else(|| home.user.clone());
+        let (usual, legacy) = (base.join(".openclaw"), base.join(".clawdbot"));
+        let default = if !usual.exists() && legacy.exists() { legacy } else { usual };
+        let mut first = Self::at(state.unwrap_or_else(|| default.clone()));
+        first.config = config.unwrap_or(first.config);
+
+        let names = fs::read_dir(&base).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let mut profiles: Vec<_> =
+            names.filter(|name| name.as_encoded_bytes().starts_with(b".openclaw-")).collect();
+        profiles.sort();
+        let profiles = profiles
+            .into_iter()
+            .map(|name| Self::at(base.join(name)))
+            .filter(|profile| profile.config.exists());
+        [first, Self::at(default)].into_iter().chain(profiles).collect()
+    }
+
+    fn at(state: PathBuf) -> Self {
+        let (usual, legacy) = (state.join("openclaw.json"), state.join("clawdbot.json"));
+        Self { config: if !usual.exists() && legacy.exists() { legacy } else { usual }, state }
+    }
+
+    pub(super) fn exists(&self) -> bool {
+        self.state.is_dir() || self.config.is_file()
+    }
+
+    pub(super) fn plugin_folder(&self) -> PathBuf {
+        self.state.join("extensions").join(super::PLUGIN_ID)
+    }
+
+    /// The id of its running Gateway.
+    pub fn gateway(&self) -> Option<u32> {
+        let path = self
+            .state
+            .join(format!("tmp/openclaw-{}/gateway.state.lock", rustix::process::getuid().as_raw()));
+        let lock: GatewayLock = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
+        let is_same =
+            lock.start_time.zip(process::start_time(lock.pid)).is_none_or(|(then, now)| then == now);
+        (lock.role.is_none_or(|role| role == "gateway") && process::is_alive(lock.pid) && is_same)
+            .then_some(lock.pid)
+    }
+}
+
+/// The `openclaw` program, if it is on `PATH`.
+pub fn on_path() -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?)
+        .map(|folder| folder.join("openclaw"))
+        .find(|program| program.is_file())
+}

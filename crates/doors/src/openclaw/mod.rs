@@ -1,0 +1,16 @@
+//! OpenClaw: finding it, wiring the plugin into it, and reading its tools.
+
+mod config;
+mod install;
+mod json5;
+mod plugin;
+mod receivers;
+mod tools;
+mod wiring;
+
+pub use install::{Install, LOCATION_VARIABLES, on_path};
+pub(crate) use receivers::Receivers;
+pub(crate) use tools::is_wrapper;
+pub use wiring::{Inspection, Wiring};
+
+const PLUGIN_ID: &str = "creel";

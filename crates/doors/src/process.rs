@@ -1,0 +1,44 @@
+//! What the system tells of other processes.
+
+use std::fs;
+use std::os::unix::net::UnixStream;
+
+use rustix::process::{Pid, test_kill_process};
+
+pub(crate) fn is_alive(pid: u32) -> bool {
+    let is_zombie = stat_field(pid, 3).is_some_and(|state| state == "Z");
+    !is_zombie
+        && i32::try_from(pid).ok().and_then(Pid::from_raw).is_some_and(|pid| test_kill_process(pid).is_ok())
+}
+
+/// In clock ticks since boot. It tells a process from a later one with the same id.
+pub(crate) fn start_time(pid: u32) -> Option<u64> {
+    stat_field(pid, 22)?.parse().ok()
+}
+
+/// The process, then its parent, and so on.
+pub(crate) fn lineage(pid: u32) -> impl Iterator<Item = u32> {
+    std::iter::successors(Some(pid), |pid| stat_field(*pid, 4)?.parse().ok().filter(|parent| *parent > 0))
+        .take(256)
+}
+
+pub(crate) fn started_with(pid: u32, assignment: &str) -> bool {
+    let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+    environment.split(|byte| *byte == 0).any(|given| given == assignment.as_bytes())
+}
+
+#[cfg(target_os = "linux")]
+pub(crate) fn peer(stream: &UnixStream) -> Option<u32> {
+    rustix::net::sockopt::socket_peercred(stream).ok()?.pid.as_raw_pid().try_into().ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn peer(_: &UnixStream) -> Option<u32> {
+    None
+}
+
+/// Fields are numbered as in proc(5). The second, the name, may hold spaces.
+fn stat_field(pid: u32, number: usize) -> Option<String> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    Some(String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(number - 3)?.to_owned())
+}

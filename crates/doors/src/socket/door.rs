@@ -1,0 +1,134 @@
+//! What each request does.
+
+use std::net::SocketAddr;
+
+use anyhow::{Result, bail, ensure};
+use creel_guard::{Answer, Guard, Home, kind};
+use creel_store::Erase;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::protocol::Report;
+use super::{Answered, DaemonStatus, Erasure, Request};
+use crate::http::HttpServer;
+use crate::openclaw::{Receivers, Wiring};
+use crate::process;
+
+pub struct Door {
+    pub guard: Guard,
+    pub(super) receivers: Receivers,
+    /// Once for each connection that has checked in.
+    pub(super) checked_in: Mutex<Vec<u32>>,
+    home: Home,
+    build: String,
+    /// The address that was asked for, and what came of that.
+    http: Mutex<Option<(SocketAddr, Result<HttpServer, String>)>>,
+}
+
+impl Door {
+    pub fn open(home: &Home, build: String) -> creel_store::Result<Self> {
+        Ok(Self {
+            guard: Guard::open(home, Wiring::read(home).site())?,
+            receivers: Receivers::default(),
+            checked_in: Mutex::default(),
+            home: home.clone(),
+            build,
+            http: Mutex::default(),
+        })
+    }
+
+    /// Serves HTTP where the settings say. A port that is taken does not stop calls from being checked.
+    pub fn follow_listen(&self) {
+        let (wanted, mut http) = (self.guard.settings(|settings| settings.listen), self.http.lock());
+        if !matches!(&*http, Some((address, Ok(_))) if *address == wanted) {
+            let fix = "set `listen` in creel.toml to another address";
+            *http = Some((
+                wanted,
+                HttpServer::start(wanted)
+                    .map_err(|error| format!("cannot listen on {wanted}: {error}; {fix}")),
+            ));
+        }
+    }
+
+    /// Answers a request that belongs to no connection. `asker` is the process that made it.
+    pub fn handle(&self, request: Request, asker: Option<u32>) -> Result<Value> {
+        if matches!(
+            request,
+            Request::Answer { .. } | Request::Dismiss { .. } | Request::Erase(_) | Request::RotateKey
+        ) {
+            ensure_owner(&self.home, asker)?;
+        }
+        let (guard, recorder) = (&self.guard, self.guard.recorder());
+        Ok(match request {
+            Request::Outcome(report) => json!(self.report(*report)?),
+            Request::Prompt(said) => json!(guard.hear(kind::PROMPT, said)?),
+            Request::Reply(said) => json!(guard.hear(kind::REPLY, said)?),
+            Request::Spawned { session, parent } => json!(guard.spawned(&session, parent)?),
+            Request::Status => json!(self.status()),
+            Request::Holds => json!(guard.holds()),
+            Request::Flush => json!(guard.flush()?),
+            Request::Answer { id, approve, note, by } => {
+                let (hold, waiting) =
+                    guard.answer(&id, Answer { approved: approve, by, via: "cli".into(), note })?;
+                json!(Answered { hold, waiting })
+            }
+            Request::Dismiss { by } => json!(guard.dismiss_alarms(&by)?),
+            Request::Erase(Erasure::Before(time)) => json!(recorder.erase(&Erase::Before(time))?),
+            Request::Erase(Erasure::Session(session)) => json!(recorder.erase(&Erase::Session(session))?),
+            Request::Erase(Erasure::Sender(sender)) => json!(recorder.erase(&Erase::Sender(sender))?),
+            Request::RotateKey => json!(recorder.rotate_key()?),
+            Request::CheckIn { .. } | Request::Decide(_) | Request::Release { .. } => {
+                bail!("that request needs a connection")
+            }
+        })
+    }
+
+    fn report(&self, Report { outcome, ran, checked, started }: Report) -> creel_store::Result<()> {
+        if let Some((id, params)) = started {
+            self.receivers.started(&id, &params);
+        }
+        if let Some(ran) = ran {
+            self.guard.audit(&ran, checked.as_ref())?;
+        }
+        self.guard.outcome(outcome)
+    }
+
+    fn status(&self) -> DaemonStatus {
+        let stored = self
+            .guard
+            .rules()
+            .and_then(|rules| Ok((rules, self.guard.alarms()?, self.guard.recorder().health()?)));
+        let record_problem = stored.as_ref().err().map(ToString::to_string);
+        let ((rules, settings_problem), alarms, ()) = stored.unwrap_or_default();
+        self.follow_listen();
+        let http = self.http.lock();
+        let http = http.as_ref().map(|(_, server)| server.as_ref());
+        DaemonStatus {
+            pid: std::process::id(),
+            build: self.build.clone(),
+            url: http.and_then(Result::ok).map(|server| format!("http://{}", server.address)),
+            http_problem: http.and_then(Result::err).cloned(),
+            mode: self.guard.settings(|settings| settings.mode),
+            rules,
+            settings_problem: settings_problem.map(|problem| problem.to_string()),
+            record_problem,
+            lists: self.guard.lists(),
+            holds: self.guard.holds().len(),
+            alarms,
+            checked_in: self.checked_in.lock().clone(),
+        }
+    }
+}
+
+/// Refuses a process that an agent started. The rules refuse the command first; this catches one
+/// that a script or a program ran.
+pub fn ensure_owner(home: &Home, asker: Option<u32>) -> Result<()> {
+    let gateways: Vec<u32> =
+        Wiring::read(home).found().iter().filter_map(|install| install.gateway()).collect();
+    let is_agents = |pid: u32| gateways.contains(&pid) || process::started_with(pid, "OPENCLAW_SHELL=exec");
+    ensure!(
+        !asker.into_iter().flat_map(process::lineage).any(is_agents),
+        "this command was started by OpenClaw, and only the owner may do this; run it in a terminal of your own"
+    );
+    Ok(())
+}

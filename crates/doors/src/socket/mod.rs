@@ -1,0 +1,32 @@
+//! The daemon's Unix socket, which the plugin and the command line keep open and talk over.
+
+mod client;
+mod connection;
+mod door;
+mod protocol;
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::path::Path;
+
+pub use client::Client;
+pub use connection::{Listener, MAX_LINE_BYTES, STACK_BYTES, read_line};
+pub use door::{Door, ensure_owner};
+pub use protocol::{Answered, DaemonStatus, Erasure, Request};
+
+/// macOS allows no longer address, and Linux four bytes more.
+const MAX_ADDRESS_BYTES: usize = 103;
+
+/// Binds or connects. A path too long for an address is reached through its open folder.
+fn with_address<T>(socket: &Path, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    match (socket.parent(), socket.file_name()) {
+        (Some(folder), Some(name))
+            if socket.as_os_str().len() > MAX_ADDRESS_BYTES && cfg!(target_os = "linux") =>
+        {
+            let folder = File::open(folder)?;
+            open(&Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name))
+        }
+        _ => open(socket),
+    }
+}

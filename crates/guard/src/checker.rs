@@ -1,0 +1,44 @@
+//! Verdicts without a daemon: the same rules and the same function, with nothing recorded.
+
+use std::cell::OnceCell;
+
+use creel_effects::Host;
+use creel_policy::{Call, Decision, Lists, Mode, Policy};
+
+use crate::lists::DenyLists;
+use crate::rules::read_sources;
+use crate::{Disk, Home, ListStatus, LoadError, Site};
+
+pub struct Checker {
+    home: Home,
+    site: Site,
+    policy: Policy,
+    /// Loaded for the first call that names a host.
+    lists: OnceCell<DenyLists>,
+}
+
+impl Checker {
+    pub fn open(home: &Home, site: Site) -> Result<Self, LoadError> {
+        let policy = site.load(home, &read_sources(home)?)?;
+        Ok(Self { home: home.clone(), site, policy, lists: OnceCell::new() })
+    }
+
+    pub fn decide(&self, call: &Call) -> Decision {
+        self.policy.decide(call, self.site.machine(&Disk, self))
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.policy.settings.mode
+    }
+
+    /// The deny lists that have been needed so far.
+    pub fn lists(&self) -> Vec<ListStatus> {
+        self.lists.get().map(DenyLists::status).unwrap_or_default()
+    }
+}
+
+impl Lists for Checker {
+    fn naming(&self, host: &Host) -> Option<String> {
+        self.lists.get_or_init(|| DenyLists::once(&self.home, &self.policy.settings.deny_lists)).naming(host)
+    }
+}

@@ -1,0 +1,106 @@
+//! The facts of this machine.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use creel_effects::{Facts, Question, real_path};
+
+pub struct Disk;
+
+/// How many entries of a folder are looked at for the folders among them.
+const MAX_ENTRIES: usize = 4096;
+
+impl Facts for Disk {
+    fn ask(&self, question: Question, subject: &str) -> Option<String> {
+        let path = Path::new(subject);
+        match question {
+            Question::Link => Some(fs::read_link(path).ok()?.to_string_lossy().into_owned()),
+            Question::Kind if !fs::metadata(path).ok()?.is_dir() => Some(Question::FILE.into()),
+            Question::Kind => {
+                let is_empty = fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none());
+                Some(if is_empty { Question::EMPTY_FOLDER } else { Question::FOLDER }.into())
+            }
+            Question::Folders => {
+                let entries = fs::read_dir(path).ok()?.take(MAX_ENTRIES).flatten();
+                let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+                let mut names: Vec<String> =
+                    folders.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+                names.sort();
+                Some(names.join("/"))
+            }
+            Question::Script => small_text(path).filter(|text| !text.contains('\0')),
+            Question::Branch => reference(&git_folder(path)?.join("HEAD"), "refs/heads/"),
+            Question::DefaultBranch => {
+                let own = git_folder(path)?;
+                let common =
+                    small_text(&own.join("commondir")).map_or(own.clone(), |common| own.join(common.trim()));
+                reference(&common.join("refs/remotes/origin/HEAD"), "refs/remotes/origin/")
+            }
+            Question::Process => Some(small_text(Path::new(&format!("/proc/{subject}/comm")))?.trim().into()),
+        }
+    }
+}
+
+/// Opens only a plain file, since opening a pipe or a device can block.
+fn small_text(path: &Path) -> Option<String> {
+    fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= Question::MAX_SCRIPT_BYTES)?;
+    let mut bytes = Vec::new();
+    fs::File::open(path).ok()?.take(Question::MAX_SCRIPT_BYTES).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn git_folder(folder: &Path) -> Option<PathBuf> {
+    let git = folder.ancestors().map(|folder| folder.join(".git")).find(|git| git.exists())?;
+    match small_text(&git) {
+        Some(pointer) => Some(git.parent()?.join(pointer.strip_prefix("gitdir:")?.trim())),
+        None => Some(git),
+    }
+}
+
+fn reference(file: &Path, prefix: &str) -> Option<String> {
+    Some(small_text(file)?.trim().strip_prefix("ref: ")?.strip_prefix(prefix)?.into())
+}
+
+/// An absolute path with its links followed. It need not exist.
+pub fn real(path: &Path) -> String {
+    real_path(&path.to_string_lossy(), &Disk)
+}
+
+/// Asks the disk once for each fact, and keeps the answers for the record.
+#[derive(Default)]
+pub(crate) struct Consulted(RefCell<BTreeMap<(Question, String), Option<String>>>);
+
+impl Facts for Consulted {
+    fn ask(&self, question: Question, subject: &str) -> Option<String> {
+        self.0
+            .borrow_mut()
+            .entry((question, subject.into()))
+            .or_insert_with(|| Disk.ask(question, subject))
+            .clone()
+    }
+}
+
+impl Consulted {
+    /// A question that is not listed had no answer.
+    pub(crate) fn answers(self) -> Vec<(Question, String, String)> {
+        self.0
+            .into_inner()
+            .into_iter()
+            .filter_map(|((question, subject), answer)| Some((question, subject, answer?)))
+            .collect()
+    }
+}
+
+/// Changes whenever the file does.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Stamp(Option<(u64, u64, i64, i64)>);
+
+impl Stamp {
+    pub fn of(path: &Path) -> Self {
+        Self(fs::metadata(path).ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec())))
+    }
+}

@@ -1,0 +1,296 @@
+//! The pipeline that every door calls.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use creel_policy::{Call, Decision, Mode, Origin, Settings, Verdict};
+use creel_store::{Batch, Receipt, Recorder, Result};
+use serde_json::json;
+
+use crate::disk::Consulted;
+use crate::entries::{Fate, Judged, body, kind};
+use crate::holds::{Holds, MAX_HOLDS, Turn, Waited};
+use crate::lists::DenyLists;
+use crate::rules::{LiveRules, Rules};
+use crate::sessions::{self, Sessions};
+use crate::{
+    Alarm, Answer, AnswerError, Hold, Home, ListStatus, LoadError, Outcome, Said, Site, Trace, Waiter, alarms,
+};
+
+pub struct Guard {
+    recorder: Recorder,
+    rules: LiveRules,
+    lists: DenyLists,
+    holds: Holds,
+    sessions: Sessions,
+}
+
+pub enum Admission {
+    Permit(Permit),
+    Refusal(Refusal),
+    /// The call may [`Guard::wait`] for the answer.
+    Held(Box<Hold>),
+}
+
+/// Proof that a decision on disk allows one call. Only a synced commit makes one.
+pub struct Permit(Receipt);
+
+/// What the model is told.
+pub struct Refusal(pub String);
+
+impl Permit {
+    /// The number of the entry that holds the decision.
+    pub fn decision(&self) -> u64 {
+        self.0.first_seq()
+    }
+}
+
+impl Guard {
+    pub fn open(home: &Home, site: Site) -> Result<Self> {
+        let recorder = Recorder::open(&home.folder)?;
+        let (rules, lists) = (LiveRules::open(home, site, &recorder)?, DenyLists::new(home));
+        lists.follow(&rules.last().policy.settings.deny_lists);
+        Ok(Self {
+            holds: Holds::open(&recorder)?,
+            sessions: Sessions::open(&recorder)?,
+            rules,
+            lists,
+            recorder,
+        })
+    }
+
+    /// Decides and records. It fills in who is behind the call.
+    pub fn admit(&self, call: &mut Call, trace: &Trace) -> Admission {
+        self.try_admit(call, trace).unwrap_or_else(|error| {
+            Admission::Refusal(Refusal(format!(
+                "Creel refused this call because it cannot write its record: {error}. Tell the owner."
+            )))
+        })
+    }
+
+    fn try_admit(&self, call: &mut Call, trace: &Trace) -> Result<Admission> {
+        if let Some(session) = &call.session {
+            let told = sessions::Origin {
+                parent: call.parent.take(),
+                sender: call.sender.take(),
+                channel: call.channel.take(),
+            };
+            sessions::Origin { parent: call.parent, sender: call.sender, channel: call.channel } =
+                self.sessions.meet(&self.recorder, session, told)?;
+        }
+        let rules = self.current_rules()?;
+        let judged = self.judge(&rules, call, trace);
+        let (ruling, settings) = (&judged.decision.ruling, &rules.policy.settings);
+        let only_observes = settings.mode == Mode::Observe && ruling.origin != Origin::Locked;
+        let fate = match ruling.verdict {
+            _ if only_observes => Fate::Permitted,
+            Verdict::Allow => Fate::Permitted,
+            Verdict::Deny => Fate::Refused,
+            Verdict::Ask => return self.ask(&judged, settings),
+        };
+        let mut batch = Batch::new();
+        batch.entry(kind::DECISION, call.session.as_deref(), judged.body(fate, None));
+        let receipt = self.recorder.commit(batch)?;
+        Ok(match fate {
+            Fate::Permitted => Admission::Permit(Permit(receipt)),
+            _ => refusal("Creel refused this call", &judged.decision, ""),
+        })
+    }
+
+    fn judge<'a>(&self, rules: &'a Rules, call: &'a Call, trace: &'a Trace) -> Judged<'a> {
+        let facts = Consulted::default();
+        let decision = rules.policy.decide(call, rules.site.machine(&facts, &self.lists));
+        Judged { call, trace, decision, policy: &rules.hash, facts: facts.answers() }
+    }
+
+    fn ask(&self, judged: &Judged<'_>, settings: &Settings) -> Result<Admission> {
+        Ok(match self.holds.present(&self.recorder, judged, settings.holds.expire_after)? {
+            Turn::Approved(receipt) => Admission::Permit(Permit(receipt)),
+            Turn::Pending(hold) => Admission::Held(hold.into()),
+            Turn::Denied(hold) => {
+                let note =
+                    hold.answer.and_then(|answer| answer.note).map(|note| format!(" The owner says: {note}"));
+                refusal(
+                    "Creel asked the owner, who denied this call",
+                    &judged.decision,
+                    &note.unwrap_or_default(),
+                )
+            }
+            Turn::Full => refusal(
+                "Creel refused this call",
+                &judged.decision,
+                &format!(" It cannot ask, since {MAX_HOLDS} holds are waiting."),
+            ),
+        })
+    }
+
+    /// Waits for a held call's answer, of which `waited` has passed already, and then admits it afresh.
+    pub fn wait(
+        &self,
+        mut hold: Hold,
+        call: &mut Call,
+        trace: &Trace,
+        waited: Duration,
+        waiter: &Waiter,
+    ) -> std::result::Result<Permit, Refusal> {
+        let until = Instant::now() + self.settings(|settings| settings.holds.wait).saturating_sub(waited);
+        loop {
+            let Hold { id, rule, reason, .. } = &hold;
+            match self.holds.wait(&self.recorder, &hold, until, waiter) {
+                Waited::Answered => {}
+                Waited::Expired => {
+                    return Err(Refusal(format!(
+                        "Creel denied this call: hold {id} (rule `{rule}`) expired unanswered. {reason}"
+                    )));
+                }
+                Waited::Unanswered => {
+                    return Err(Refusal(format!(
+                        "Creel is holding this call for the owner's approval, and it is still pending (hold {id}, rule `{rule}`). \
+                         {reason} Ask the owner to run `creel approve {id}`, then send the identical call again. Go on with \
+                         other work meanwhile, and do not try the same thing another way."
+                    )));
+                }
+            }
+            match self.admit(call, trace) {
+                Admission::Permit(permit) => return Ok(permit),
+                Admission::Refusal(refusal) => return Err(refusal),
+                Admission::Held(again) => hold = *again,
+            }
+        }
+    }
+
+    /// Ends a wait. With `withdraws`, the hold goes too, unless another call waits on it.
+    pub fn release(&self, waiter: &Waiter, withdraws: bool) {
+        self.holds.release(waiter, withdraws);
+    }
+
+    pub fn holds(&self) -> Vec<Hold> {
+        self.holds.pending()
+    }
+
+    /// Also tells whether the call is still waiting, or must be sent again.
+    pub fn answer(&self, id: &str, answer: Answer) -> std::result::Result<(Hold, bool), AnswerError> {
+        self.holds.answer(
+            &self.recorder,
+            id,
+            answer,
+            self.current_rules()?.policy.settings.holds.retry_within,
+        )
+    }
+
+    /// Records a prompt or a reply.
+    pub fn hear(&self, kind: &str, mut said: Said) -> Result<()> {
+        match (&said.session, kind) {
+            (Some(session), kind::PROMPT) => {
+                let told = sessions::Origin {
+                    parent: None,
+                    sender: said.sender.take(),
+                    channel: said.channel.take(),
+                };
+                sessions::Origin { sender: said.sender, channel: said.channel, .. } =
+                    self.sessions.meet(&self.recorder, session, told)?;
+            }
+            (session, _) => said.sender = said.sender.or_else(|| self.sessions.sender(session.as_deref())),
+        }
+        if !self.current_rules()?.policy.settings.record.conversations {
+            return Ok(());
+        }
+        self.note(kind, said.session.as_deref(), json!(said))
+    }
+
+    pub fn spawned(&self, session: &str, parent: String) -> Result<()> {
+        self.sessions
+            .meet(&self.recorder, session, sessions::Origin { parent: Some(parent), ..Default::default() })
+            .map(drop)
+    }
+
+    pub fn outcome(&self, mut outcome: Outcome) -> Result<()> {
+        outcome.error = outcome.error.filter(|_| self.settings(|settings| settings.record.errors));
+        outcome.sender = outcome.sender.or_else(|| self.sessions.sender(outcome.session.as_deref()));
+        self.note(kind::OUTCOME, outcome.session.as_deref(), json!(outcome))
+    }
+
+    fn note(&self, kind: &str, session: Option<&str>, entry: serde_json::Value) -> Result<()> {
+        let mut batch = Batch::new();
+        batch.entry(kind, session, body(entry));
+        self.recorder.commit_later(batch)
+    }
+
+    /// Raises an alarm for a call that ran with no decision, or with more to stop than the `checked` one had.
+    pub fn audit(&self, ran: &Call, checked: Option<&Call>) -> Result<()> {
+        let Some(checked) = checked else {
+            return alarms::raise(&self.recorder, "ran with no decision", ran);
+        };
+        let (rules, trace) = (self.current_rules()?, Trace::default());
+        let (ran_judged, checked) = (self.judge(&rules, ran, &trace), self.judge(&rules, checked, &trace));
+        let is_new = |stop: &creel_policy::Finding| {
+            checked.decision.stops().all(|known| known.effect.action != stop.effect.action)
+        };
+        if ran_judged.decision.stops().any(is_new)
+            || ran_judged.decision.ruling.verdict > checked.decision.ruling.verdict
+        {
+            alarms::raise(
+                &self.recorder,
+                "was changed by another plugin after its check, into one that the rules stop",
+                ran,
+            )?;
+        }
+        Ok(())
+    }
+
+    pub fn alarms(&self) -> Result<Vec<Alarm>> {
+        alarms::standing(&self.recorder)
+    }
+
+    pub fn dismiss_alarms(&self, by: &str) -> Result<usize> {
+        alarms::dismiss(&self.recorder, by)
+    }
+
+    /// Notices edits and expiries that no call has brought to light. `site` is the clients as they are now.
+    pub fn keep_up(&self, site: Site) -> Result<()> {
+        self.rules.reload(&self.recorder, Some(site))?;
+        self.holds.expire(&self.recorder)
+    }
+
+    /// Fetches the deny lists whose time has come. It waits for the network.
+    pub fn refresh_lists(&self) {
+        self.settings(|settings| self.lists.follow(&settings.deny_lists));
+        self.lists.download_due();
+    }
+
+    fn current_rules(&self) -> Result<Arc<Rules>> {
+        let rules = self.rules.current(&self.recorder)?;
+        self.lists.follow(&rules.policy.settings.deny_lists);
+        Ok(rules)
+    }
+
+    /// Reads the settings as they were last loaded.
+    pub fn settings<T>(&self, read: impl FnOnce(&Settings) -> T) -> T {
+        read(&self.rules.last().policy.settings)
+    }
+
+    /// How many of the user's rules are in force, and why the files on disk are not, if so.
+    pub fn rules(&self) -> Result<(usize, Option<LoadError>)> {
+        self.current_rules().map(|rules| (rules.policy.rule_count(), rules.problem.clone()))
+    }
+
+    pub fn lists(&self) -> Vec<ListStatus> {
+        self.lists.status()
+    }
+
+    /// Brings the record up to date for a reader: edits to the rules, expiries, and deferred entries.
+    pub fn flush(&self) -> Result<()> {
+        self.current_rules()?;
+        self.holds.expire(&self.recorder)?;
+        self.recorder.flush()
+    }
+
+    pub fn recorder(&self) -> &Recorder {
+        &self.recorder
+    }
+}
+
+fn refusal(what: &str, Decision { ruling, reason, .. }: &Decision, more: &str) -> Admission {
+    let (rule, instead) = (&ruling.rule, &ruling.instead);
+    Admission::Refusal(Refusal(format!("{what} (rule `{rule}`). {reason}{more} Instead: {instead}")))
+}

@@ -1,0 +1,211 @@
+//! The policy on disk: reading it, noticing edits, and keeping the last good one.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{env, fs, thread};
+
+use creel_effects::{Facts, Places};
+use creel_policy::{Lists, Machine, NoLists, Policy, Problem, Sources, Translate};
+use creel_store::{Batch, Recorder};
+use parking_lot::{Mutex, RwLock};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::entries::body;
+use crate::{Disk, Home, Stamp, real};
+
+/// Far above any file that a person keeps by hand.
+const MAX_FILE_BYTES: u64 = 1 << 20;
+/// An editor may empty or rename a file before it writes it. That moment must not count as an edit.
+const SETTLE: Duration = Duration::from_millis(25);
+const LAST_GOOD: (&str, &str) = ("policy", "last-good");
+
+/// What the doors tell the guard about their clients.
+#[derive(Clone)]
+pub struct Site {
+    pub places: Places,
+    pub translate: Translate,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error(transparent)]
+    Problem(#[from] Problem),
+    #[error("cannot read {}: {cause}", path.display())]
+    Unreadable { path: PathBuf, cause: String },
+}
+
+impl Site {
+    /// `clients` are state folders, and `guarded` the other files that keep the guard on.
+    pub fn new(home: &Home, clients: &[PathBuf], guarded: &[PathBuf], translate: Translate) -> Self {
+        let all = |paths: &mut dyn Iterator<Item = PathBuf>| {
+            paths.map(|path| real(&path)).fold(Vec::new(), |mut all, path| {
+                all.extend((!all.contains(&path)).then_some(path));
+                all
+            })
+        };
+        let own_temp =
+            Some(env::temp_dir()).filter(|temp| temp.is_absolute() && !home.user.starts_with(temp));
+        let places = Places {
+            home: real(&home.user),
+            temp: all(&mut ["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from).into_iter().chain(own_temp)),
+            creel: real(&home.folder),
+            clients: all(&mut clients.iter().cloned()),
+            guarded: all(&mut guarded.iter().cloned().chain([home.settings()])),
+        };
+        Self { places, translate }
+    }
+
+    pub(crate) fn machine<'a>(&'a self, facts: &'a dyn Facts, lists: &'a dyn Lists) -> Machine<'a> {
+        Machine { places: &self.places, facts, lists, translate: self.translate }
+    }
+
+    pub(crate) fn load(&self, home: &Home, sources: &Sources) -> Result<Policy, Problem> {
+        Policy::load(sources, &home.folder.to_string_lossy(), self.machine(&Disk, &NoLists))
+    }
+}
+
+pub(crate) fn read_sources(home: &Home) -> Result<Sources, LoadError> {
+    let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let programs = program_files(home).into_iter().map(|path| Ok((name(&path), read(&path)?)));
+    Ok(Sources { programs: programs.collect::<Result<_, LoadError>>()?, settings: read(&home.settings())? })
+}
+
+fn program_files(home: &Home) -> Vec<PathBuf> {
+    let entries = fs::read_dir(home.programs()).into_iter().flatten().flatten();
+    // Editors keep their locks and drafts under names that start with a dot.
+    let shown = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    shown
+        .map(|entry| entry.path())
+        .filter(|path| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml")))
+        .collect()
+}
+
+fn read(path: &Path) -> Result<String, LoadError> {
+    let unreadable = |cause: String| LoadError::Unreadable { path: path.to_owned(), cause };
+    match fs::metadata(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => Ok(String::new()),
+        Ok(file) if !file.is_file() || file.len() > MAX_FILE_BYTES => {
+            Err(unreadable("it must be a file of at most 1 MiB".into()))
+        }
+        _ => fs::read_to_string(path).map_err(|error| match error.kind() {
+            ErrorKind::InvalidData => unreadable("it is not UTF-8 text; save it as UTF-8".into()),
+            _ => unreadable(error.to_string()),
+        }),
+    }
+}
+
+/// One version of the rules, as the record knows it.
+pub(crate) struct Rules {
+    pub(crate) policy: Policy,
+    pub(crate) site: Site,
+    pub(crate) hash: String,
+    /// Why the files on disk are not the ones in force.
+    pub(crate) problem: Option<LoadError>,
+    sources: Sources,
+    watched: Vec<(PathBuf, Stamp)>,
+}
+
+pub(crate) struct LiveRules {
+    home: Home,
+    current: RwLock<Arc<Rules>>,
+    /// Held while reloading. It is the hash and the problem that the record last saw.
+    recorded: Mutex<(String, Option<String>)>,
+}
+
+impl LiveRules {
+    pub(crate) fn open(home: &Home, site: Site, recorder: &Recorder) -> creel_store::Result<Self> {
+        let stored =
+            recorder.state(LAST_GOOD.0)?.pop().and_then(|(_, text)| serde_json::from_str(&text).ok());
+        let (hash, last_good): (String, Sources) = stored.unwrap_or_default();
+        let mut recorded = (hash, None);
+        let current = Rules::read(home, site, &last_good);
+        current.record(recorder, &mut recorded)?;
+        Ok(Self { home: home.clone(), current: RwLock::new(current.into()), recorded: recorded.into() })
+    }
+
+    /// The rules as they are on disk now. A new version is recorded before anything uses it.
+    pub(crate) fn current(&self, recorder: &Recorder) -> creel_store::Result<Arc<Rules>> {
+        let current = self.last();
+        if current.is_fresh() { Ok(current) } else { self.reload(recorder, None) }
+    }
+
+    pub(crate) fn last(&self) -> Arc<Rules> {
+        self.current.read().clone()
+    }
+
+    pub(crate) fn reload(&self, recorder: &Recorder, site: Option<Site>) -> creel_store::Result<Arc<Rules>> {
+        let mut recorded = self.recorded.lock();
+        let old = self.last();
+        if old.is_fresh() && site.as_ref().is_none_or(|site| site.places == old.site.places) {
+            return Ok(old);
+        }
+        let mut seen = watch(&self.home);
+        for _ in 0..20 {
+            thread::sleep(SETTLE);
+            if std::mem::replace(&mut seen, watch(&self.home)) == seen {
+                break;
+            }
+        }
+        let new = Arc::new(Rules::read(&self.home, site.unwrap_or_else(|| old.site.clone()), &old.sources));
+        new.record(recorder, &mut recorded)?;
+        *self.current.write() = new.clone();
+        Ok(new)
+    }
+}
+
+impl Rules {
+    fn read(home: &Home, site: Site, last_good: &Sources) -> Self {
+        let watched = watch(home);
+        let loaded = read_sources(home).and_then(|sources| Ok((site.load(home, &sources)?, sources)));
+        let problem = loaded.as_ref().err().cloned();
+        let (policy, sources) = loaded
+            .or_else(|_| site.load(home, last_good).map(|policy| (policy, last_good.clone())))
+            .unwrap_or_default();
+        let hash =
+            hex::encode(Sha256::digest(json!([env!("CARGO_PKG_VERSION"), sources, site.places]).to_string()));
+        Self { policy, site, hash, problem, sources, watched }
+    }
+
+    fn is_fresh(&self) -> bool {
+        self.watched.iter().all(|(path, stamp)| Stamp::of(path) == *stamp)
+    }
+
+    fn record(
+        &self,
+        recorder: &Recorder,
+        recorded: &mut (String, Option<String>),
+    ) -> creel_store::Result<()> {
+        let problem = self.problem.as_ref().map(LoadError::to_string);
+        let mut batch = Batch::new();
+        if self.hash != recorded.0 {
+            let Sources { settings, programs } = &self.sources;
+            let (version, mode) = (env!("CARGO_PKG_VERSION"), self.policy.settings.mode);
+            let entry = json!({
+                "policy": self.hash, "version": version, "mode": mode,
+                "settings": settings, "programs": programs, "places": self.site.places,
+            });
+            batch.entry(creel_record::kind::POLICY, None, body(entry));
+            batch.put(LAST_GOOD.0, LAST_GOOD.1, json!([self.hash, self.sources]).to_string());
+        }
+        if problem.is_some() && problem != recorded.1 {
+            batch.entry(
+                creel_record::kind::POLICY,
+                None,
+                body(json!({ "policy": self.hash, "rejected": problem })),
+            );
+        }
+        if !batch.is_empty() {
+            recorder.commit(batch)?;
+        }
+        *recorded = (self.hash.clone(), problem);
+        Ok(())
+    }
+}
+
+fn watch(home: &Home) -> Vec<(PathBuf, Stamp)> {
+    let paths = [home.settings(), home.programs()].into_iter().chain(program_files(home));
+    paths.map(|path| (path.clone(), Stamp::of(&path))).collect()
+}

@@ -1,0 +1,93 @@
+//! Who is behind each session. A subagent's calls name nobody, so they take after its parent.
+
+use std::collections::HashMap;
+
+use creel_store::{Batch, Recorder, Result};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::entries::{body, kind};
+
+/// Far more than run at once. Past it, the half that was used longest ago is forgotten.
+const MAX_SESSIONS: usize = 10_000;
+const SPACE: &str = "subagent";
+
+pub(crate) struct Sessions(Mutex<Table>);
+
+#[derive(Default)]
+struct Table {
+    /// Each with the tick of its last use.
+    origins: HashMap<String, (Origin, u64)>,
+    tick: u64,
+}
+
+/// It is stored for subagents, so fields may be added but not changed.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    pub(crate) parent: Option<String>,
+    pub(crate) sender: Option<String>,
+    pub(crate) channel: Option<String>,
+}
+
+impl Sessions {
+    pub(crate) fn open(recorder: &Recorder) -> Result<Self> {
+        let stored = recorder.state(SPACE)?.into_iter();
+        let origins =
+            stored.filter_map(|(session, origin)| Some((session, (serde_json::from_str(&origin).ok()?, 0))));
+        Ok(Self(Mutex::new(Table { origins: origins.collect(), tick: 0 })))
+    }
+
+    /// Notes what the client says of a session's present turn, and gives who is behind it.
+    pub(crate) fn meet(&self, recorder: &Recorder, session: &str, told: Origin) -> Result<Origin> {
+        let mut table = self.0.lock();
+        let known =
+            table.origins.get(session).map(|(origin, _)| origin).filter(|known| known.parent.is_some());
+        let is_new_child = known.is_none() && told.parent.is_some();
+        let inherited =
+            known.or_else(|| Some(&table.origins.get(told.parent.as_ref()?)?.0)).cloned().unwrap_or_default();
+        let origin = Origin {
+            parent: told.parent.or(inherited.parent),
+            // The channel goes with the sender, since a subagent's own is only the client's internal one.
+            channel: if told.sender.is_some() { told.channel } else { inherited.channel.or(told.channel) },
+            sender: told.sender.or(inherited.sender),
+        };
+        let mut batch = table.keep(session, origin.clone());
+        drop(table);
+        if is_new_child {
+            let mut entry = json!(origin);
+            entry["session"] = session.into();
+            batch.entry(kind::SPAWN, Some(session), body(entry)).put(
+                SPACE,
+                session,
+                json!(origin).to_string(),
+            );
+        }
+        if !batch.is_empty() {
+            recorder.commit_later(batch)?;
+        }
+        Ok(origin)
+    }
+
+    pub(crate) fn sender(&self, session: Option<&str>) -> Option<String> {
+        self.0.lock().origins.get(session?)?.0.sender.clone()
+    }
+}
+
+impl Table {
+    /// Gives the changes that forget what no longer fits.
+    fn keep(&mut self, session: &str, origin: Origin) -> Batch {
+        self.tick += 1;
+        self.origins.insert(session.into(), (origin, self.tick));
+        let mut batch = Batch::new();
+        if self.origins.len() > MAX_SESSIONS {
+            let mut ticks: Vec<u64> = self.origins.values().map(|(_, used)| *used).collect();
+            let middle = *ticks.select_nth_unstable(MAX_SESSIONS / 2).1;
+            let forgotten = self.origins.extract_if(|_, (_, used)| *used <= middle);
+            forgotten
+                .filter(|(_, (origin, _))| origin.parent.is_some())
+                .for_each(|(session, _)| _ = batch.delete(SPACE, &session));
+        }
+        batch
+    }
+}

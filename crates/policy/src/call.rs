@@ -1,0 +1,49 @@
+//! A tool call, as every door presents it.
+
+use creel_effects::Launch;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub tool: String,
+    #[serde(default)]
+    pub params: Value,
+    /// Tells apart tools of one name, such as the shell and the JavaScript `exec`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool_kind: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
+    /// The session that started this one, for a subagent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sender: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub channel: Option<String>,
+    #[serde(default)]
+    pub workspace: String,
+    /// The session's own working folder, which counts as a workspace too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub receiver: Option<Receiver>,
+}
+
+/// The running command that a call types into.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Receiver {
+    pub launch: Launch,
+    /// What it was given by earlier calls.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub earlier: String,
+}
+
+impl Call {
+    pub fn shell(command: &str, workspace: &str) -> Self {
+        let params = serde_json::json!({ "command": command });
+        Self { tool: "exec".into(), params, workspace: workspace.into(), ..Self::default() }
+    }
+}

@@ -1,0 +1,213 @@
+//! The rules in force, and the one function that decides.
+
+use std::collections::BTreeMap;
+
+use creel_effects::{
+    Action, Catalog, Description, Effect, Facts, Launch, NoFacts, Places, Setting, Step, analyse, real_path,
+};
+use serde::{Deserialize, Serialize};
+use toml::Spanned;
+
+use crate::built_in::{LISTED_HOST, default_ruling};
+use crate::problem::File;
+use crate::rule::{Match, Rule, Subject};
+use crate::{BUILT_IN, Call, Decision, Finding, Lists, NoLists, Origin, Problem, Ruling, Settings, Verdict};
+
+#[derive(Debug, Default)]
+pub struct Policy {
+    pub settings: Settings,
+    rules: Vec<Rule>,
+    catalog: Catalog,
+}
+
+/// The texts that a policy is made from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sources {
+    /// `creel.toml`.
+    pub settings: String,
+    /// The files in `programs/`, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub programs: BTreeMap<String, String>,
+}
+
+/// A door's reading of its client's tools.
+pub type Translate = fn(&Call) -> Vec<Step>;
+
+/// All that a decision may know besides the call.
+#[derive(Clone, Copy)]
+pub struct Machine<'a> {
+    pub places: &'a Places,
+    pub facts: &'a dyn Facts,
+    pub lists: &'a dyn Lists,
+    pub translate: Translate,
+}
+
+impl Policy {
+    /// Reads the sources and checks every example in them. `folder` is where problems say they are.
+    pub fn load(sources: &Sources, folder: &str, machine: Machine<'_>) -> Result<Self, Problem> {
+        let name = format!("{folder}/creel.toml");
+        let file = File { name: &name, text: &sources.settings };
+        let mut policy = Self {
+            settings: if file.text.is_empty() { Settings::default() } else { file.parse()? },
+            ..Self::default()
+        };
+        let workspace = format!("{}/project", machine.places.home);
+        let bare = Machine { facts: &NoFacts, lists: &NoLists, ..machine };
+        policy.add_programs(&sources.programs, folder, &workspace, bare)?;
+
+        let written = std::mem::take(&mut policy.settings.rules);
+        for (position, written_rule) in written.iter().map(Spanned::get_ref).enumerate() {
+            let name = written_rule.name.get_ref();
+            let earlier = written[..position].iter().map(|rule| rule.get_ref().name.get_ref().as_str());
+            if name.trim().is_empty()
+                || earlier.chain(BUILT_IN.iter().map(|rule| rule.name)).any(|taken| taken == name)
+            {
+                let fix =
+                    "Give each rule a name of its own. To change a built-in rule, name it in `built-in`.";
+                return Err(file.problem(
+                    written_rule.name.span(),
+                    (format!("the name `{name}` is empty or taken"), fix.into()),
+                ));
+            }
+            let effects_of = |command: &str| {
+                policy.effects(&[Step::Shell(Launch::new(command))], &workspace, &workspace, bare)
+            };
+            let rule = written_rule.compile(file, machine, effects_of)?;
+            written_rule.check_examples(file, |call| {
+                let call = Call { workspace: workspace.clone(), ..call };
+                let alone = policy.decide_by(
+                    std::slice::from_ref(&rule),
+                    &call,
+                    Machine { facts: machine.facts, ..bare },
+                    true,
+                );
+                alone.ruling.origin == Origin::User
+            })?;
+            policy.rules.push(rule);
+        }
+        Ok(policy)
+    }
+
+    fn add_programs(
+        &mut self,
+        files: &BTreeMap<String, String>,
+        folder: &str,
+        workspace: &str,
+        bare: Machine<'_>,
+    ) -> Result<(), Problem> {
+        let mut examples = Vec::new();
+        for (name, text) in files {
+            let name = format!("{folder}/programs/{name}");
+            for (key, mut description) in
+                (File { name: &name, text }).parse::<BTreeMap<Spanned<String>, Description>>()?
+            {
+                let allowed =
+                    std::mem::take(&mut description.allow).into_iter().map(|command| (command, true));
+                let stopped =
+                    std::mem::take(&mut description.stop).into_iter().map(|command| (command, false));
+                examples
+                    .extend(allowed.chain(stopped).map(|example| (name.clone(), text, key.span(), example)));
+                self.catalog.add(key.get_ref(), description);
+            }
+        }
+        for (name, text, span, (command, allowed)) in examples {
+            let Decision { ruling, reason, .. } = self.decide(&Call::shell(&command, workspace), bare);
+            if (ruling.verdict == Verdict::Allow) != allowed {
+                let list = if allowed { "allow" } else { "stop" };
+                let message = format!("`{command}` is listed under `{list}`, but gets `{}`", ruling.verdict);
+                return Err(File { name: &name, text }
+                    .problem(span, (message, format!("{reason} Correct the description or the example."))));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn rule_count(&self) -> usize {
+        self.rules.len()
+    }
+
+    pub fn decide(&self, call: &Call, machine: Machine<'_>) -> Decision {
+        self.decide_by(&self.rules, call, machine, false)
+    }
+
+    fn effects(&self, steps: &[Step], workspace: &str, folder: &str, machine: Machine<'_>) -> Vec<Effect> {
+        analyse(
+            steps,
+            Setting {
+                places: machine.places,
+                workspace,
+                folder,
+                catalog: &self.catalog,
+                facts: machine.facts,
+            },
+        )
+    }
+
+    /// With `only_users`, the defaults have no say, which shows whether `rules` match at all.
+    fn decide_by(&self, rules: &[Rule], call: &Call, machine: Machine<'_>, only_users: bool) -> Decision {
+        let folder = call.folder.as_deref().unwrap_or(&call.workspace);
+        let effects = self.effects(&(machine.translate)(call), &call.workspace, folder, machine);
+        let defaults: Vec<Option<Ruling>> = effects
+            .iter()
+            .map(|effect| listed(&effect.action, machine.lists).or_else(|| default_ruling(&effect.action)))
+            .collect();
+
+        let rules: Vec<&Rule> = rules.iter().filter(|rule| rule.applies_to(call)).collect();
+        let mut users: Vec<Option<(Verdict, &Rule)>> = vec![None; effects.len()];
+        let named = [folder, &call.workspace].into_iter().filter(|_| !rules.is_empty());
+        let workspaces: Vec<String> = named.map(|workspace| real_path(workspace, machine.facts)).collect();
+        for rule in &rules {
+            let subject = Subject {
+                effects: &effects,
+                defaults: &defaults,
+                workspaces: &workspaces,
+                catalog: &self.catalog,
+            };
+            for (strictest, found) in
+                users.iter_mut().zip(rule.matches(subject)).filter(|(_, found)| *found != Match::No)
+            {
+                let verdict = if found == Match::Yes { rule.ruling.verdict } else { Verdict::Ask };
+                if strictest.is_none_or(|(so_far, _)| verdict > so_far) {
+                    *strictest = Some((verdict, rule));
+                }
+            }
+        }
+        let each = effects.into_iter().zip(defaults).zip(users);
+        let findings: Vec<Finding> = each
+            .map(|((effect, default), user)| Finding {
+                effect,
+                ruling: settle(default.filter(|_| !only_users), user),
+            })
+            .collect();
+
+        let whole = rules.iter().filter(|rule| rule.is_about_whole_call()).map(|rule| (&rule.ruling, None));
+        let parts = findings
+            .iter()
+            .filter_map(|finding| Some((finding.ruling.as_ref()?, Some(&finding.effect.action))));
+        let weight = |ruling: &Ruling| std::cmp::Reverse((ruling.verdict, ruling.origin == Origin::Locked));
+        let (ruling, action) =
+            whole.chain(parts).min_by_key(|(ruling, _)| weight(ruling)).unwrap_or((&Ruling::ORDINARY, None));
+        let reason =
+            action.map_or_else(|| ruling.why.to_string(), |action| format!("It {action}. {}", ruling.why));
+        Decision { ruling: ruling.clone(), reason, findings }
+    }
+}
+
+/// The ruling on one effect, from its default and the strictest of the user's rules that match it.
+fn settle(default: Option<Ruling>, user: Option<(Verdict, &Rule)>) -> Option<Ruling> {
+    let Some((verdict, rule)) = user else { return default };
+    match default {
+        Some(default)
+            if default.origin == Origin::Locked || default.verdict > verdict && !rule.replaces_default() =>
+        {
+            Some(default)
+        }
+        _ => Some(Ruling { verdict, ..rule.ruling.clone() }),
+    }
+}
+
+fn listed(action: &Action, lists: &dyn Lists) -> Option<Ruling> {
+    let (Action::Reach(host) | Action::Fetch(host)) = action else { return None };
+    let list = lists.naming(host)?;
+    Some(Ruling { why: format!("That host is on the deny list {list}.").into(), ..LISTED_HOST.ruling() })
+}

@@ -1,0 +1,112 @@
+//! Command patterns. Both sides are read as the program reads them, so the order and the spelling
+//! of options do not matter.
+
+use creel_effects::{Action, Arguments, Catalog, Effect, Operand, Run, base_name, hole};
+
+use super::Match;
+use crate::problem::Mistake;
+
+#[derive(Debug)]
+pub(super) struct CommandPattern {
+    program: String,
+    args: Vec<String>,
+    loosens: bool,
+    /// No further operand may follow: allowing `rm -r build` must not allow `rm -r build ~`.
+    closed: bool,
+}
+
+impl CommandPattern {
+    /// `effects` are those of the pattern, read as a command.
+    pub(super) fn new(effects: &[Effect], loosens: bool) -> Result<Self, Mistake> {
+        let mut outermost = effects.iter().filter(|effect| effect.cause.is_none());
+        let (Some(Action::Run(run)), None) =
+            (outermost.next().map(|effect| &effect.action), outermost.next())
+        else {
+            let fix =
+                "Write one program with its words, such as \"git push --force\", and list several in `[…]`.";
+            return Err((
+                "a command pattern is one command, with no pipe, list or redirection".into(),
+                fix.into(),
+            ));
+        };
+        if run.args.iter().chain([&run.program]).any(|word| word.contains(hole::is_open)) {
+            return Err(("a command pattern cannot use a variable".into(), "Write `*` for any word.".into()));
+        }
+        let written = |word: &String| word.replace(hole::STAR, "*").replace(hole::ONE, "?");
+        let args: Vec<String> = run.args.iter().map(written).collect();
+        let names_files = effects.iter().any(|effect| matches!(effect.action, Action::File(..)));
+        let closed = loosens && names_files && args.last().is_some_and(|last| last != "*");
+        Ok(Self { program: written(&run.program), args, loosens, closed })
+    }
+
+    /// Whether the pattern's words name this program, as `sudo apt` names `apt`.
+    pub(super) fn names(&self, run: &Run) -> bool {
+        self.args.iter().any(|word| base_name(word) == run.name())
+    }
+
+    pub(super) fn matches(&self, run: &Run, catalog: &Catalog) -> Match {
+        if !self.is_program(run) {
+            return Match::No;
+        }
+        let (wanted, given) = (catalog.read(run.name(), &self.args), catalog.read(run.name(), &run.args));
+        self.options(&wanted, &given).min(self.words(&wanted.words, &given.words))
+    }
+
+    /// A rule that loosens for `tool` does not loosen for a `./tool` that the agent wrote.
+    fn is_program(&self, run: &Run) -> bool {
+        if self.loosens {
+            let installed =
+                ["/usr/", "/bin/", "/sbin/", "/opt/"].iter().any(|folder| run.program.starts_with(folder));
+            let by_name = installed && !run.program.contains("..") && !self.program.contains('/');
+            return hole::fits_exactly(&self.program, if by_name { run.name() } else { &run.program });
+        }
+        Catalog::spellings(run.name()).any(|name| hole::fits(base_name(&self.program), name))
+    }
+
+    fn options(&self, wanted: &Arguments<'_>, given: &Arguments<'_>) -> Match {
+        let each = wanted.options.iter().map(|option| {
+            let values =
+                given.values(&option.name).map(|value| self.word(option.value.unwrap_or("*"), value));
+            match option.value {
+                None => given.has(&option.name).into(),
+                // Of a repeated option the last may count, or all.
+                Some(_) if self.loosens => values.min().unwrap_or(Match::No),
+                Some(_) => values.max().unwrap_or(Match::No),
+            }
+        });
+        each.min().unwrap_or(Match::Yes)
+    }
+
+    /// The pattern's words are the first of the command's. One that may be an option's value can be skipped.
+    fn words(&self, wanted: &[Operand<'_>], given: &[Operand<'_>]) -> Match {
+        let mut found = Match::Yes;
+        let mut given = given.iter();
+        for wanted in wanted {
+            let mut candidates = given.by_ref().map(|word| (word, self.word(wanted.text, word.text)));
+            match candidates.find(|(word, found)| *found != Match::No || !word.doubtful || self.loosens) {
+                // A word that is not known may split into all the words that are still wanted.
+                Some((word, Match::Maybe)) if word.text.chars().all(hole::is_open) => {
+                    return found.min(Match::Maybe);
+                }
+                Some((_, this)) => found = found.min(this),
+                None if wanted.text == "*" => {}
+                None => return Match::No,
+            }
+        }
+        if self.closed && given.next().is_some() { Match::No } else { found }
+    }
+
+    fn word(&self, pattern: &str, word: &str) -> Match {
+        let climbs = self.loosens
+            && pattern != "*"
+            && word.split('/').any(|name| name == "..")
+            && !pattern.contains("..");
+        if !climbs && (hole::fits_exactly(pattern, word) || !self.loosens && hole::fits(pattern, word)) {
+            Match::Yes
+        } else if !hole::is_known(word) && hole::may_be(word, &pattern.replace('*', "")) {
+            Match::Maybe
+        } else {
+            Match::No
+        }
+    }
+}

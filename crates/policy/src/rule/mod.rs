@@ -1,0 +1,188 @@
+//! The rules that a user writes, and what each matches.
+
+mod command;
+mod host;
+mod path;
+mod written;
+
+use creel_effects::{Access, Action, Catalog, Effect, hole};
+use serde_json::Value;
+
+use self::command::CommandPattern;
+use self::host::HostPatterns;
+use self::path::PathPatterns;
+pub(crate) use self::written::WrittenRule;
+use crate::{Call, Ruling, Verdict};
+
+/// Every condition that is set must hold. Of the path and host patterns, one must match.
+#[derive(Debug)]
+pub(crate) struct Rule {
+    pub(crate) ruling: Ruling,
+    tools: Vec<String>,
+    agents: Vec<String>,
+    senders: Vec<String>,
+    channels: Vec<String>,
+    params: Vec<(String, Vec<String>)>,
+    commands: Vec<CommandPattern>,
+    reads: PathPatterns,
+    writes: PathPatterns,
+    deletes: PathPatterns,
+    hosts: HostPatterns,
+    built_ins: Vec<String>,
+}
+
+/// Ordered by certainty.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Match {
+    No,
+    /// It depends on something that is not known until the call runs.
+    Maybe,
+    Yes,
+}
+
+impl From<bool> for Match {
+    fn from(certain: bool) -> Self {
+        if certain { Self::Yes } else { Self::No }
+    }
+}
+
+/// What a rule is tried against.
+#[derive(Clone, Copy)]
+pub(crate) struct Subject<'a> {
+    pub(crate) effects: &'a [Effect],
+    /// The built-in ruling on each effect.
+    pub(crate) defaults: &'a [Option<Ruling>],
+    /// Free of links.
+    pub(crate) workspaces: &'a [String],
+    pub(crate) catalog: &'a Catalog,
+}
+
+impl Rule {
+    fn loosens(&self) -> bool {
+        self.ruling.verdict == Verdict::Allow
+    }
+
+    /// Whether it takes the place of a stricter default, and does not only add to it.
+    pub(crate) fn replaces_default(&self) -> bool {
+        self.loosens() || !self.built_ins.is_empty()
+    }
+
+    fn names_objects(&self) -> bool {
+        !(self.reads.is_empty() && self.writes.is_empty() && self.deletes.is_empty() && self.hosts.is_empty())
+    }
+
+    /// Whether it speaks of the call as a whole, whatever its effects.
+    pub(crate) fn is_about_whole_call(&self) -> bool {
+        self.commands.is_empty() && self.built_ins.is_empty() && !self.names_objects()
+    }
+
+    pub(crate) fn applies_to(&self, call: &Call) -> bool {
+        let among = |patterns: &[String], value: &Option<String>| {
+            names(patterns, value.as_deref().unwrap_or_default())
+        };
+        names(&self.tools, &call.tool)
+            && among(&self.agents, &call.agent)
+            && among(&self.senders, &call.sender)
+            && among(&self.channels, &call.channel)
+            && self.params.iter().all(|(key, patterns)| self.has_param(&call.params, key, patterns))
+    }
+
+    /// `key` is a dotted path. In a list, a rule that loosens must match every item.
+    fn has_param(&self, value: &Value, key: &str, patterns: &[String]) -> bool {
+        match value {
+            Value::Array(items) if self.loosens() => {
+                !items.is_empty() && items.iter().all(|item| self.has_param(item, key, patterns))
+            }
+            Value::Array(items) => items.iter().any(|item| self.has_param(item, key, patterns)),
+            Value::Object(fields) if !key.is_empty() => {
+                let (first, rest) = key.split_once('.').unwrap_or((key, ""));
+                let mut named = fields.iter().filter(|(name, _)| is_same_key(name, first)).peekable();
+                let holds = |(_, field): (&String, &Value)| self.has_param(field, rest, patterns);
+                if self.loosens() { named.peek().is_some() && named.all(holds) } else { named.any(holds) }
+            }
+            _ if !key.is_empty() => false,
+            Value::String(text) => names(patterns, text.trim()),
+            other => names(patterns, &other.to_string()),
+        }
+    }
+
+    /// How the rule matches each effect.
+    pub(crate) fn matches(&self, subject: Subject<'_>) -> Vec<Match> {
+        let by_command = self.by_command(subject);
+        let each = subject.effects.iter().zip(subject.defaults).zip(by_command);
+        each.map(|((effect, default), by_command)| {
+            let named = |name: &String| default.as_ref().is_some_and(|default| default.rule == *name);
+            let by_default = Match::from(self.built_ins.is_empty() || self.built_ins.iter().any(named));
+            let found = by_command.min(by_default);
+            match if found == Match::No {
+                found
+            } else {
+                found.min(self.by_object(effect, subject.workspaces))
+            } {
+                Match::Maybe if self.loosens() => Match::No,
+                found => found,
+            }
+        })
+        .collect()
+    }
+
+    /// A command's match passes to what it does. A rule that loosens stops at the programs that it
+    /// does not name, so that allowing `sudo` does not allow all that `sudo` could run.
+    fn by_command(&self, Subject { effects, catalog, .. }: Subject<'_>) -> Vec<Match> {
+        if self.commands.is_empty() {
+            return vec![Match::Yes; effects.len()];
+        }
+        let mut found: Vec<Match> = Vec::with_capacity(effects.len());
+        for effect in effects {
+            let of =
+                |index: Option<usize>| index.and_then(|index| found.get(index).copied()).unwrap_or(Match::No);
+            let inherited = of(effect.script).max(match &effect.action {
+                Action::Run(run)
+                    if self.loosens() && !self.commands.iter().any(|pattern| pattern.names(run)) =>
+                {
+                    Match::No
+                }
+                _ => of(effect.cause),
+            });
+            let own = match &effect.action {
+                Action::Run(run) => self.commands.iter().map(|pattern| pattern.matches(run, catalog)).max(),
+                _ => None,
+            };
+            found.push(own.unwrap_or(Match::No).max(inherited));
+        }
+        found
+    }
+
+    fn by_object(&self, effect: &Effect, workspaces: &[String]) -> Match {
+        match &effect.action {
+            _ if !self.names_objects() => Match::Yes,
+            Action::File(Access::Read | Access::Load, target) => self.reads.matches(target, workspaces),
+            Action::File(Access::Write, target) => self.writes.matches(target, workspaces),
+            Action::File(Access::Delete, target) => self.deletes.matches(target, workspaces),
+            Action::Reach(host) | Action::Fetch(host) => self.hosts.matches(host).into(),
+            _ => Match::No,
+        }
+    }
+}
+
+/// An empty list matches anything. A leading `!` makes an exception.
+fn names(patterns: &[String], value: &str) -> bool {
+    any_but_exceptions(patterns.iter().map(|pattern| match pattern.strip_prefix('!') {
+        Some(exception) => (false, hole::fits(exception, value)),
+        None => (true, hole::fits(pattern, value)),
+    }))
+}
+
+/// Takes, for each pattern, whether it is a plain one and whether it fits. With only exceptions,
+/// all else matches.
+fn any_but_exceptions(patterns: impl Iterator<Item = (bool, bool)> + Clone) -> bool {
+    let mut plain = patterns.clone().filter(|(is_plain, _)| *is_plain).peekable();
+    let included = plain.peek().is_none() || plain.any(|(_, fits)| fits);
+    included && !patterns.into_iter().any(|(is_plain, fits)| !is_plain && fits)
+}
+
+/// Tools take `targetUrl` and `target_url` alike.
+fn is_same_key(a: &str, b: &str) -> bool {
+    let letters = |key: &str| key.trim().replace('_', "").to_ascii_lowercase();
+    a == b || letters(a) == letters(b)
+}

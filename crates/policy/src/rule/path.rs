@@ -1,0 +1,138 @@
+//! Path patterns, in the manner of `.gitignore`: a folder stands for all that is in it.
+
+use creel_effects::{Target, Zone, base_name, below, hole, normalise, real_path};
+use globset::{GlobBuilder, GlobMatcher};
+
+use super::Match;
+use crate::Machine;
+use crate::problem::Mistake;
+
+#[derive(Debug, Default)]
+pub(super) struct PathPatterns {
+    plain: Vec<Pattern>,
+    exceptions: Vec<Pattern>,
+}
+
+#[derive(Debug)]
+struct Pattern {
+    glob: GlobMatcher,
+    anchor: Anchor,
+    /// One path that it matches, for targets that are only partly known.
+    sample: String,
+    /// It must not claim more than it surely covers: it loosens, or is an exception to a stop.
+    cautious: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Anchor {
+    Root,
+    Workspace,
+    /// A name at any depth.
+    Anywhere,
+}
+
+impl PathPatterns {
+    pub(super) fn add(&mut self, text: &str, loosens: bool, machine: Machine<'_>) -> Result<(), Mistake> {
+        let (list, text, cautious) = match text.strip_prefix('!') {
+            Some(exception) => (&mut self.exceptions, exception, !loosens),
+            None => (&mut self.plain, text, loosens),
+        };
+        list.push(Pattern::new(text, cautious, loosens, machine)?);
+        Ok(())
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.plain.is_empty() && self.exceptions.is_empty()
+    }
+
+    pub(super) fn matches(&self, target: &Target, workspaces: &[String]) -> Match {
+        let best = |patterns: &[Pattern]| {
+            patterns
+                .iter()
+                .flat_map(|pattern| workspaces.iter().map(|workspace| pattern.matches(target, workspace)))
+                .max()
+        };
+        match best(&self.exceptions) {
+            None => best(&self.plain).unwrap_or(Match::No),
+            Some(Match::No) => best(&self.plain).unwrap_or(Match::Yes),
+            Some(_) => Match::No,
+        }
+    }
+}
+
+impl Pattern {
+    fn new(text: &str, cautious: bool, loosens: bool, machine: Machine<'_>) -> Result<Self, Mistake> {
+        let in_home = ["~", "$HOME", "${HOME}"].iter().find_map(|home| below(text, home));
+        let written =
+            in_home.map_or_else(|| text.to_owned(), |rest| [&machine.places.home, "/", rest].concat());
+        if written.starts_with(['~', '$']) || written.split('/').any(|name| name == "..") {
+            let fix = "Start it with `/`, with `~/`, or with a name in the workspace.";
+            return Err((format!("`{text}` has `..`, a variable or another user's `~`"), fix.into()));
+        }
+        let (anchor, pattern) = if written.starts_with('/') {
+            // Targets come with their links followed, so the pattern's fixed start must too.
+            let fixed = written
+                .find(['*', '?', '[', '{'])
+                .map_or(written.len(), |at| written[..at].rfind('/').unwrap_or(0));
+            let start = globset::escape(&real_path(&["/", &written[..fixed]].concat(), machine.facts));
+            (Anchor::Root, normalise(&[&start, &written[fixed..]].concat()))
+        } else if written.starts_with("**/")
+            || !loosens && !written.trim_end_matches('/').contains('/') && written != "."
+        {
+            (
+                Anchor::Anywhere,
+                ["**", &normalise(&["/", written.trim_start_matches("**/")].concat())].concat(),
+            )
+        } else {
+            (Anchor::Workspace, normalise(&["/", &written].concat()))
+        };
+        // `folder/**` would miss the folder itself.
+        let pattern = pattern
+            .strip_suffix("/**")
+            .map_or(pattern.as_str(), |folder| if folder.is_empty() { "/" } else { folder });
+        let glob = GlobBuilder::new(pattern).literal_separator(true).case_insensitive(!cautious).build();
+        let glob = glob.map_err(|error| {
+            (
+                format!("`{text}` is not a valid pattern: {}", error.kind()),
+                "Write `[[]` for a literal bracket.".to_owned(),
+            )
+        })?;
+        let sample = pattern.replace("**/", "").replace(['*', '?'], "x");
+        Ok(Self { glob: glob.compile_matcher(), anchor, sample, cautious })
+    }
+
+    fn matches(&self, target: &Target, workspace: &str) -> Match {
+        if self.cautious {
+            let is_sure = target.zone != Zone::Remote && !target.path.contains(hole::is_open);
+            return (is_sure && self.covers(&target.path, workspace)).into();
+        }
+        if [Some(&target.path), target.alias.as_ref()]
+            .into_iter()
+            .flatten()
+            .any(|path| self.covers(path, workspace))
+        {
+            return Match::Yes;
+        }
+        let is_known = hole::is_known(&target.path);
+        let reached = match self.anchor {
+            Anchor::Root => target.may_reach(&self.sample),
+            Anchor::Workspace => target.may_reach(&[workspace, &self.sample].concat()),
+            Anchor::Anywhere => {
+                let name = base_name(&target.path);
+                !is_known && !name.chars().all(hole::is_hole) && hole::may_be(name, base_name(&self.sample))
+            }
+        };
+        if reached && !is_known { Match::Maybe } else { reached.into() }
+    }
+
+    /// Whether the path, or a folder above it, fits.
+    fn covers(&self, path: &str, workspace: &str) -> bool {
+        let path = match (self.anchor, below(path, workspace)) {
+            (Anchor::Workspace, None) => return false,
+            (Anchor::Workspace, Some(inside)) => &["/", inside].concat(),
+            _ => path,
+        };
+        let folders = path.match_indices('/').map(|(end, _)| &path[..end.max(1)]);
+        folders.chain([path]).any(|path| self.glob.is_match(path))
+    }
+}

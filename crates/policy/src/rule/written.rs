@@ -1,0 +1,237 @@
+//! A `[[rule]]` table as it is written, and its way to a [`Rule`].
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use creel_effects::Effect;
+use serde::de::{SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use toml::Spanned;
+
+use super::{CommandPattern, HostPatterns, PathPatterns, Rule};
+use crate::problem::{File, Mistake, Problem, suggest};
+use crate::{BUILT_IN, Call, Machine, Origin, Ruling, Verdict};
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct WrittenRule {
+    pub(crate) name: Spanned<String>,
+    verdict: Verdict,
+    reason: Option<String>,
+    instead: Option<String>,
+    command: Option<Spanned<Texts>>,
+    path: Option<Spanned<Texts>>,
+    read: Option<Spanned<Texts>>,
+    write: Option<Spanned<Texts>>,
+    delete: Option<Spanned<Texts>>,
+    host: Option<Spanned<Texts>>,
+    built_in: Option<Spanned<Texts>>,
+    tool: Option<Texts>,
+    agent: Option<Texts>,
+    sender: Option<Texts>,
+    channel: Option<Texts>,
+    #[serde(default)]
+    params: BTreeMap<String, toml::Value>,
+    #[serde(default)]
+    matches: Vec<Spanned<toml::Value>>,
+    #[serde(default)]
+    misses: Vec<Spanned<toml::Value>>,
+}
+
+/// The keys of an example that is not a shell command.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Example {
+    tool: String,
+    #[serde(default)]
+    params: serde_json::Value,
+    agent: Option<String>,
+    sender: Option<String>,
+    channel: Option<String>,
+}
+
+impl WrittenRule {
+    /// `effects_of` reads a shell command.
+    pub(crate) fn compile(
+        &self,
+        file: File<'_>,
+        machine: Machine<'_>,
+        effects_of: impl Fn(&str) -> Vec<Effect>,
+    ) -> Result<Rule, Problem> {
+        let loosens = self.verdict == Verdict::Allow;
+        let list = |texts: &Option<Texts>| texts.as_ref().map(|texts| texts.0.clone()).unwrap_or_default();
+        let mut rule = Rule {
+            ruling: Ruling {
+                verdict: self.verdict,
+                rule: self.name.get_ref().clone().into(),
+                why: self.reason.clone().unwrap_or_else(|| "The owner has a rule for that.".into()).into(),
+                instead: self
+                    .instead
+                    .clone()
+                    .unwrap_or_else(|| "Go on without it, or ask the owner.".into())
+                    .into(),
+                origin: Origin::User,
+            },
+            tools: list(&self.tool),
+            agents: list(&self.agent),
+            senders: list(&self.sender),
+            channels: list(&self.channel),
+            params: self.params.iter().flat_map(|(key, value)| param_patterns(key, value)).collect(),
+            commands: Vec::new(),
+            reads: PathPatterns::default(),
+            writes: PathPatterns::default(),
+            deletes: PathPatterns::default(),
+            hosts: HostPatterns::default(),
+            built_ins: Vec::new(),
+        };
+        let each = |texts: &Option<Spanned<Texts>>, add: &mut dyn FnMut(&str) -> Result<(), Mistake>| {
+            texts.iter().try_for_each(|texts| {
+                texts
+                    .get_ref()
+                    .0
+                    .iter()
+                    .try_for_each(|text| add(text))
+                    .map_err(|mistake| file.problem(texts.span(), mistake))
+            })
+        };
+        each(&self.command, &mut |text| {
+            CommandPattern::new(&effects_of(text), loosens).map(|new| rule.commands.push(new))
+        })?;
+        for (own, patterns) in [
+            (&self.read, &mut rule.reads),
+            (&self.write, &mut rule.writes),
+            (&self.delete, &mut rule.deletes),
+        ] {
+            each(own, &mut |text| patterns.add(text, loosens, machine))?;
+            each(&self.path, &mut |text| patterns.add(text, loosens, machine))?;
+        }
+        each(&self.host, &mut |text| rule.hosts.add(text))?;
+        each(&self.built_in, &mut |text| built_in(text).map(|()| rule.built_ins.push(text.into())))?;
+
+        let conditions = [&rule.tools, &rule.agents, &rule.senders, &rule.channels];
+        if rule.is_about_whole_call()
+            && rule.params.is_empty()
+            && conditions.iter().all(|patterns| patterns.is_empty())
+        {
+            let fix = "Add `command`, `path`, `host`, `tool` or another condition. `tool = \"*\"` matches every call.";
+            let message = format!("the rule `{}` does not say what it matches", self.name.get_ref());
+            return Err(file.problem(self.name.span(), (message, fix.into())));
+        }
+        Ok(rule)
+    }
+
+    /// Fails on the first example about which `matches` disagrees.
+    pub(crate) fn check_examples(
+        &self,
+        file: File<'_>,
+        matches: impl Fn(Call) -> bool,
+    ) -> Result<(), Problem> {
+        let examples =
+            self.matches.iter().map(|example| (example, true)).chain(self.misses.iter().map(|e| (e, false)));
+        for (example, wanted) in examples {
+            let place = |mistake| file.problem(example.span(), mistake);
+            if matches(self.call(example.get_ref()).map_err(place)?) != wanted {
+                let (does, list) = if wanted { ("does not match", "matches") } else { ("matches", "misses") };
+                let message =
+                    format!("the rule `{}` {does} this example under `{list}`", self.name.get_ref());
+                return Err(place((
+                    message,
+                    "Correct the rule or the example; `creel check` shows a command's effects.".into(),
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// A plain command is taken to come from whoever the rule is about.
+    fn call(&self, example: &toml::Value) -> Result<Call, Mistake> {
+        let first = |texts: &Option<Texts>| {
+            texts.iter().flat_map(|texts| &texts.0).find(|text| !text.starts_with('!')).cloned()
+        };
+        let (agent, sender, channel) = (first(&self.agent), first(&self.sender), first(&self.channel));
+        if let Some(command) = example.as_str() {
+            return Ok(Call { agent, sender, channel, ..Call::shell(command, "") });
+        }
+        let given: Example = example.clone().try_into().map_err(|error: toml::de::Error| {
+            let fix =
+                "Write a shell command, or a table such as `{ tool = \"read\", params = { path = \"a\" } }`.";
+            (format!("this is not an example: {}", error.message().trim()), fix.to_owned())
+        })?;
+        Ok(Call {
+            tool: given.tool,
+            params: given.params,
+            agent: given.agent.or(agent),
+            sender: given.sender.or(sender),
+            channel: given.channel.or(channel),
+            ..Call::default()
+        })
+    }
+}
+
+fn built_in(name: &str) -> Result<(), Mistake> {
+    match BUILT_IN.iter().find(|rule| rule.name == name) {
+        Some(rule) if rule.is_locked() => {
+            Err((format!("no setting changes `{name}`"), "Remove it from this rule.".into()))
+        }
+        Some(_) => Ok(()),
+        None => Err((
+            format!("unknown built-in rule `{name}`"),
+            suggest(name, BUILT_IN.iter().map(|rule| rule.name)),
+        )),
+    }
+}
+
+/// Flattens nested tables into dotted keys.
+fn param_patterns(key: &str, value: &toml::Value) -> Vec<(String, Vec<String>)> {
+    let text = |value: &toml::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    match value {
+        toml::Value::Table(table) => {
+            table.iter().flat_map(|(inner, value)| param_patterns(&format!("{key}.{inner}"), value)).collect()
+        }
+        toml::Value::Array(items) => vec![(key.into(), items.iter().map(text).collect())],
+        other => vec![(key.into(), vec![text(other)])],
+    }
+}
+
+/// One text or a list of them. An empty one is refused, since it would silently widen its rule.
+#[derive(Debug)]
+struct Texts(Vec<String>);
+
+impl<'de> Deserialize<'de> for Texts {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let texts = deserializer.deserialize_any(TextsVisitor)?;
+        if texts.is_empty() || texts.iter().any(String::is_empty) {
+            return Err(serde::de::Error::custom(
+                "a pattern cannot be empty; try \"*\" for anything, or remove the key",
+            ));
+        }
+        Ok(Self(texts))
+    }
+}
+
+struct TextsVisitor;
+
+impl<'de> Visitor<'de> for TextsVisitor {
+    type Value = Vec<String>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("text in quotes, or a list of such texts")
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
+        Ok(vec![text.trim().to_owned()])
+    }
+
+    /// Chat services name senders by number.
+    fn visit_i64<E>(self, number: i64) -> Result<Self::Value, E> {
+        Ok(vec![number.to_string()])
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+        let mut texts = Vec::new();
+        while let Some(Texts(more)) = items.next_element()? {
+            texts.extend(more);
+        }
+        Ok(texts)
+    }
+}

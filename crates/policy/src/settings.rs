@@ -1,0 +1,137 @@
+//! The keys of `creel.toml`. `docs/settings.md` explains them to users.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+use toml::Spanned;
+
+use crate::rule::WrittenRule;
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Settings {
+    #[serde(deserialize_with = "address")]
+    pub listen: SocketAddr,
+    pub mode: Mode,
+    /// The daemon wires a client that arrives after setup.
+    pub wire_new_clients: bool,
+    pub holds: HoldSettings,
+    pub record: RecordSettings,
+    #[serde(rename = "deny-list")]
+    pub deny_lists: Vec<ListSettings>,
+    #[serde(rename = "rule")]
+    pub(crate) rules: Vec<Spanned<WrittenRule>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    Enforce,
+    /// Only what would switch the guard off is refused.
+    Observe,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct HoldSettings {
+    /// How long a call waits before its model is told that the hold is still pending.
+    #[serde(deserialize_with = "wait")]
+    pub wait: Duration,
+    #[serde(deserialize_with = "period")]
+    pub expire_after: Duration,
+    /// How long a late approval admits the retry.
+    #[serde(deserialize_with = "period")]
+    pub retry_within: Duration,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct RecordSettings {
+    /// Prompts and replies.
+    pub conversations: bool,
+    /// The text of a failed call's error.
+    pub errors: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct ListSettings {
+    /// A file or a URL.
+    pub source: String,
+    #[serde(default = "ListSettings::default_refresh", deserialize_with = "refresh")]
+    pub refresh: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 39494).into(),
+            mode: Mode::Enforce,
+            wire_new_clients: true,
+            holds: HoldSettings::default(),
+            record: RecordSettings::default(),
+            deny_lists: Vec::new(),
+            rules: Vec::new(),
+        }
+    }
+}
+
+impl HoldSettings {
+    /// OpenClaw aborts a turn that has been stuck for about six minutes.
+    pub const MAX_WAIT: Duration = Duration::from_mins(5);
+}
+
+impl Default for HoldSettings {
+    fn default() -> Self {
+        Self {
+            wait: Self::MAX_WAIT,
+            expire_after: Duration::from_hours(24),
+            retry_within: Duration::from_mins(15),
+        }
+    }
+}
+
+impl Default for RecordSettings {
+    fn default() -> Self {
+        Self { conversations: true, errors: false }
+    }
+}
+
+impl ListSettings {
+    fn default_refresh() -> Duration {
+        Duration::from_hours(6)
+    }
+}
+
+/// Reads a length of time such as `90s`, `5m`, `24h` or `7d`.
+pub fn parse_period(text: &str) -> Result<Duration, String> {
+    let span = text.trim().to_lowercase().parse::<jiff::Span>();
+    let signed = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()));
+    let period = signed.ok().and_then(|signed| signed.try_into().ok());
+    period.ok_or_else(|| format!("`{text}` is not a length of time; try \"90s\", \"5m\", \"24h\" or \"7d\""))
+}
+
+fn period<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    let value = toml::Value::deserialize(deserializer)?;
+    parse_period(&value.as_str().map_or_else(|| value.to_string(), str::to_owned)).map_err(D::Error::custom)
+}
+
+fn wait<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    let wait = Some(period(deserializer)?).filter(|wait| *wait <= HoldSettings::MAX_WAIT);
+    wait.ok_or_else(|| D::Error::custom("OpenClaw aborts a turn that waits so long; try \"5m\" or less"))
+}
+
+fn refresh<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    let refresh = Some(period(deserializer)?).filter(|refresh| refresh.as_secs() > 0);
+    refresh.ok_or_else(|| D::Error::custom("a list cannot be refreshed without pause; try \"1h\""))
+}
+
+fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    let address = text.trim().to_lowercase().replace("localhost", "127.0.0.1").parse();
+    address.map_err(|_| {
+        D::Error::custom(format!("`{text}` is not an address and a port; try \"127.0.0.1:39494\""))
+    })
+}

@@ -1,0 +1,194 @@
+// The one connection to Creel's daemon, which is started again when it is gone.
+import { execFile } from "node:child_process";
+import fs from "node:fs";
+import net from "node:net";
+import path from "node:path";
+
+/** @import { Response } from "./types.js" */
+/** @typedef {{ resolve(response: Response): void, reject(error: Error): void, timer: NodeJS.Timeout }} Pending */
+
+const ANSWER_TIMEOUT_MS = 12_000;
+const START_TIMEOUT_MS = 20_000;
+const RECONNECT_MS = 1000;
+/** Reports kept for a daemon that is away. */
+const MAX_BACKLOG = 1000;
+/** The longest address of a Unix socket. */
+const MAX_ADDRESS_BYTES = 103;
+
+/** The connection broke, so the request may be sent again. */
+export class Lost extends Error {}
+
+export class Daemon {
+  /** @type {net.Socket | undefined} */
+  #socket;
+  /** @type {Promise<void> | undefined} */
+  #connecting;
+  /** @type {Map<number, Pending>} */
+  #pending = new Map();
+  /** @type {string[]} */
+  #backlog = [];
+  /** @type {NodeJS.Timeout | undefined} */
+  #reconnection;
+  #lastNumber = 0;
+  #services = 0;
+
+  /** @param {{ binary: string, home: string }} creel */
+  constructor(creel) {
+    this.creel = creel;
+  }
+
+  get isConnected() {
+    return this.#socket !== undefined;
+  }
+
+  /**
+   * Sends a request on an open connection. `response` fails with `Lost` if the daemon goes first.
+   * @param {object} request
+   * @returns {{ number: number, response: Promise<Response> }}
+   */
+  ask(request) {
+    const number = ++this.#lastNumber;
+    const line = toLine(number, request);
+    /** @type {Promise<Response>} */
+    const response = new Promise((resolve, reject) => {
+      if (!this.#socket) return reject(new Lost("the connection closed"));
+      const giveUp = () => {
+        this.#pending.delete(number);
+        reject(new Error("it is running but does not answer"));
+      };
+      // If it was this process that stalled, the answer is already waiting to be read.
+      const timer = setTimeout(() => setImmediate(giveUp), ANSWER_TIMEOUT_MS);
+      this.#pending.set(number, { resolve, reject, timer });
+      this.#socket.write(line);
+    });
+    return { number, response };
+  }
+
+  /**
+   * Sends a report that needs no answer, now or when the daemon is back.
+   * @param {object} request
+   */
+  tell(request) {
+    const line = toLine(0, request);
+    if (this.#socket) return void this.#socket.write(line);
+    if (this.#backlog.push(line) > MAX_BACKLOG) this.#backlog.shift();
+    this.connect(false).catch(() => {});
+  }
+
+  /**
+   * Counts the running plugin services. While there is one, the daemon knows that the hooks are live.
+   * @param {1 | -1} change
+   */
+  countService(change) {
+    this.#services = Math.max(0, this.#services + change);
+    if (this.#socket) this.#checkIn();
+    else if (this.#services > 0) this.connect(true).catch(() => this.#reconnectLater());
+  }
+
+  /**
+   * @param {boolean} mayStart Whether to start a daemon if there is none.
+   * @returns {Promise<void>}
+   */
+  async connect(mayStart) {
+    while (this.#connecting) await this.#connecting.catch(() => {});
+    if (this.#socket) return;
+    const attempt = this.#dial().catch(async (/** @type {Error} */ error) => {
+      if (!mayStart) throw error;
+      await this.#start();
+      await this.#dial();
+    });
+    this.#connecting = attempt.finally(() => (this.#connecting = undefined));
+    await this.#connecting;
+  }
+
+  /** @returns {Promise<void>} */
+  #start() {
+    const { binary, home } = this.creel;
+    const options = { env: { ...process.env, CREEL_HOME: home }, timeout: START_TIMEOUT_MS };
+    return new Promise((resolve, reject) => {
+      execFile(binary, ["start"], options, (error, _, stderr) => {
+        if (error) reject(new Error(stderr.trim() || `cannot run ${binary} (${error.code ?? error.signal})`));
+        else resolve();
+      });
+    });
+  }
+
+  /** @returns {Promise<void>} */
+  async #dial() {
+    const direct = path.join(this.creel.home, "creel.sock");
+    // A path too long for an address is reached through its open folder.
+    const folder = Buffer.byteLength(direct) > MAX_ADDRESS_BYTES ? fs.openSync(this.creel.home, "r") : undefined;
+    const socket = net.connect(folder === undefined ? direct : `/proc/self/fd/${folder}/creel.sock`);
+    try {
+      await new Promise((resolve, reject) => socket.once("connect", resolve).on("error", reject));
+    } finally {
+      if (folder !== undefined) fs.closeSync(folder);
+    }
+    let unread = "";
+    socket.setEncoding("utf8").on("data", (/** @type {string} */ text) => {
+      const lines = (unread + text).split("\n");
+      unread = lines.pop() ?? "";
+      for (const line of lines) this.#receive(line);
+    });
+    // Only a pending request's timer keeps the process alive.
+    socket.once("close", () => this.#lose()).unref();
+    this.#socket = socket;
+    this.#checkIn();
+    for (const line of this.#backlog.splice(0)) socket.write(line);
+  }
+
+  /** @param {string} line */
+  #receive(line) {
+    const space = line.indexOf(" ");
+    const number = Number(line.slice(0, space));
+    const pending = this.#pending.get(number);
+    if (!pending) return;
+    /** @type {Response} */
+    const response = JSON.parse(line.slice(space + 1));
+    clearTimeout(pending.timer);
+    if (response.held) {
+      const overdue = () => pending.resolve({ refusal: `Creel is still holding this call (hold ${response.held}).` });
+      pending.timer = setTimeout(overdue, MAX_HOLD_MS);
+    } else {
+      this.#pending.delete(number);
+      pending.resolve(response);
+    }
+  }
+
+  #lose() {
+    this.#socket = undefined;
+    for (const { reject, timer } of this.#pending.values()) {
+      clearTimeout(timer);
+      reject(new Lost("the connection closed"));
+    }
+    this.#pending.clear();
+    this.#reconnectLater();
+  }
+
+  /** A daemon that the owner stopped stays stopped until a call needs it. */
+  #reconnectLater() {
+    clearTimeout(this.#reconnection);
+    if (this.#services === 0) return;
+    const reconnect = () => this.connect(false).catch(() => this.#reconnectLater());
+    this.#reconnection = setTimeout(reconnect, RECONNECT_MS).unref();
+  }
+
+  #checkIn() {
+    this.#socket?.write(toLine(0, { check_in: { pid: process.pid, active: this.#services > 0 } }));
+  }
+}
+
+/** The daemon ends a wait after five minutes, and OpenClaw aborts the turn after six. */
+export const MAX_HOLD_MS = 315_000;
+
+/**
+ * @param {number} number
+ * @param {object} request
+ */
+function toLine(number, request) {
+  const json = JSON.stringify(request);
+  if (!json.includes("\\ud")) return `${number} ${json}\n`;
+  // Half of a surrogate pair is not text. Node itself writes it to a file or a command as U+FFFD.
+  const mended = json.replace(/\\(?:ud[89a-f][0-9a-f]{2}|.)/g, (escape) => (escape.length > 2 ? "\uFFFD" : escape));
+  return `${number} ${mended}\n`;
+}

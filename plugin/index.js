@@ -1,0 +1,175 @@
+// Creel's plugin for OpenClaw. It carries calls to the daemon and rulings back, and decides nothing.
+import fs from "node:fs";
+import path from "node:path";
+import { Daemon, Lost, MAX_HOLD_MS } from "./daemon.js";
+import { Ledger } from "./ledger.js";
+import { Turns, asText } from "./session.js";
+
+/** @import { Checked } from "./ledger.js" */
+/** @import { Api, Context, OutcomeEvent, PromptEvent, Response, Ruling, ToolEvent } from "./types.js" */
+
+/** A daemon that dies this often on one call will not get through it. */
+const MAX_ATTEMPTS = 3;
+/** A call with one of these never ran. */
+const NOT_RUN = ["blocked", "skipped"];
+
+class Guard {
+  ledger = new Ledger();
+  turns = new Turns();
+
+  /** @param {{ binary: string, home: string }} creel */
+  constructor(creel) {
+    this.daemon = new Daemon(creel);
+  }
+
+  /**
+   * @param {Api} api
+   * @param {ToolEvent} event
+   * @param {Context} context
+   * @returns {Promise<Ruling>}
+   */
+  async check(api, event, context) {
+    /** @type {Checked} */
+    const checked = { call: this.turns.call(api, event, context) };
+    const { params } = checked.call;
+    this.ledger.add(event, checked);
+    let blockReason;
+    try {
+      const { permit, refusal, error } = await this.#decide(checked, event, context);
+      if (permit !== undefined) {
+        checked.decision = permit;
+        // Returning them undoes any rewrite by another plugin, which was not checked.
+        return { params };
+      }
+      blockReason = refusal ?? `Creel refused this call because ${error}.`;
+    } catch (error) {
+      blockReason =
+        `Creel cannot check this call, so it is blocked. Its daemon is not available: ${String(error).replace(/^Error: /, "")}. ` +
+        "Ask the owner to run `creel stop` and `creel setup`, then try again.";
+      api.logger?.warn(blockReason);
+      if (api.pluginConfig?.failOpen === true) blockReason = undefined;
+    }
+    this.ledger.remove(checked);
+    return blockReason === undefined ? { params } : { block: true, blockReason };
+  }
+
+  /**
+   * @param {Checked} checked
+   * @param {ToolEvent} event
+   * @param {Context} context
+   * @returns {Promise<Response>}
+   */
+  async #decide(checked, event, { abortSignal, runId }) {
+    const started = performance.now();
+    const trace = { call_id: event.toolCallId, run_id: runId ?? event.runId };
+    for (let attempt = 1; ; attempt++) {
+      if (!this.daemon.isConnected) await this.daemon.connect(true);
+      if (abortSignal?.aborted) return { refusal: "The turn was aborted." };
+      const sent = performance.now();
+      const { number, response } = this.daemon.ask({ decide: { call: checked.call, trace, waited_ms: Math.round(sent - started) } });
+      const release = (withdraw = false) => this.daemon.tell({ release: { request: number, withdraw } });
+      const withdraw = () => release(true);
+      checked.release = release;
+      abortSignal?.addEventListener("abort", withdraw);
+      try {
+        return await response;
+      } catch (error) {
+        if (!(error instanceof Lost)) release();
+        if (!(error instanceof Lost) || attempt >= MAX_ATTEMPTS) throw error;
+      } finally {
+        abortSignal?.removeEventListener("abort", withdraw);
+      }
+    }
+  }
+
+  /**
+   * @param {Api} api
+   * @param {OutcomeEvent} event
+   * @param {Context} context
+   */
+  report(api, event, context) {
+    const { checked, isSame } = this.ledger.take(event);
+    const { status, exitCode, sessionId } = event.result?.details ?? {};
+    const mayNotHaveRun = event.error !== undefined || NOT_RUN.includes(status ?? "");
+    // OpenClaw gave up on the hook, so nothing is left to use an approval.
+    if (checked && checked.decision === undefined) checked.release?.();
+    if (checked?.decision === null || (checked?.decision === undefined && mayNotHaveRun)) return;
+
+    const permitted = checked?.decision === undefined ? undefined : checked;
+    const call = permitted?.call ?? this.turns.call(api, event, context);
+    const isSuspect = !permitted || (!isSame && !NOT_RUN.includes(status ?? ""));
+    const exit_code = Number.isInteger(exitCode) ? exitCode : undefined;
+    const outcome = {
+      tool: call.tool,
+      session: call.session,
+      sender: call.sender,
+      call_id: event.toolCallId,
+      decision: permitted?.decision,
+      success: !mayNotHaveRun && !event.result?.isError && !exit_code && status !== "failed" && status !== "error",
+      duration_ms: event.durationMs,
+      exit_code,
+      error: asText(event.error),
+    };
+    const goesOn = call.tool === "exec" && status === "running" && typeof sessionId === "string";
+    this.daemon.tell({
+      outcome: {
+        outcome,
+        ran: isSuspect ? { ...call, params: event.params } : undefined,
+        checked: isSuspect ? permitted?.call : undefined,
+        started: goesOn ? [sessionId, call.params] : undefined,
+      },
+    });
+  }
+
+  /**
+   * @param {PromptEvent} event
+   * @param {Context} context
+   */
+  prompt(event, context) {
+    if (!this.turns.isNewPrompt(context.runId)) return;
+    const sender = asText(event.senderId ?? context.senderId);
+    this.daemon.tell({ prompt: { ...said(event.prompt ?? "", context), sender, owner: event.senderIsOwner } });
+  }
+}
+
+/**
+ * @param {string} text
+ * @param {Context} context
+ */
+function said(text, { sessionKey, agentId, runId, channel, trigger }) {
+  return { text, session: sessionKey, agent: agentId, run_id: runId, channel, trigger };
+}
+
+/**
+ * OpenClaw registers a plugin several times, each time in a fresh module, and all share one guard.
+ * @param {Api} api
+ * @returns {Guard}
+ */
+function sharedGuard(api) {
+  const pointer = fs.readFileSync(path.join(api.rootDir, "creel.json"), "utf8");
+  const shared = /** @type {Record<symbol, Guard | undefined>} */ (/** @type {unknown} */ (globalThis));
+  return (shared[Symbol.for(`creel ${pointer}`)] ??= new Guard(JSON.parse(pointer)));
+}
+
+export default {
+  id: "creel",
+  /** @param {Api} api */
+  register(api) {
+    const guard = sharedGuard(api);
+    const { daemon } = guard;
+    // The last handler's parameters are the ones that run.
+    const last = { priority: -Infinity, timeoutMs: MAX_HOLD_MS + 30_000 };
+    api.on("before_tool_call", (event, context = {}) => guard.check(api, event, context), last);
+    api.on("after_tool_call", (event, context = {}) => guard.report(api, event, context));
+    // Either may be missing, and only the first has the prompt before other plugins add to it.
+    api.on("before_prompt_build", (event, context = {}) => guard.prompt(event, context));
+    api.on("before_agent_run", (event, context = {}) => guard.prompt(event, context));
+    api.on("llm_output", ({ assistantTexts = [] }, context = {}) => {
+      if (assistantTexts.length > 0) daemon.tell({ reply: said(assistantTexts.join("\n\n"), context) });
+    });
+    api.on("subagent_spawned", ({ childSessionKey: session }, { requesterSessionKey: parent } = {}) => {
+      if (session && parent) daemon.tell({ spawned: { session, parent } });
+    });
+    api.registerService?.({ id: "creel", start: () => daemon.countService(1), stop: () => daemon.countService(-1) });
+  },
+};

@@ -1,0 +1,85 @@
+// Who makes a call, and in which folder. Tool hooks are told neither in full.
+import os from "node:os";
+import path from "node:path";
+
+/** @import { Api, Call, Context, Place, ToolEvent } from "./types.js" */
+
+/** More turns than run at once. */
+const MAX_TURNS = 256;
+
+export class Turns {
+  /** @type {Map<string, { place?: Place, context?: Context, isHeard?: boolean }>} */
+  #turns = new Map();
+
+  /**
+   * @param {Api} api
+   * @param {ToolEvent} event
+   * @param {Context} context
+   * @returns {Call}
+   */
+  call(api, event, context) {
+    const turn = this.#turn(context.runId ?? event.runId);
+    // A call made inside another tool can come without the context of its turn.
+    if (context.sessionKey && context.sessionKey !== turn.context?.sessionKey) turn.place = undefined;
+    if (context.sessionKey) turn.context = { agentId: context.agentId, sessionKey: context.sessionKey, requester: context.requester };
+    const { agentId, sessionKey, requester } = turn.context ?? context;
+    const agent = agentId ?? sessionKey?.match(/^agent:([^:]+):/)?.[1] ?? "main";
+    // A session's folder can change between turns, and reading it costs a query.
+    const place = turn.place ?? locate(api, agent, sessionKey);
+    if (sessionKey) turn.place = place;
+    return {
+      tool: event.toolName,
+      params: event.params ?? {},
+      tool_kind: event.toolKind,
+      agent,
+      session: sessionKey,
+      sender: asText(requester?.senderId),
+      channel: requester?.channel,
+      ...place,
+    };
+  }
+
+  /**
+   * Whether this is the first that is heard of the turn's prompt.
+   * @param {string | undefined} runId
+   */
+  isNewPrompt(runId) {
+    const turn = this.#turn(runId);
+    const isNew = !turn.isHeard;
+    turn.isHeard = true;
+    return isNew;
+  }
+
+  /** @param {string | undefined} runId */
+  #turn(runId) {
+    if (runId === undefined) return {};
+    const turn = this.#turns.get(runId) ?? {};
+    this.#turns.set(runId, turn);
+    if (this.#turns.size > MAX_TURNS) this.#turns.delete(this.#turns.keys().next().value ?? "");
+    return turn;
+  }
+}
+
+/**
+ * Some channels name senders by number.
+ * @param {unknown} id
+ */
+export function asText(id) {
+  return id === undefined || id === null ? undefined : String(id);
+}
+
+/**
+ * @param {Api} api
+ * @param {string} agentId
+ * @param {string | undefined} sessionKey
+ * @returns {Place}
+ */
+function locate(api, agentId, sessionKey) {
+  const config = api.runtime.config?.current() ?? api.config;
+  const entry = sessionKey ? api.runtime.agent.session.getSessionEntry({ agentId, sessionKey }) : undefined;
+  const workspace = entry?.spawnedWorkspaceDir || api.runtime.agent.resolveAgentWorkspaceDir(config, agentId);
+  const own = Object.entries(config?.agents?.entries ?? {}).find(([id]) => id.trim().toLowerCase() === agentId)?.[1];
+  const given = [entry?.spawnedCwd, own?.cwd, config?.agents?.defaults?.cwd].find((cwd) => cwd?.trim())?.trim();
+  const folder = given && path.resolve(given.replace(/^~(?=\/|$)/, () => process.env.OPENCLAW_HOME || os.homedir()));
+  return { workspace, folder: folder === workspace ? undefined : folder, parent: entry?.spawnedBy };
+}

@@ -1,0 +1,102 @@
+// The parts of OpenClaw's plugin API that the plugin uses, and of the daemon's protocol.
+
+export type Params = Record<string, unknown>;
+
+export interface Context {
+  agentId?: string;
+  sessionKey?: string;
+  runId?: string;
+  toolCallId?: string;
+  abortSignal?: AbortSignal;
+  workspaceDir?: string;
+  requester?: { channel?: string; senderId?: string };
+  channel?: string;
+  senderId?: string;
+  trigger?: string;
+}
+
+export interface ToolEvent {
+  toolName: string;
+  toolKind?: string;
+  params?: Params;
+  runId?: string;
+  toolCallId?: string;
+}
+
+export interface OutcomeEvent extends ToolEvent {
+  error?: string;
+  durationMs?: number;
+  result?: { isError?: boolean; details?: { status?: string; exitCode?: unknown; sessionId?: unknown } };
+}
+
+export interface PromptEvent {
+  prompt?: string;
+  senderId?: string;
+  senderIsOwner?: boolean;
+}
+
+export type Ruling = { params: Params } | { block: true; blockReason: string };
+
+export interface Hooks {
+  before_tool_call(event: ToolEvent, context?: Context): Promise<Ruling>;
+  after_tool_call(event: OutcomeEvent, context?: Context): void;
+  before_prompt_build(event: PromptEvent, context?: Context): void;
+  before_agent_run(event: PromptEvent, context?: Context): void;
+  llm_output(event: { assistantTexts?: string[] }, context?: Context): void;
+  subagent_spawned(event: { childSessionKey?: string }, context?: { requesterSessionKey?: string }): void;
+}
+
+export interface Config {
+  agents?: {
+    defaults?: { cwd?: string };
+    entries?: Record<string, { cwd?: string } | undefined>;
+  };
+}
+
+export interface Api {
+  rootDir: string;
+  config: Config;
+  pluginConfig?: { failOpen?: boolean };
+  logger?: { warn(message: string): void };
+  runtime: {
+    config?: { current(): Config };
+    agent: {
+      resolveAgentWorkspaceDir(config: Config, agentId: string): string;
+      session: {
+        getSessionEntry(key: {
+          agentId: string;
+          sessionKey: string;
+        }): { spawnedCwd?: string; spawnedWorkspaceDir?: string; spawnedBy?: string } | undefined;
+      };
+    };
+  };
+  on<Name extends keyof Hooks>(
+    name: Name,
+    handler: Hooks[Name],
+    options?: { priority?: number; timeoutMs?: number },
+  ): void;
+  registerService?(service: { id: string; start(): void; stop(): void }): void;
+}
+
+export interface Place {
+  workspace: string;
+  folder?: string;
+  parent?: string;
+}
+
+export interface Call extends Place {
+  tool: string;
+  params: Params;
+  tool_kind?: string;
+  agent: string;
+  session?: string;
+  sender?: string;
+  channel?: string;
+}
+
+export interface Response {
+  permit?: number | null;
+  refusal?: string;
+  held?: string;
+  error?: string;
+}
