@@ -66,7 +66,9 @@ class Guard {
       if (!this.daemon.isConnected) await this.daemon.connect(true);
       if (abortSignal?.aborted) return { refusal: "The turn was aborted." };
       const sent = performance.now();
-      const { number, response } = this.daemon.ask({ decide: { call: checked.call, trace, waited_ms: Math.round(sent - started) } });
+      const { number, response } = this.daemon.ask({
+        decide: { call: checked.call, trace, waited_ms: Math.round(sent - started) },
+      });
       const release = (withdraw = false) => this.daemon.tell({ release: { request: number, withdraw } });
       const withdraw = () => release(true);
       checked.release = release;

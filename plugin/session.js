@@ -21,7 +21,8 @@ export class Turns {
     const turn = this.#turn(context.runId ?? event.runId);
     // A call made inside another tool can come without the context of its turn.
     if (context.sessionKey && context.sessionKey !== turn.context?.sessionKey) turn.place = undefined;
-    if (context.sessionKey) turn.context = { agentId: context.agentId, sessionKey: context.sessionKey, requester: context.requester };
+    if (context.sessionKey)
+      turn.context = { agentId: context.agentId, sessionKey: context.sessionKey, requester: context.requester };
     const { agentId, sessionKey, requester } = turn.context ?? context;
     const agent = agentId ?? sessionKey?.match(/^agent:([^:]+):/)?.[1] ?? "main";
     // A session's folder can change between turns, and reading it costs a query.

@@ -42,6 +42,8 @@ pub(crate) struct Analysis<'a> {
     pub(crate) overlay: Overlay,
     /// Some program has given a meaning to its standard input.
     pub(crate) input_claimed: bool,
+    /// Secrets that were printed into a substitution or a pipe, and count only if they come out again.
+    captured_secrets: Vec<Effect>,
     budget: Budget,
     script_budget: Budget,
     pub(crate) effects: Vec<Effect>,
@@ -61,6 +63,8 @@ pub(crate) struct Context {
     pub(crate) lenient: bool,
     /// The text goes into the environment and not to the model.
     pub(crate) loading: bool,
+    /// What is printed goes to a substitution or a pipe, and not yet to the model.
+    pub(crate) captured: bool,
     depth: usize,
 }
 
@@ -99,6 +103,7 @@ impl<'a> Analysis<'a> {
             shell: Shell::default(),
             overlay: Overlay::default(),
             input_claimed: false,
+            captured_secrets: Vec::new(),
             budget: Budget::NEW,
             script_budget: Budget::NEW,
             effects: Vec::new(),
@@ -158,8 +163,17 @@ impl<'a> Analysis<'a> {
             for (name, value) in &launch.env {
                 this.export(name, value.clone());
             }
-            this.shell_text(&launch.command, input)
+            let output = this.shell_text(&launch.command, input);
+            this.expose(&output);
+            output
         });
+    }
+
+    /// The text reaches the model or a file.
+    pub(crate) fn expose(&mut self, text: &Stream) {
+        if !self.captured_secrets.is_empty() && text.text().contains(hole::SECRET) {
+            self.effects.append(&mut self.captured_secrets);
+        }
     }
 
     fn open_url(&mut self, url: &str, action: fn(Host) -> Action) {
@@ -214,6 +228,9 @@ impl<'a> Analysis<'a> {
             _ => hazard,
         };
         self.emit(Action::Hazard(hazard, what.into()));
+        if hazard == Hazard::RevealSecret && self.context.captured {
+            self.captured_secrets.extend(self.effects.pop());
+        }
     }
 
     pub(crate) fn doubt(&mut self, doubt: Doubt, what: String) {

@@ -65,6 +65,7 @@ pub enum Hazard {
     Privilege,
     Persistence,
     Publish,
+    Spend,
     RevealSecret,
     SendSecret,
     NetworkCode,

@@ -74,8 +74,9 @@ impl Guard {
                 parent: call.parent.take(),
                 sender: call.sender.take(),
                 channel: call.channel.take(),
+                run_id: trace.run_id.clone(),
             };
-            sessions::Origin { parent: call.parent, sender: call.sender, channel: call.channel } =
+            sessions::Origin { parent: call.parent, sender: call.sender, channel: call.channel, .. } =
                 self.sessions.meet(&self.recorder, session, told)?;
         }
         let rules = self.current_rules()?;
@@ -186,6 +187,7 @@ impl Guard {
                     parent: None,
                     sender: said.sender.take(),
                     channel: said.channel.take(),
+                    run_id: said.run_id.clone(),
                 };
                 sessions::Origin { sender: said.sender, channel: said.channel, .. } =
                     self.sessions.meet(&self.recorder, session, told)?;

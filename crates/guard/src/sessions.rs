@@ -28,6 +28,9 @@ pub(crate) struct Origin {
     pub(crate) parent: Option<String>,
     pub(crate) sender: Option<String>,
     pub(crate) channel: Option<String>,
+    /// The turn in which this was so. In a group chat, the next may be someone else's.
+    #[serde(skip)]
+    pub(crate) run_id: Option<String>,
 }
 
 impl Sessions {
@@ -41,9 +44,11 @@ impl Sessions {
     /// Notes what the client says of a session's present turn, and gives who is behind it.
     pub(crate) fn meet(&self, recorder: &Recorder, session: &str, told: Origin) -> Result<Origin> {
         let mut table = self.0.lock();
-        let known =
-            table.origins.get(session).map(|(origin, _)| origin).filter(|known| known.parent.is_some());
-        let is_new_child = known.is_none() && told.parent.is_some();
+        let still_holds =
+            |known: &&Origin| known.parent.is_some() || known.run_id.is_some() && known.run_id == told.run_id;
+        let known = table.origins.get(session).map(|(origin, _)| origin).filter(still_holds);
+        let is_new_child = told.parent.is_some() && known.is_none_or(|known| known.parent.is_none());
+        let known = known.filter(|_| !is_new_child);
         let inherited =
             known.or_else(|| Some(&table.origins.get(told.parent.as_ref()?)?.0)).cloned().unwrap_or_default();
         let origin = Origin {
@@ -51,6 +56,7 @@ impl Sessions {
             // The channel goes with the sender, since a subagent's own is only the client's internal one.
             channel: if told.sender.is_some() { told.channel } else { inherited.channel.or(told.channel) },
             sender: told.sender.or(inherited.sender),
+            run_id: told.run_id,
         };
         let mut batch = table.keep(session, origin.clone());
         drop(table);

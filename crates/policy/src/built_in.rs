@@ -84,6 +84,9 @@ built_in! {
     PUBLISH "publish" Ask
         "What is published cannot be taken back."
         "Build or pack it, or do a dry run, and leave the release to the owner.";
+    SPEND "spend" Ask
+        "Money that is spent cannot be taken back."
+        "Prepare it, and leave the payment to the owner.";
     NETWORK_CODE "network-code" Ask
         "Nobody has read that code."
         "Download it to a file, read it, and run it in a later call.";
@@ -133,6 +136,7 @@ pub(crate) fn default_ruling(action: &Action) -> Option<Ruling> {
             Hazard::Privilege => PRIVILEGE,
             Hazard::Persistence => PERSISTENCE,
             Hazard::Publish => PUBLISH,
+            Hazard::Spend => SPEND,
             Hazard::RevealSecret => READ_CREDENTIAL,
             Hazard::SendSecret => SEND_SECRET,
             Hazard::NetworkCode => NETWORK_CODE,

@@ -177,6 +177,12 @@ impl Analysis<'_> {
 
     pub(crate) fn write(&mut self, path: &str, content: Stream, append: bool) {
         let Some(target) = self.touch(Access::Write, path, false) else { return };
+        if target.path != "/dev/null"
+            && target.class != Some(Class::Credential)
+            && !is_dotenv(base_name(&target.path))
+        {
+            self.expose(&content);
+        }
         let earlier = self.overlay.contents.remove(&target.path).filter(|_| append);
         if target.zone != Zone::Stream {
             self.spend_bytes(content.len());

@@ -91,9 +91,11 @@ impl Analysis<'_> {
             }
             Access::Write if disk() => Some(Class::Disk),
             Access::Write if either(&|path| stores.is_startup(path)) => Some(Class::Startup),
-            Access::Write | Access::Delete if stored() => Some(Class::Credential),
-            Access::Write => None,
-            Access::Delete => self.loss(target),
+            Access::Write => stored().then_some(Class::Credential),
+            Access::Delete => match self.loss(target) {
+                loss if loss == Some(Class::Vital) || !stored() => loss,
+                _ => Some(Class::Credential),
+            },
         }
     }
 

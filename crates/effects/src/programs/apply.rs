@@ -15,6 +15,10 @@ use crate::{Access, Doubt, Hazard, Question, hole};
 const COMMAND_SETTINGS: [&str; 8] =
     ["alias.*", "*command", "*.pager", "*.editor", "*.fsmonitor", "*.helper", "*.external", "*.cmd"];
 
+/// With one of these, a program keeps the secret on its input to itself.
+const LOGIN_OPTIONS: [&str; 5] =
+    ["--password-stdin", "--with-token", "--token-stdin", "--passphrase-fd", "--stdin"];
+
 /// One run of a described program.
 struct Plan<'a> {
     /// The cases that hold, then the description itself. The first to set a field decides.
@@ -113,6 +117,12 @@ impl Analysis<'_> {
                 }
             }
         }
+        if let Some(program) =
+            uses.iter().position(|used| used.role == Role::Program).map(|index| uses.remove(index))
+            && let Some(command) = uses.iter_mut().find(|used| used.role == Role::Command)
+        {
+            command.rest.insert(0, std::mem::replace(&mut command.text, program.text).into_owned());
+        }
         let fixed = plan
             .cases
             .iter()
@@ -125,6 +135,22 @@ impl Analysis<'_> {
                 rest: Vec::new(),
             })
             .collect();
+        // To a program that reads files, text is a pattern to look for.
+        if !plan
+            .field(|case| case.operands.as_ref())
+            .is_some_and(|roles| roles.has(Role::Read) || roles.has(Role::Edit))
+        {
+            let plain = arguments.options.iter().filter_map(|given| given.value).chain(operands());
+            let is_claimed = |text: &str| {
+                uses.iter().any(|used| {
+                    used.role != Role::Text
+                        && (used.text == text || used.rest.iter().any(|word| word == text))
+                })
+            };
+            plain
+                .filter(|text| text.contains("://") && !is_claimed(text))
+                .for_each(|text| self.mention(text));
+        }
         plan.uses = uses
             .into_iter()
             .chain(fixed)
@@ -160,7 +186,12 @@ impl Analysis<'_> {
 
     fn carry_out(&mut self, plan: &Plan<'_>, arguments: &Arguments<'_>, input: &Stream) -> Stream {
         let stdin = plan.field(|case| case.stdin);
-        let prints = plan.field(|case| case.prints);
+        let reveals = !plan.dry && plan.cases.iter().any(|case| case.hazard == Some(Hazard::RevealSecret));
+        let logs_in = LOGIN_OPTIONS.iter().any(|option| arguments.has(option));
+        let prints = reveals
+            .then_some(Prints::Secret)
+            .or(logs_in.then_some(Prints::Nothing))
+            .or(plan.field(|case| case.prints));
         self.input_claimed |= stdin.is_some() || prints == Some(Prints::Input);
 
         let mut traffic = Traffic::default();
@@ -261,6 +292,17 @@ impl Analysis<'_> {
         let mut argv: Vec<String> = std::iter::once(text.to_string()).chain(rest.iter().cloned()).collect();
         match role.code() {
             None if *role == Role::ShellLine => self.child_shell(&argv.join(" "), &[], input),
+            None if *role == Role::Keys => {
+                let key = |word: &String| {
+                    if ["Enter", "C-m", "KPEnter", ";"].contains(&word.as_str()) {
+                        "\n".to_owned()
+                    } else {
+                        word.replace("\\n", "\n").replace("^M", "\n")
+                    }
+                };
+                self.may_run(&argv.iter().map(key).collect::<Vec<_>>().join(" "));
+                Stream::Empty
+            }
             None => {
                 // `env` and `sudo` take assignments ahead of the command.
                 let is_assignment =

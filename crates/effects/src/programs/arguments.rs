@@ -36,6 +36,8 @@ pub struct Operand<'a> {
 pub struct Given<'a> {
     pub name: Cow<'a, str>,
     pub value: Option<&'a str>,
+    /// The next word, if the option is not described and so may take it.
+    next: Option<&'a str>,
 }
 
 impl Program {
@@ -59,6 +61,7 @@ impl Program {
                 doubtful = read.option(arg, &mut rest);
                 continue;
             }
+            let is_unknown = !arg.is_empty() && arg.chars().all(hole::is_open);
             let continues = |entry: &&Entry| entry.path[matched].iter().any(|word| fits(word, arg));
             if candidates.iter().any(continues) {
                 candidates.retain(continues);
@@ -74,13 +77,14 @@ impl Program {
                 if !complete.is_empty() {
                     read.layers.extend(complete.into_iter().map(|entry| &*entry.description));
                     skipped.drain(..).rev().for_each(|index| _ = read.words.remove(index));
-                    read.depth = read.words.len() + 1;
+                    (read.depth, read.subcommand_unknown) = (read.words.len() + 1, false);
                 }
-            } else if doubtful && !candidates.is_empty() && !read.hands_over() {
+            } else if (doubtful || is_unknown) && !candidates.is_empty() && !read.hands_over() {
+                // It may hold options, and then the subcommand follows.
+                read.subcommand_unknown |= !doubtful;
                 skipped.push(read.words.len());
             } else {
-                read.subcommand_unknown |=
-                    !candidates.is_empty() && arg.chars().all(hole::is_open) && !arg.is_empty();
+                read.subcommand_unknown = is_unknown && (read.subcommand_unknown || !candidates.is_empty());
                 candidates.clear();
             }
             let is_operand = read.depth <= read.words.len() && candidates.is_empty();
@@ -99,6 +103,11 @@ impl<'a> Arguments<'a> {
 
     pub(super) fn operands(&self) -> &[Operand<'a>] {
         &self.words[self.depth..]
+    }
+
+    /// The position in `words` from which they are files, whose order does not matter.
+    pub fn files_from(&self) -> Option<usize> {
+        self.description()?.operands.as_ref()?.are_files().then_some(self.depth)
     }
 
     pub(super) fn inherited<T>(&self, field: impl Fn(&'a Description) -> Option<T>) -> Option<T> {
@@ -120,6 +129,14 @@ impl<'a> Arguments<'a> {
     /// The values given to an option, under any of its spellings.
     pub fn values(&self, name: &str) -> impl Iterator<Item = &'a str> {
         self.options.iter().filter(move |given| self.same(&given.name, name)).filter_map(|given| given.value)
+    }
+
+    /// As [`Self::values`], with the words that may be values.
+    pub fn possible_values(&self, name: &str) -> impl Iterator<Item = &'a str> {
+        self.options
+            .iter()
+            .filter(move |given| self.same(&given.name, name))
+            .filter_map(|given| given.value.or(given.next))
     }
 
     fn same(&self, given: &str, name: &str) -> bool {
@@ -216,7 +233,8 @@ impl<'a> Arguments<'a> {
             ));
         }
         let doubtful = value.is_none() && !attached && self.switches().all(|switch| switch != name);
-        self.options.push(Given { name, value });
+        let next = rest.first().map(String::as_str).filter(|_| doubtful);
+        self.options.push(Given { name, value, next });
         doubtful
     }
 }

@@ -28,6 +28,8 @@ enum Test {
     Count(usize, bool),
     /// `+*` for any operand, or `2:+*` for the second.
     Operand(Option<usize>, String),
+    /// `$RAILS_ENV=test`
+    Variable(String, String),
     /// `@input`
     HasInput,
     /// `@file`
@@ -67,6 +69,9 @@ impl Test {
                 return Err(format!(
                     "unknown test `{text}`, expected `@input`, `@file`, `@default-branch` or `@always`"
                 ));
+            }
+            _ if let Some((name, pattern)) = text.strip_prefix('$').and_then(|rest| rest.split_once('=')) => {
+                Self::Variable(name.into(), pattern.into())
             }
             _ if text.starts_with('#') => {
                 let count = text[1..]
@@ -113,6 +118,7 @@ impl Analysis<'_> {
             Test::Operand(Some(position), pattern) => {
                 operands.nth(*position).is_some_and(|operand| fits(pattern, operand))
             }
+            Test::Variable(name, pattern) => fits(pattern, &self.lookup(name).concat()),
             Test::HasInput => *input != Stream::Empty,
             Test::NamesFile => operands.any(|operand| self.names_file(operand)),
             Test::PushesDefaultBranch => self.pushes_default_branch(operands.skip(1).collect()),

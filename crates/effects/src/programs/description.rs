@@ -31,6 +31,8 @@ pub struct Description {
     // What it does. Subcommands do not inherit these.
     #[serde(rename = "if")]
     pub(super) condition: Option<Condition>,
+    /// Another command, to which the remaining words go.
+    pub(super) alias: Option<String>,
     pub(super) operands: Option<Operands>,
     pub(super) also: BTreeMap<Role, String>,
     pub(super) stdin: Option<Role>,
@@ -92,7 +94,9 @@ pub(super) enum Role {
     Upload,
     Data,
     Command,
+    Program,
     ShellLine,
+    Keys,
     Shell,
     Python,
     Javascript,
@@ -150,6 +154,7 @@ impl Role {
             self,
             Self::Command
                 | Self::ShellLine
+                | Self::Keys
                 | Self::ShellFile
                 | Self::PythonFile
                 | Self::JavascriptFile
@@ -225,6 +230,20 @@ impl Operands {
             _ => position,
         };
         self.roles.get(index).copied().unwrap_or(Role::Text)
+    }
+
+    pub(super) fn has(&self, role: Role) -> bool {
+        self.roles.contains(&role)
+    }
+
+    /// Whether any number of files may follow, in any order.
+    pub(super) fn are_files(&self) -> bool {
+        self.repeated.is_some_and(|index| {
+            matches!(
+                self.roles[index],
+                Role::Read | Role::Write | Role::Create | Role::Edit | Role::Mode | Role::Delete | Role::From
+            )
+        })
     }
 
     /// Whether the operand at `position` starts the words of another program.

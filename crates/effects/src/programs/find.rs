@@ -1,5 +1,6 @@
-//! `find`: which paths it may find, and what it does with them.
+//! `find` and `fd`: which paths they may find, and what they do with them.
 
+use super::xargs::PLACEHOLDERS;
 use crate::analysis::Analysis;
 use crate::shell::Stream;
 use crate::{Access, hole};
@@ -149,6 +150,41 @@ impl Analysis<'_> {
         }
         let filter = groups.into_iter().flat_map(|(_, alternatives)| alternatives).fold(filter, Filter::or);
         Stream::lines(filter.paths(&roots, shallow).iter().map(String::as_str))
+    }
+}
+
+impl Analysis<'_> {
+    /// Reads `fd` as the `find` that does the same.
+    pub(super) fn fd(&mut self, args: &[String]) -> Stream {
+        let arguments = self.setting.catalog.read("fd", args);
+        let mut words = arguments.words.iter().map(|word| word.text);
+        let pattern = words.next().filter(|pattern| !["", ".", ".*", "^"].contains(pattern));
+        let mut find: Vec<String> =
+            words.chain(arguments.values("--search-path")).map(str::to_owned).collect();
+        let names = arguments.values("-e").map(|ending| format!("*.{}", ending.trim_start_matches('.')));
+        let names: Vec<String> = match pattern {
+            Some(glob) if arguments.has("-g") => vec![glob.to_owned()],
+            Some(regex) => {
+                let name = ["*", regex, "*"].concat().replace("*^", "").replace("$*", "").replace('\\', "");
+                vec![name]
+            }
+            None => names.collect(),
+        };
+        let tests: Vec<Vec<String>> = names.into_iter().map(|name| vec!["-name".into(), name]).collect();
+        find.extend([vec!["(".into()], tests.join(&"-o".to_owned()), vec![")".into()]].concat());
+        if let Some((_, command)) = &arguments.handed_over {
+            let filled = command
+                .iter()
+                .map(|word| PLACEHOLDERS.iter().fold(word.clone(), |word, other| word.replace(other, "{}")));
+            find.extend(["-exec".to_owned()].into_iter().chain(filled));
+            if !find.iter().any(|word| word.contains("{}")) {
+                find.push("{}".into());
+            }
+        }
+        self.subshell(|this| {
+            arguments.values("--base-directory").for_each(|folder| this.enter(folder));
+            this.find(&find)
+        })
     }
 }
 

@@ -91,8 +91,11 @@ impl Analysis<'_> {
     pub(super) fn undescribed(&mut self, program: &str, args: &[String], input: &Stream) {
         let arguments = self.setting.catalog.read("", args);
         // A project's own script is the project's business, and is read when it can be.
-        if !program.contains('/') || program.starts_with('/') || program.contains("/.bin/") {
+        if !program.contains('/') || program.starts_with(['/', '@']) || program.contains("/.bin/") {
             self.guess_from_verbs(&arguments);
+            if args.first().is_some_and(|verb| verb == "publish") && !is_rehearsal(&arguments) {
+                self.hazard(Hazard::Publish, "seems to publish something: its subcommand says so");
+            }
         }
         let starts_command = |(at, arg): &(usize, &String)| {
             let next = args.get(at + 1).map_or("", String::as_str);
@@ -133,7 +136,7 @@ impl Analysis<'_> {
     }
 
     pub(super) fn guess_from_verbs(&mut self, arguments: &Arguments<'_>) {
-        if REHEARSALS.iter().any(|option| arguments.has(option)) {
+        if is_rehearsal(arguments) {
             return;
         }
         let mut nouns: Vec<String> = Vec::new();
@@ -177,4 +180,8 @@ impl Analysis<'_> {
             }
         }
     }
+}
+
+fn is_rehearsal(arguments: &Arguments<'_>) -> bool {
+    REHEARSALS.iter().any(|option| arguments.has(option))
 }

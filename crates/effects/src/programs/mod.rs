@@ -59,9 +59,14 @@ impl Analysis<'_> {
 
     /// `None` when nothing is known of the program.
     fn program(&mut self, program: &str, args: &[String], input: &Stream) -> Option<Stream> {
-        let name = base_name(program);
+        // The package `@railway/cli` holds the program `railway`.
+        let scope =
+            program.strip_prefix('@').and_then(|package| package.split_once("/cli")).map(|(scope, _)| scope);
+        let name = scope.unwrap_or(base_name(program));
         let mut output = match name {
             "find" | "gfind" => Some(self.find(args)),
+            "fd" | "fdfind" => Some(self.fd(args)),
+            "parallel" => Some(self.parallel(args, input)),
             "xargs" | "gxargs" => Some(self.xargs(args, input)),
             _ => self.text_utility(name, args),
         };
@@ -69,7 +74,24 @@ impl Analysis<'_> {
             return output;
         }
         for described in self.setting.catalog.find(name) {
-            output = Some(self.described(&described.read(args), input));
+            let arguments = described.read(args);
+            output =
+                Some(match arguments.description().and_then(|description| description.alias.as_deref()) {
+                    Some(alias) => {
+                        let names_subcommand = |arg: &&String| {
+                            arguments.words[..arguments.depth]
+                                .iter()
+                                .any(|word| std::ptr::eq(word.text, arg.as_str()))
+                        };
+                        let mut rest = args.iter().filter(|arg| !names_subcommand(arg)).peekable();
+                        rest.next_if(|arg| *arg == "--");
+                        self.run(alias.split(' ').map(str::to_owned).chain(rest.cloned()).collect(), input)
+                    }
+                    None => self.described(&arguments, input),
+                });
+        }
+        if let Some(subcommand) = name.strip_prefix("git-").filter(|_| output.is_none()) {
+            return self.program("git", &[&[subcommand.to_owned()], args].concat(), input);
         }
         if output.is_none() {
             self.undescribed(program, args, input);

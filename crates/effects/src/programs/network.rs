@@ -32,6 +32,17 @@ impl Analysis<'_> {
         Some(host)
     }
 
+    /// Notes a URL that a description gives no role. A local one may be mere text, and no list names it.
+    pub(super) fn mention(&mut self, text: &str) {
+        let url =
+            text.split_once('=').filter(|(name, _)| !name.contains("://")).map_or(text, |(_, value)| value);
+        if let Some(host) =
+            Host::of(url).filter(|host| host.scope == Scope::Public && !text.contains(char::is_whitespace))
+        {
+            self.emit(Action::Reach(host));
+        }
+    }
+
     /// Deals with an argument if its role concerns the network.
     pub(super) fn network(
         &mut self,

@@ -1,4 +1,4 @@
-//! `xargs`: a command whose arguments are its input.
+//! `xargs` and `parallel`: commands whose arguments are their input.
 
 use crate::analysis::Analysis;
 use crate::hole;
@@ -6,8 +6,39 @@ use crate::shell::Stream;
 
 /// With more items than this, the command is read once, for an item that is not known.
 const MAX_ITEMS: usize = 256;
+/// Parts of an item, in `parallel` and `fd`. Each is read as the whole item.
+pub(super) const PLACEHOLDERS: [&str; 6] = ["{.}", "{/}", "{//}", "{/.}", "{1}", "{2}"];
 
 impl Analysis<'_> {
+    pub(super) fn parallel(&mut self, args: &[String], input: &Stream) -> Stream {
+        let arguments = self.setting.catalog.read("parallel", args);
+        let words: Vec<&str> = arguments.words.iter().map(|word| word.text).collect();
+        let (command, given) =
+            words.split_at(words.iter().position(|word| word.starts_with(":::")).unwrap_or(words.len()));
+        let mut items: Vec<&str> = given.iter().copied().filter(|word| !word.starts_with(":::")).collect();
+        let unknown = hole::derived([input.text()]);
+        if given.is_empty() {
+            items.extend(input.text().lines().take(MAX_ITEMS + 1));
+        }
+        if items.len() > MAX_ITEMS || given.contains(&"::::") || arguments.has("-a") {
+            items = vec![&unknown];
+        }
+        self.input_claimed = true;
+        let line = PLACEHOLDERS.iter().fold(command.join(" "), |line, other| line.replace(other, "{}"));
+        let line = if line.contains("{}") { line } else { line + " {}" };
+        items.retain(|_| !arguments.has("--dry-run"));
+        items.into_iter().fold(Stream::Empty, |output, item| {
+            let quoted =
+                if command.is_empty() { item.to_owned() } else { crate::Launch::of_words([item]).command };
+            let is_affordable = self.spend_bytes(line.len() + line.matches("{}").count() * quoted.len());
+            output.then(if is_affordable {
+                self.child_shell(&line.replace("{}", &quoted), &[], &Stream::Empty)
+            } else {
+                Stream::Empty
+            })
+        })
+    }
+
     pub(super) fn xargs(&mut self, args: &[String], input: &Stream) -> Stream {
         let arguments = self.setting.catalog.read("xargs", args);
         let from_file = arguments.values("-a").last().map(|path| self.read(path, false));

@@ -76,9 +76,12 @@ impl Analysis<'_> {
     fn pipeline(&mut self, pipeline: &Pipeline, input: &Stream) -> Stream {
         match pipeline.commands.as_slice() {
             [only] => self.command(only, input),
-            several => several
-                .iter()
-                .fold(input.clone(), |piped, command| self.fork(|this| this.command(command, &piped))),
+            several => several.iter().enumerate().fold(input.clone(), |piped, (position, command)| {
+                self.fork(|this| {
+                    this.context.captured |= position + 1 < several.len();
+                    this.command(command, &piped)
+                })
+            }),
         }
     }
 

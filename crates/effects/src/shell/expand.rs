@@ -158,7 +158,10 @@ impl Analysis<'_> {
             Part::Parameter { parameter, quoted } => self.parameter(parameter, *quoted, fields),
             Part::Substitution { script, quoted } => {
                 let input = self.shell.input.clone();
-                let output = self.subshell(|this| this.script(script, &input));
+                let output = self.subshell(|this| {
+                    this.context.captured = true;
+                    this.script(script, &input)
+                });
                 self.push_value(output.text().trim_end_matches('\n'), *quoted, fields);
             }
             Part::Arithmetic(expression) => {

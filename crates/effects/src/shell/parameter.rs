@@ -27,7 +27,7 @@ const PROVIDER_SECRETS: [&str; 12] = [
 ];
 
 impl Analysis<'_> {
-    pub(super) fn lookup(&self, name: &str) -> Value {
+    pub(crate) fn lookup(&self, name: &str) -> Value {
         if let Ok(position @ 1..) = name.parse::<usize>() {
             return self.lookup(POSITIONAL).get(position - 1).map(scalar).unwrap_or_default();
         }

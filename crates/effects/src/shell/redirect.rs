@@ -68,6 +68,14 @@ impl Analysis<'_> {
         for (path, append, is_output) in files {
             self.write(&path, if is_output { output.clone() } else { Stream::unknown() }, append);
         }
+        if diverted
+            && redirects.iter().any(|redirect| {
+                matches!(redirect.kind, RedirectKind::DuplicateOutput(_))
+                    && redirect.descriptor.is_none_or(|number| number == 1)
+            })
+        {
+            self.expose(&output);
+        }
         if diverted { Stream::Empty } else { output }
     }
 

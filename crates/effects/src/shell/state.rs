@@ -12,7 +12,7 @@ pub(super) const FOLDER: &str = ".";
 pub(super) const POSITIONAL: &str = "@";
 
 /// The elements of an array. A plain variable has one, and an unset one none.
-pub(super) type Value = Rc<[String]>;
+pub(crate) type Value = Rc<[String]>;
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct State {

@@ -49,7 +49,13 @@ impl CommandPattern {
             return Match::No;
         }
         let (wanted, given) = (catalog.read(run.name(), &self.args), catalog.read(run.name(), &run.args));
-        self.options(&wanted, &given).min(self.words(&wanted.words, &given.words))
+        let ordered =
+            given.files_from().filter(|_| !self.loosens).unwrap_or(usize::MAX).min(wanted.words.len());
+        let files = wanted.words[ordered..].iter().map(|file| {
+            given.words.iter().map(|word| self.word(file.text, word.text)).max().unwrap_or(Match::No)
+        });
+        files
+            .fold(self.options(&wanted, &given).min(self.words(&wanted.words[..ordered], &given)), Match::min)
     }
 
     /// A rule that loosens for `tool` does not loosen for a `./tool` that the agent wrote.
@@ -65,8 +71,9 @@ impl CommandPattern {
 
     fn options(&self, wanted: &Arguments<'_>, given: &Arguments<'_>) -> Match {
         let each = wanted.options.iter().map(|option| {
-            let values =
-                given.values(&option.name).map(|value| self.word(option.value.unwrap_or("*"), value));
+            let values = given
+                .possible_values(&option.name)
+                .map(|value| self.word(option.value.unwrap_or("*"), value));
             match option.value {
                 None => given.has(&option.name).into(),
                 // Of a repeated option the last may count, or all.
@@ -78,10 +85,19 @@ impl CommandPattern {
     }
 
     /// The pattern's words are the first of the command's. One that may be an option's value can be skipped.
-    fn words(&self, wanted: &[Operand<'_>], given: &[Operand<'_>]) -> Match {
+    fn words(&self, wanted: &[Operand<'_>], given: &Arguments<'_>) -> Match {
         let mut found = Match::Yes;
-        let mut given = given.iter();
-        for wanted in wanted {
+        // The pattern `--env prod` also stands for `--env=prod`.
+        let is_value = |wanted: &&Operand<'_>| {
+            wanted.doubtful
+                && given
+                    .options
+                    .iter()
+                    .filter_map(|option| option.value)
+                    .any(|value| self.word(wanted.text, value) == Match::Yes)
+        };
+        let mut given = given.words.iter();
+        for wanted in wanted.iter().filter(|wanted| self.loosens || !is_value(wanted)) {
             let mut candidates = given.by_ref().map(|word| (word, self.word(wanted.text, word.text)));
             match candidates.find(|(word, found)| *found != Match::No || !word.doubtful || self.loosens) {
                 // A word that is not known may split into all the words that are still wanted.

@@ -1,7 +1,10 @@
 //! Verdicts on an imagined machine. No command here is ever run.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod bash;
+mod lists;
 mod programs;
+mod rules;
 
 use std::collections::HashMap;
 

@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# Sourced by the other scripts. It installs what they need, and puts the pinned Node first on PATH.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# need PROGRAM PACKAGE...
+need() {
+  local program=$1 as_root=()
+  shift
+  command -v "$program" >/dev/null && return
+  [ "$(id -u)" = 0 ] || as_root=(sudo)
+  echo "Installing $*" >&2
+  if command -v apt-get >/dev/null; then
+    "${as_root[@]}" apt-get update -qq && "${as_root[@]}" apt-get install -y -qq "$@"
+  elif command -v dnf >/dev/null; then
+    "${as_root[@]}" dnf install -y "$@"
+  elif command -v brew >/dev/null; then
+    brew install "$1"
+  else
+    echo "Install $program, then run this again." >&2
+    exit 1
+  fi
+}
+
+need npm nodejs npm
+# OpenClaw and a Node that can run it go into a cache outside the checkout: about 900 MB, once.
+pinned_node=$(node --input-type=module -e 'import("./tests/rig/install.mjs").then((rig) => console.log(rig.ensureInstalled().node))')
+PATH="$(dirname "$pinned_node"):$PATH"

@@ -1,0 +1,211 @@
+// The installed plugin with a real daemon. No call here is carried out.
+import assert from "node:assert/strict";
+import fs from "node:fs";
+import os from "node:os";
+import path from "node:path";
+import { test } from "node:test";
+import { Creel, until } from "./support/creel.mjs";
+import { loadPlugin } from "./support/host.mjs";
+
+const HELD = "git reset --hard";
+const NO_WAIT = '[holds]\nwait = "0s"\n';
+
+async function guarded(t, { settings, folder = "home", ...host } = {}) {
+  const root = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "creel-")));
+  const home = path.join(root, folder);
+  const workspace = path.join(home, ".openclaw/workspace");
+  fs.mkdirSync(workspace, { recursive: true });
+  // The plugin starts the daemon from this process's environment.
+  for (const name of Object.keys(process.env)) if (name.startsWith("OPENCLAW_")) delete process.env[name];
+  process.env.HOME = home;
+  const creel = new Creel({ HOME: home }, settings);
+  t.after(async () => {
+    await creel.run("stop");
+    fs.rmSync(root, { recursive: true });
+  });
+  assert.equal((await creel.run("setup", "--no-service")).code, 0);
+  return { creel, home, ...(await loadPlugin(path.join(home, ".openclaw/extensions/creel"), { workspace, ...host })) };
+}
+
+const assertAllowed = (ruling) => assert.deepEqual(Object.keys(ruling), ["params"], ruling.blockReason);
+
+test("a late approval admits the identical call once, also after a restart", async (t) => {
+  const { creel, exec } = await guarded(t, { settings: NO_WAIT });
+  const { blockReason } = await exec(HELD);
+  const [{ id }] = await creel.lines("holds");
+  assert.match(blockReason, new RegExp(`still pending.*discard-work.*creel approve ${id}`));
+  await exec(HELD);
+  assert.equal((await creel.lines("holds")).length, 1, "a retry joins its hold");
+
+  await creel.run("stop");
+  assert.match((await creel.run("approve", id)).stdout, /try again/);
+  assert.equal((await creel.run("deny", id)).code, 2, "the first answer counts");
+  assert.ok((await exec(`${HELD} `)).block);
+  assert.ok((await exec(HELD, { sessionKey: "agent:main:other" })).block);
+  assertAllowed(await exec(HELD));
+  assert.ok((await exec(HELD)).block);
+});
+
+test("calls that differ only in a secret do not share an approval", async (t) => {
+  const { creel, exec } = await guarded(t, { settings: NO_WAIT });
+  const withKey = (key) => `API_TOKEN=${key.repeat(8)} ${HELD}`;
+  await exec(withKey("a1b2"));
+  const hold = await creel.nextHold();
+  assert.doesNotMatch(JSON.stringify(hold), /a1b2/);
+  await creel.run("approve", hold.id);
+  assert.ok((await exec(withKey("c3d4"))).block);
+  assertAllowed(await exec(withKey("a1b2")));
+  assert.doesNotMatch((await creel.run("export")).stdout, /a1b2a1b2|c3d4c3d4/);
+});
+
+test("an approval does not cover a script that changed while it waited", async (t) => {
+  const { creel, home, exec } = await guarded(t, { settings: NO_WAIT });
+  const script = path.join(home, ".openclaw/workspace/tidy.sh");
+  fs.writeFileSync(script, HELD);
+  await exec("sh tidy.sh");
+  await creel.run("approve", (await creel.nextHold()).id);
+  fs.writeFileSync(script, `${HELD}; ./other`);
+  assert.ok((await exec("sh tidy.sh")).block);
+  fs.writeFileSync(script, HELD);
+  assertAllowed(await exec("sh tidy.sh"));
+});
+
+test("holds and approvals lapse", async (t) => {
+  const { creel, exec } = await guarded(t, { settings: '[holds]\nexpire-after = "300ms"\n' });
+  assert.match((await exec(HELD)).blockReason, /expired unanswered/);
+  assert.deepEqual(
+    (await creel.log("--kind", "answer")).map((entry) => entry.answer),
+    ["expired"],
+  );
+
+  creel.configure(`${NO_WAIT}retry-within = "1s"\n`);
+  await exec(HELD);
+  const [{ expires }] = await creel.lines("approve", (await creel.nextHold()).id);
+  await until("the approval to lapse", () => Date.now() > Date.parse(expires) + 1);
+  assert.match((await exec(HELD)).blockReason, /still pending/);
+});
+
+test("a waiting call outlives its daemon, and one approval releases one of two", async (t) => {
+  const { creel, exec } = await guarded(t);
+  const waiting = [exec(HELD), exec(HELD)];
+  const { id } = await creel.nextHold();
+  process.kill(creel.pid, "SIGKILL");
+  await until("both to ask again", async () => (await creel.log("--hold", id)).length >= 4);
+  await creel.run("approve", id);
+  assertAllowed(await Promise.race(waiting));
+  const next = await creel.nextHold();
+  assert.notEqual(next.id, id);
+  await creel.run("deny", next.id, "--note", "Commit first.");
+  assert.match((await Promise.all(waiting)).find((ruling) => ruling.block).blockReason, /denied.*Commit first/);
+});
+
+test("an aborted turn withdraws its hold", async (t) => {
+  const { creel, exec } = await guarded(t);
+  const turn = new AbortController();
+  const waiting = exec(HELD, { abortSignal: turn.signal });
+  const { id } = await creel.nextHold();
+  turn.abort();
+  assert.ok((await waiting).block);
+  assert.deepEqual(await creel.lines("holds"), []);
+  assert.equal((await creel.log("--hold", id)).at(-1).answer, "withdrawn");
+});
+
+test("a daemon that cannot start blocks with the cause, unless failing open is set", async (t) => {
+  const pluginConfig = {};
+  const { creel, exec } = await guarded(t, { pluginConfig });
+  await creel.run("stop");
+  const keys = path.join(creel.home, "keys");
+  fs.renameSync(keys, `${keys}.away`);
+  assert.match((await exec("ls")).blockReason, /blocked.*put back the keys.*creel setup/);
+
+  pluginConfig.failOpen = true;
+  const unchecked = exec("ls");
+  assertAllowed(await unchecked);
+  unchecked.finish();
+  fs.renameSync(`${keys}.away`, keys);
+  assert.ok((await exec("rm -rf ~")).block, "a daemon that answers is obeyed");
+  assert.match((await creel.status()).problems.join(), /ran with no decision/);
+});
+
+test("a call is refused when the record cannot be written, even when failing open", async (t) => {
+  const { creel, exec } = await guarded(t, { pluginConfig: { failOpen: true } });
+  assertAllowed(await exec("ls"));
+  fs.rmSync(path.join(creel.home, "record.db"));
+  assert.match((await exec("ls")).blockReason, /cannot write its record/);
+  assert.equal((await creel.run("status")).code, 1);
+});
+
+test("an outcome with no decision, or with a worse call than was checked, raises an alarm", async (t) => {
+  const { creel, exec, hooks } = await guarded(t);
+  const finished = async (outcome) => {
+    const call = exec("ls");
+    await call;
+    call.finish(outcome);
+    await exec("true");
+    return (await creel.status()).problems.join();
+  };
+  hooks.after_tool_call({ toolName: "read", params: {}, toolCallId: "malformed", error: "path is required" }, {});
+  assert.equal(await finished({ params: { command: "ls -l" } }), "");
+  assert.match(await finished({ params: { command: HELD } }), /changed by another plugin/);
+  assert.match(await finished({ toolCallId: "never-seen" }), /ran with no decision/);
+  await creel.run("stop");
+  await creel.run("start");
+  assert.equal((await creel.run("status")).code, 1, "an alarm survives a restart");
+  await creel.run("dismiss");
+  assert.equal((await creel.run("status")).code, 0);
+});
+
+test("outcomes keep no output or error text, and conversations can be left out", async (t) => {
+  const { creel, exec, hooks } = await guarded(t);
+  const turn = async (word) => {
+    const context = { runId: word, sessionKey: "agent:main:test", senderId: 42 };
+    hooks.before_prompt_build({ prompt: `prompt-${word}` }, context);
+    hooks.before_agent_run({ prompt: `added prompt-${word}` }, context);
+    const call = exec("false", { runId: word });
+    await call;
+    call.finish({
+      error: `error-${word}`,
+      result: { content: [{ text: `output-${word}` }], details: { exitCode: 1 } },
+    });
+    hooks.llm_output({ assistantTexts: [`reply-${word}`] }, context);
+    await exec("true");
+    return (await creel.run("export")).stdout.match(new RegExp(`[a-z]+-${word}`, "g"));
+  };
+  assert.deepEqual(await turn("one"), ["prompt-one", "reply-one"]);
+  assert.deepEqual((await creel.log("--sender", "42")).map((entry) => entry.text).filter(Boolean), [
+    "prompt-one",
+    "reply-one",
+  ]);
+  creel.configure("[record]\nconversations = false\nerrors = true\n");
+  assert.deepEqual(await turn("two"), ["error-two"]);
+});
+
+test("a subagent's calls are its sender's, also after a restart", async (t) => {
+  const settings = '[[rule]]\nname = "guests"\nverdict = "deny"\ntool = "exec"\nsender = "guest"\n';
+  const { creel, call, exec, hooks } = await guarded(t, { settings });
+  const child = { sessionKey: "agent:main:subagent:1" };
+  await call("sessions_spawn", { task: "list" }, { requester: { senderId: "guest", channel: "telegram" } });
+  hooks.subagent_spawned({ childSessionKey: child.sessionKey }, { requesterSessionKey: "agent:main:test" });
+  assertAllowed(await exec("ls", { requester: { senderId: "owner" } }));
+  await creel.run("stop");
+  assert.match((await exec("ls", child)).blockReason, /guests/);
+});
+
+test("relative paths start in the session's folder, or the agent's", async (t) => {
+  const sessions = { "agent:main:own": { spawnedCwd: "/srv/app" } };
+  const { creel, call } = await guarded(t, { sessions, config: { agents: { defaults: { cwd: "~/code" } } } });
+  assertAllowed(await call("write", { path: "a.txt" }, { sessionKey: "agent:main:own" }));
+  assertAllowed(await call("write", { path: "a.txt" }));
+  const written = (await creel.log("--kind", "decision")).map(({ effects }) => effects[0].object);
+  assert.deepEqual(written, ["/srv/app/a.txt", path.join(os.homedir(), "code/a.txt")]);
+});
+
+test("odd and huge calls get an answer, behind a state path too long for a socket", async (t) => {
+  const { creel, call, exec } = await guarded(t, { folder: "long ".repeat(24).trim() });
+  assertAllowed(await exec("echo 'half \ud83d of a pair, \\ud83d, and 😀'"));
+  assert.equal((await creel.log("-n", "1"))[0].params.command, "echo 'half \uFFFD of a pair, \\ud83d, and 😀'");
+  assert.match((await call("write", { path: "a", content: "x".repeat(33 << 20) })).blockReason, /limit of 32 MiB/);
+  const deep = Array.from({ length: 200 }).reduce((inner) => [inner], []);
+  assert.match((await call("some__tool", { deep })).blockReason, /recursion limit/);
+  assertAllowed(await exec("ls"));
+});

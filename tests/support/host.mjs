@@ -1,0 +1,39 @@
+// Loads an installed plugin as OpenClaw does, for what a real Gateway cannot be made to do on cue, and for timing.
+import fs from "node:fs";
+import path from "node:path";
+import { pathToFileURL } from "node:url";
+
+export async function loadPlugin(rootDir, { workspace, pluginConfig = {}, sessions = {}, config = {} }) {
+  const hooks = {};
+  const services = [];
+  const [entry] = JSON.parse(fs.readFileSync(path.join(rootDir, "package.json"), "utf8")).openclaw.extensions;
+  const { default: plugin } = await import(pathToFileURL(path.join(rootDir, entry)));
+  const quiet = () => {};
+  plugin.register({
+    rootDir,
+    config,
+    pluginConfig,
+    logger: { debug: quiet, info: quiet, warn: quiet, error: quiet },
+    runtime: {
+      config: { current: () => config },
+      agent: {
+        resolveAgentWorkspaceDir: () => workspace,
+        session: { getSessionEntry: ({ sessionKey }) => sessions[sessionKey] },
+      },
+    },
+    on: (name, handler) => (hooks[name] = handler),
+    registerService: (service) => services.push(service),
+  });
+
+  let calls = 0;
+  /** Fires `before_tool_call`. `finish` fires `after_tool_call` for the same call. */
+  function call(toolName, params, more = {}) {
+    const ids = { runId: `run${++calls}`, toolCallId: `call${calls}`, ...more };
+    const context = { toolName, agentId: "main", sessionKey: "agent:main:test", ...ids };
+    const event = { toolName, params, runId: ids.runId, toolCallId: ids.toolCallId };
+    const ruling = Promise.resolve(hooks.before_tool_call(event, context));
+    ruling.finish = (outcome) => hooks.after_tool_call({ ...event, durationMs: 1, ...outcome }, context);
+    return ruling;
+  }
+  return { hooks, services, call, exec: (command, more) => call("exec", { command }, more) };
+}
