@@ -30,7 +30,7 @@ pub fn analyse(steps: &[Step], setting: Setting<'_>) -> Vec<Effect> {
 }
 
 /// Commands, wrappers and scripts inside one another. Real calls stay under twenty.
-const MAX_NESTING: usize = 100;
+pub(crate) const MAX_NESTING: usize = 100;
 
 pub(crate) struct Analysis<'a> {
     pub(crate) setting: Setting<'a>,
@@ -65,7 +65,7 @@ pub(crate) struct Context {
     pub(crate) loading: bool,
     /// What is printed goes to a substitution or a pipe, and not yet to the model.
     pub(crate) captured: bool,
-    depth: usize,
+    pub(crate) depth: usize,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -288,6 +288,10 @@ impl<'a> Analysis<'a> {
             }
         }
         !self.budget.spent
+    }
+
+    pub(crate) fn steps_left(&self) -> usize {
+        if self.budget.spent { 0 } else { self.budget.steps }
     }
 
     pub(crate) fn spend_bytes(&mut self, bytes: usize) -> bool {

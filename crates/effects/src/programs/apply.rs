@@ -380,7 +380,7 @@ impl Analysis<'_> {
         }
     }
 
-    fn signal(&mut self, pid: &str) {
+    pub(crate) fn signal(&mut self, pid: &str) {
         let local = self.context.site == Site::Local && pid.parse::<u32>().is_ok();
         if local && self.setting.facts.ask(Question::Process, pid).is_some_and(|name| name == "creel") {
             self.hazard(Hazard::Tamper, "signals Creel's daemon");

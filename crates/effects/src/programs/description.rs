@@ -132,7 +132,7 @@ pub(super) enum Prints {
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Transfer {
+pub(crate) enum Transfer {
     Copy,
     Move,
     Link,

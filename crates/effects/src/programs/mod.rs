@@ -16,6 +16,8 @@ mod xargs;
 pub use arguments::{Arguments, Operand};
 pub use catalog::Catalog;
 pub use description::Description;
+pub(crate) use description::Transfer;
+pub(crate) use network::Traffic;
 pub(crate) use text::locations;
 
 use crate::analysis::Analysis;

@@ -7,7 +7,7 @@ use crate::{Action, Hazard, Host, Scope, hole};
 
 /// What one program sends, and to whom.
 #[derive(Default)]
-pub(super) struct Traffic {
+pub(crate) struct Traffic {
     hosts: Vec<Host>,
     recipients: Vec<String>,
     sends: bool,
@@ -15,12 +15,12 @@ pub(super) struct Traffic {
 }
 
 impl Traffic {
-    pub(super) fn carry(&mut self, content: &str) {
+    pub(crate) fn carry(&mut self, content: &str) {
         self.sends = true;
         self.secret |= content.contains(hole::SECRET);
     }
 
-    pub(super) fn to(&mut self, host: Option<Host>) {
+    pub(crate) fn to(&mut self, host: Option<Host>) {
         self.hosts.extend(host);
     }
 }
@@ -95,7 +95,7 @@ impl Analysis<'_> {
         }
     }
 
-    pub(super) fn send(&mut self, Traffic { hosts, mut recipients, sends, secret }: Traffic) {
+    pub(crate) fn send(&mut self, Traffic { hosts, mut recipients, sends, secret }: Traffic) {
         let stays_here = !hosts.is_empty() && hosts.iter().all(|host| host.scope == Scope::Loopback);
         if !sends || stays_here {
             return;

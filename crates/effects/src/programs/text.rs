@@ -32,7 +32,7 @@ impl Analysis<'_> {
         }
     }
 
-    fn mktemp(&mut self, args: &[String]) -> String {
+    pub(crate) fn mktemp(&mut self, args: &[String]) -> String {
         let arguments = self.setting.catalog.read("mktemp", args);
         let template = arguments.words.first().map(|word| word.text);
         let in_temp = template.is_none() || arguments.has("-t") || arguments.has("--tmpdir");

@@ -8,7 +8,7 @@ use crate::shell::Stream;
 use crate::{Access, Class, Hazard, Question, Target, Zone, hole};
 
 impl Analysis<'_> {
-    pub(super) fn transfer(
+    pub(crate) fn transfer(
         &mut self,
         kind: Transfer,
         sources: &[&str],

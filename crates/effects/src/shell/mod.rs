@@ -18,6 +18,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use creel_shell::Command;
+pub(crate) use script::SHELLS;
 pub(crate) use state::State;
 pub(crate) use stream::Stream;
 

@@ -7,7 +7,7 @@ use crate::inline::Language;
 use crate::paths::base_name;
 use crate::{Access, Class, Doubt, Hazard, Question, hole};
 
-const SHELLS: [&str; 6] = ["sh", "bash", "zsh", "dash", "ksh", "ash"];
+pub(crate) const SHELLS: [&str; 6] = ["sh", "bash", "zsh", "dash", "ksh", "ash"];
 
 impl Analysis<'_> {
     /// Runs text in the current shell, as `eval` does.
@@ -116,7 +116,7 @@ impl Analysis<'_> {
     }
 
     /// Gives `run` the text of `code`, unless it came from the network or cannot be had.
-    pub(super) fn with_code(&mut self, code: &Stream, run: impl FnOnce(&mut Self, &str) -> Stream) -> Stream {
+    pub(crate) fn with_code(&mut self, code: &Stream, run: impl FnOnce(&mut Self, &str) -> Stream) -> Stream {
         match code {
             Stream::Empty => Stream::Empty,
             Stream::Text(text) if text.trim_start().starts_with(hole::FETCHED) => {
@@ -146,6 +146,7 @@ fn language_of(script: &str) -> Option<Language> {
         _ if SHELLS.contains(&program) => Some(Language::Shell),
         _ if program.starts_with("python") => Some(Language::Python),
         "node" => Some(Language::JavaScript),
+        "perl" | "ruby" | "php" | "lua" | "Rscript" | "osascript" => Some(Language::Other),
         _ => None,
     }
 }

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod bash;
+mod inline;
 mod lists;
 mod programs;
 mod rules;
