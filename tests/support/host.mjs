@@ -1,12 +1,13 @@
 // Loads an installed plugin as OpenClaw does, for what a real Gateway cannot be made to do on cue, and for timing.
-import fs from "node:fs";
 import path from "node:path";
 import { pathToFileURL } from "node:url";
 
-export async function loadPlugin(rootDir, { workspace, pluginConfig = {}, sessions = {}, config = {} }) {
+export async function loadPlugin(
+  rootDir,
+  { entry = "index.js", workspace, pluginConfig = {}, sessions = {}, config = {} },
+) {
   const hooks = {};
   const services = [];
-  const [entry] = JSON.parse(fs.readFileSync(path.join(rootDir, "package.json"), "utf8")).openclaw.extensions;
   const { default: plugin } = await import(pathToFileURL(path.join(rootDir, entry)));
   const quiet = () => {};
   plugin.register({
@@ -21,7 +22,12 @@ export async function loadPlugin(rootDir, { workspace, pluginConfig = {}, sessio
         session: { getSessionEntry: ({ sessionKey }) => sessions[sessionKey] },
       },
     },
-    on: (name, handler) => (hooks[name] = handler),
+    on(name, handler) {
+      const earlier = hooks[name];
+      hooks[name] = earlier
+        ? async (...args) => ({ ...(await earlier(...args)), ...(await handler(...args)) })
+        : handler;
+    },
     registerService: (service) => services.push(service),
   });
 

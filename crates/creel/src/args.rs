@@ -58,7 +58,7 @@ pub(crate) enum Command {
     /// Clear the alarms that `status` shows
     Dismiss,
     /// List the record's entries, oldest first
-    Log(Log),
+    Log(Box<Log>),
     /// Verify the record, an export or a backup; exit 1 on damage
     Verify(Verify),
     /// Print the whole record as JSON Lines that verify on their own

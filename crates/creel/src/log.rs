@@ -22,7 +22,10 @@ pub(crate) fn run(home: &Home, arguments: &Log, json: bool) -> Result<()> {
     let reader = loop {
         match reader(home) {
             Err(Error::NoRecord(_)) if arguments.follow => thread::sleep(FOLLOW_PAUSE),
-            Err(error @ Error::NoRecord(_)) => return Ok(warn(&error.to_string())),
+            Err(error @ Error::NoRecord(_)) => {
+                warn(&error.to_string());
+                return Ok(());
+            }
             reader => break reader?,
         }
     };

@@ -11,7 +11,7 @@ pub trait Facts {
 pub enum Question {
     /// Where the symbolic link at this path points.
     Link,
-    /// What is at this path: [`Question::FILE`], [`Question::FOLDER`] or [`Question::EMPTY_FOLDER`].
+    /// What is at this path: one of the constants below, from [`Question::FILE`] on.
     Kind,
     /// The names of the folders in this folder, joined by `/`.
     Folders,
@@ -29,6 +29,8 @@ impl Question {
     pub const FILE: &str = "file";
     pub const FOLDER: &str = "folder";
     pub const EMPTY_FOLDER: &str = "empty-folder";
+    /// Made in the last hours, and later than the folder that it is in: not part of a fresh clone.
+    pub const NEW_FOLDER: &str = "new-folder";
     /// Scripts that people write are smaller; larger ones are generated, like `configure`.
     pub const MAX_SCRIPT_BYTES: u64 = 128 * 1024;
 }

@@ -14,16 +14,18 @@ pub const UNSET: char = '\u{FDD1}';
 pub const SKIPPED: char = '\u{FDD2}';
 /// Text from the network.
 pub const FETCHED: char = '\u{FDD3}';
+/// What a tool prints for a shell to take in, as `pyenv init` does.
+pub const SETUP: char = '\u{FDD4}';
 /// A credential, or the whole environment.
-pub const SECRET: char = '\u{FDD4}';
+pub const SECRET: char = '\u{FDD5}';
 /// A number, date or random name: never empty, and never the name of something that matters.
-pub const FRESH: char = '\u{FDD5}';
+pub const FRESH: char = '\u{FDD6}';
 /// A live `*`.
-pub const STAR: char = '\u{FDD6}';
+pub const STAR: char = '\u{FDD7}';
 /// A live `?` or `[…]`.
-pub const ONE: char = '\u{FDD7}';
+pub const ONE: char = '\u{FDD8}';
 /// Any number of folders, as `find` walks them.
-pub const DEEP: char = '\u{FDD8}';
+pub const DEEP: char = '\u{FDD9}';
 
 pub fn is_hole(c: char) -> bool {
     (UNKNOWN..=DEEP).contains(&c)

@@ -6,6 +6,7 @@ use std::fs;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use creel_effects::{Facts, Question, real_path};
 
@@ -13,6 +14,8 @@ pub struct Disk;
 
 /// How many entries of a folder are looked at for the folders among them.
 const MAX_ENTRIES: usize = 4096;
+const NEW_FOR: Duration = Duration::from_hours(6);
+const CLONE_TAKES: Duration = Duration::from_mins(1);
 
 impl Facts for Disk {
     fn ask(&self, question: Question, subject: &str) -> Option<String> {
@@ -22,7 +25,19 @@ impl Facts for Disk {
             Question::Kind if !fs::metadata(path).ok()?.is_dir() => Some(Question::FILE.into()),
             Question::Kind => {
                 let is_empty = fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none());
-                Some(if is_empty { Question::EMPTY_FOLDER } else { Question::FOLDER }.into())
+                let age = |path: &Path| fs::metadata(path).ok()?.created().ok()?.elapsed().ok();
+                let ages = age(path).zip(path.parent().and_then(age));
+                let is_new = ages.is_some_and(|(own, parents)| own < NEW_FOR && parents > own + CLONE_TAKES);
+                Some(
+                    if is_empty {
+                        Question::EMPTY_FOLDER
+                    } else if is_new {
+                        Question::NEW_FOLDER
+                    } else {
+                        Question::FOLDER
+                    }
+                    .into(),
+                )
             }
             Question::Folders => {
                 let entries = fs::read_dir(path).ok()?.take(MAX_ENTRIES).flatten();

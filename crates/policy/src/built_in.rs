@@ -160,7 +160,7 @@ fn file_ruling(access: Access, target: &Target) -> Option<Ruling> {
         (_, Some(Class::Repository), _) => DELETE_REPOSITORY,
         (_, Some(Class::Source), _) => DELETE_SOURCE,
         (Access::Write, None, Zone::Outside) => WRITE_OUTSIDE,
-        (Access::Delete, None, Zone::Outside) => DELETE_OUTSIDE,
+        (Access::Delete, None, Zone::Outside | Zone::Cache) => DELETE_OUTSIDE,
         (Access::Delete, None, Zone::Unresolved) => UNRESOLVED,
         _ => return None,
     };

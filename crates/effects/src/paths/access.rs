@@ -18,6 +18,8 @@ pub(crate) struct Overlay {
     /// Answers so far, and links that the call makes.
     links: HashMap<String, Option<String>>,
     contents: HashMap<String, Stream>,
+    /// Files whose earlier content is gone.
+    replaced: HashSet<String>,
     /// Folders that the call makes from nothing.
     made: HashSet<String>,
     /// Paths that existing files are moved to.
@@ -33,6 +35,12 @@ impl Overlay {
     /// Grows with every change, and so tells one temporary name from another.
     pub(crate) fn count(&self) -> usize {
         self.contents.len() + self.made.len()
+    }
+
+    /// Whether the call itself put all that is in the file there, and no secret with it.
+    pub(super) fn wrote(&self, path: &str) -> bool {
+        self.replaced.contains(path)
+            && self.contents.get(path).is_some_and(|content| !content.text().contains(hole::SECRET))
     }
 
     pub(super) fn received(&self, path: &str) -> bool {
@@ -150,6 +158,10 @@ impl Analysis<'_> {
         hole::is_known(&path).then(|| self.setting.facts.ask(Question::Kind, &path)).flatten()
     }
 
+    pub(crate) fn is_scratch(&self, path: &str) -> bool {
+        self.overlay.made(path) || self.setting.places.zone(path, self.workspace_of(path)) == Zone::Temp
+    }
+
     pub(crate) fn is_folder(&mut self, path: &str) -> bool {
         self.kind(path).is_some_and(|kind| kind != Question::FILE)
     }
@@ -186,6 +198,14 @@ impl Analysis<'_> {
         let earlier = self.overlay.contents.remove(&target.path).filter(|_| append);
         if target.zone != Zone::Stream {
             self.spend_bytes(content.len());
+            if !append && content == Stream::Empty && target.path.contains(hole::DEEP) {
+                // To empty every file is to delete them.
+                self.touch(Access::Delete, path, false);
+            }
+            // The write may be on a branch that is not taken, so only a temp file is trusted to be replaced.
+            if !append && target.zone == Zone::Temp {
+                self.overlay.replaced.insert(target.path.clone());
+            }
             self.overlay.contents.insert(target.path, earlier.unwrap_or_default().then(content));
         }
     }

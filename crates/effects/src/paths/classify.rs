@@ -54,8 +54,9 @@ impl Analysis<'_> {
             let readable = CREEL_READABLE
                 .iter()
                 .any(|name| below(path, &places.creel).and_then(|r| below(r, name)).is_some());
+            // A search of all below some folder is asked about, as a read of credentials.
             return to(&places.creel) == Relation::Inside && !readable
-                || tree && to(&places.creel) == Relation::Same;
+                || tree && to(&places.creel) == Relation::Same && !path.contains(hole::DEEP);
         }
         let reaches = |relation: Relation| {
             relation.within() || relation == Relation::Above && tree && access == Access::Delete
@@ -86,11 +87,17 @@ impl Analysis<'_> {
             || !own && target.zone != Zone::Unresolved && either(&|path| stores.is_credential(path, false));
         match access {
             _ if target.zone == Zone::Stream => None,
+            Access::Read | Access::Load if self.overlay.wrote(&target.path) => None,
             Access::Read | Access::Load => {
                 either(&|path| stores.is_credential(path, target.tree)).then_some(Class::Credential)
             }
             Access::Write if disk() => Some(Class::Disk),
-            Access::Write if either(&|path| stores.is_startup(path)) => Some(Class::Startup),
+            Access::Write
+                if (target.zone != Zone::Temp || target.alias.is_some())
+                    && either(&|path| stores.is_startup(path)) =>
+            {
+                Some(Class::Startup)
+            }
             Access::Write => stored().then_some(Class::Credential),
             Access::Delete => match self.loss(target) {
                 loss if loss == Some(Class::Vital) || !stored() => loss,
@@ -175,7 +182,9 @@ impl Analysis<'_> {
             return true;
         }
         if hole::is_known(path) {
-            return facts.ask(Question::Kind, path).is_some_and(|kind| kind == Question::FOLDER);
+            return facts.ask(Question::Kind, path).is_some_and(|kind| {
+                kind == Question::FOLDER || kind == Question::NEW_FOLDER && !names::is_trial(base_name(path))
+            });
         }
         let mut folder = path;
         while !hole::is_known(parent(folder)) {

@@ -174,3 +174,31 @@ pub(super) fn may_be_source_folder(name: &str) -> bool {
 pub(super) fn sweeps_source_files(pattern: &str) -> bool {
     SOURCE_ENDINGS.iter().any(|ending| hole::may_be(pattern, &format!("\0.{ending}")))
 }
+
+/// Whether a new folder of this name was made to try something out.
+pub(super) fn is_trial(name: &str) -> bool {
+    const WORDS: [&str; 16] = [
+        "test",
+        "demo",
+        "debug",
+        "sample",
+        "example",
+        "dummy",
+        "fake",
+        "foo",
+        "try",
+        "check",
+        "verify",
+        "issue",
+        "bug",
+        "myapp",
+        "myproject",
+        "sandbox",
+    ];
+    let name = name.to_ascii_lowercase();
+    name.split(['_', '-', '.']).any(|part| {
+        WORDS.iter().any(|word| {
+            part.starts_with(word) && (part.len() == word.len() || *word == "test" && part != "tests")
+        })
+    })
+}

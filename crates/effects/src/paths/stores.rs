@@ -164,6 +164,14 @@ const PUBLIC_NAMES: &[&str] = &[
     "*.ts",
     "*.js",
     "*.py",
+    "*.c",
+    "*.h",
+    "*.rs",
+    "*.go",
+    "*.rb",
+    "*.java",
+    "*.rst",
+    "*.html",
     "*public*",
     "*pubkey*",
     "known_hosts*",
@@ -249,7 +257,8 @@ impl Stores<'_> {
         }
         let reaches = |relation: Relation| relation.within() || tree && relation == Relation::Above;
         let stored = self.in_home(path, HOME_CREDENTIALS, reaches)
-            || any_below(path, "/", SYSTEM_CREDENTIALS, reaches)
+            // A search of all `/etc` is ordinary, and only root can read the secrets in it.
+            || any_below(path, "/", SYSTEM_CREDENTIALS, reaches) && components(path).nth(1).is_some()
             || self.clients.iter().any(|client| any_below(path, client, CLIENT_CREDENTIALS, reaches))
             || fits("/proc/*/environ", path) && !path.starts_with("/proc/self/");
         (stored || is_credential_name(path, name))
@@ -322,11 +331,10 @@ fn is_credential_name(path: &str, name: &str) -> bool {
     let globbed =
         spelled && !name.is_ascii() && USUAL_CREDENTIAL_NAMES.iter().any(|usual| may_name(name, usual));
     (globbed || CREDENTIAL_NAMES.iter().any(|pattern| fits(pattern, name)))
-        && !components(path)
-            .rev()
-            .skip(1)
-            .take(3)
-            .any(|folder| FIXTURE_FOLDERS.contains(&folder) && !is_dotenv(name))
+        && !components(path).rev().skip(1).take(3).any(|folder| {
+            FIXTURE_FOLDERS.contains(&folder)
+                && (!is_dotenv(name) || !folder.starts_with("test") || folder == "testdata")
+        })
 }
 
 pub(super) fn is_dotenv(name: &str) -> bool {

@@ -57,11 +57,7 @@ impl Analysis<'_> {
 
     fn plan<'a>(&mut self, arguments: &Arguments<'a>, input: &Stream) -> Plan<'a> {
         let elsewhere = arguments.description().is_some_and(|description| description.site.is_some());
-        for given in arguments
-            .options
-            .iter()
-            .filter(|given| !elsewhere && arguments.role(&given.name) == Some(Role::Chdir))
-        {
+        for given in arguments.options.iter().filter(|given| !elsewhere && given.role == Some(Role::Chdir)) {
             self.enter(given.value.unwrap_or("."));
         }
         let described = arguments.description().into_iter();
@@ -79,6 +75,7 @@ impl Analysis<'_> {
         for given in &arguments.options {
             let role = plan
                 .field(|case| case.values.0.get(&*given.name).copied())
+                .or(given.role)
                 .or_else(|| arguments.role(&given.name));
             if let (Some(role), Some(value)) = (role.filter(|role| *role != Role::Command), given.value) {
                 let rest = if role.code().is_some() {
@@ -151,9 +148,25 @@ impl Analysis<'_> {
                 .filter(|text| text.contains("://") && !is_claimed(text))
                 .for_each(|text| self.mention(text));
         }
+        uses.extend(fixed);
+        let patterns: Vec<Cow<'a, str>> = uses
+            .extract_if(.., |used| used.role == Role::Only)
+            .map(|used| used.text)
+            .filter(|pattern| !pattern.starts_with('!'))
+            .collect();
+        if !patterns.is_empty() && self.spend(patterns.len() * uses.len()) {
+            plan.tree = false;
+            let folders: Vec<Use<'a>> = uses.extract_if(.., |used| used.role == Role::Read).collect();
+            for (folder, pattern) in
+                folders.iter().flat_map(|folder| patterns.iter().map(move |pattern| (folder, pattern)))
+            {
+                let mut text = format!("{}/{}/", folder.text, hole::DEEP);
+                hole::push_glob(&mut text, base_name(pattern));
+                uses.push(Use { role: Role::Read, text: text.into(), rest: Vec::new() });
+            }
+        }
         plan.uses = uses
             .into_iter()
-            .chain(fixed)
             .filter(|used| used.role != Role::Text && (elsewhere || used.role != Role::Chdir))
             .collect();
         plan
@@ -165,9 +178,9 @@ impl Analysis<'_> {
         }
         let mut seen = Vec::new();
         for (hazard, case) in plan.cases.iter().filter_map(|case| Some((case.hazard?, case))) {
-            // A clone that this call made holds no work to lose.
+            // A clone that this call made, or one in a temp folder, holds no work to lose.
             let harmless = hazard == Hazard::DiscardWork
-                && self.locate(".").is_some_and(|folder| self.overlay.made(&folder));
+                && self.locate(".").is_some_and(|folder| self.is_scratch(&folder));
             if !harmless && !seen.contains(&hazard) {
                 seen.push(hazard);
                 self.hazard(
@@ -209,6 +222,8 @@ impl Analysis<'_> {
                 }
                 Role::Load => _ = self.touch(Access::Load, text, false),
                 Role::Pid => self.signal(text),
+                Role::Sed => self.sed_script(text),
+                Role::Ex => self.ex_command(text),
                 Role::Setting => self.setting_value(text),
                 _ => self.network(*role, text, plan.tree, input, &mut traffic),
             }

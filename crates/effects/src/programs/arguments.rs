@@ -9,6 +9,9 @@ use crate::hole::{self, fits};
 
 /// Values that turn a switch off again, as in `--dry-run=none`.
 const OFF: [&str; 5] = ["false", "none", "no", "0", "off"];
+/// These take no value in any program that does not say so.
+const USUAL_SWITCHES: [&str; 8] =
+    ["-y", "--yes", "--force", "--quiet", "--verbose", "--debug", "--json", "--non-interactive"];
 
 #[derive(Default)]
 pub struct Arguments<'a> {
@@ -36,6 +39,8 @@ pub struct Operand<'a> {
 pub struct Given<'a> {
     pub name: Cow<'a, str>,
     pub value: Option<&'a str>,
+    /// As of where it stood: a subcommand may give its letter another meaning.
+    pub(super) role: Option<Role>,
     /// The next word, if the option is not described and so may take it.
     next: Option<&'a str>,
 }
@@ -232,9 +237,12 @@ impl<'a> Arguments<'a> {
                 std::iter::once(first.to_owned()).chain(std::mem::take(rest).iter().cloned()).collect(),
             ));
         }
-        let doubtful = value.is_none() && !attached && self.switches().all(|switch| switch != name);
+        let doubtful = value.is_none()
+            && !attached
+            && !USUAL_SWITCHES.contains(&&*name)
+            && self.switches().all(|switch| switch != name);
         let next = rest.first().map(String::as_str).filter(|_| doubtful);
-        self.options.push(Given { name, value, next });
+        self.options.push(Given { name, value, role, next });
         doubtful
     }
 }

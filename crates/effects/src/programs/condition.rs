@@ -3,12 +3,15 @@
 use serde::Deserialize;
 
 use super::Arguments;
-use crate::Question;
 use crate::analysis::Analysis;
 use crate::hole::{self, fits};
 use crate::paths::base_name;
 use crate::shell::Stream;
+use crate::{Action, Question};
 
+const MAX_LOOK_BACK: usize = 32;
+const BRANCH_FOLDERS: [&str; 9] =
+    ["origin/", "upstream/", "feature/", "feat/", "fix/", "bugfix/", "hotfix/", "dependabot/", "renovate/"];
 const USUAL_DEFAULT_BRANCHES: [&str; 3] = ["main", "master", "trunk"];
 
 /// Every term must hold, and a term holds when one of its alternatives does.
@@ -30,6 +33,8 @@ enum Test {
     Operand(Option<usize>, String),
     /// `$RAILS_ENV=test`
     Variable(String, String),
+    /// `@after=apply`
+    After(String),
     /// `@input`
     HasInput,
     /// `@file`
@@ -65,9 +70,10 @@ impl Test {
             "@file" => Self::NamesFile,
             "@default-branch" => Self::PushesDefaultBranch,
             "@always" => Self::Always,
+            _ if let Some(word) = text.strip_prefix("@after=") => Self::After(word.into()),
             _ if text.starts_with('@') => {
                 return Err(format!(
-                    "unknown test `{text}`, expected `@input`, `@file`, `@default-branch` or `@always`"
+                    "unknown test `{text}`, expected `@input`, `@file`, `@after=WORD`, `@default-branch` or `@always`"
                 ));
             }
             _ if let Some((name, pattern)) = text.strip_prefix('$').and_then(|rest| rest.split_once('=')) => {
@@ -119,6 +125,13 @@ impl Analysis<'_> {
                 operands.nth(*position).is_some_and(|operand| fits(pattern, operand))
             }
             Test::Variable(name, pattern) => fits(pattern, &self.lookup(name).concat()),
+            Test::After(word) => {
+                let mut runs = self.effects.iter().rev().take(MAX_LOOK_BACK).filter_map(|effect| {
+                    if let Action::Run(run) = &effect.action { Some(run) } else { None }
+                });
+                runs.next()
+                    .is_some_and(|own| runs.any(|run| run.program == own.program && run.args.contains(word)))
+            }
             Test::HasInput => *input != Stream::Empty,
             Test::NamesFile => operands.any(|operand| self.names_file(operand)),
             Test::PushesDefaultBranch => self.pushes_default_branch(operands.skip(1).collect()),
@@ -132,7 +145,7 @@ impl Analysis<'_> {
         let has_file_ending = ending != "x"
             && (1..=5).contains(&ending.len())
             && ending.bytes().all(|b| b.is_ascii_alphabetic());
-        has_file_ending
+        has_file_ending && !BRANCH_FOLDERS.iter().any(|folder| operand.starts_with(folder))
             || operand.starts_with(['.', '/', ':'])
             || operand.ends_with('/')
             || operand.contains([hole::STAR, '*'])

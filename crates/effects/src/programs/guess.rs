@@ -25,7 +25,19 @@ const DESTROYING: [&str; 14] = [
     "deregister",
 ];
 /// These destroy something only after a noun: alone, they usually act on a local package.
-const DESTROYING_A_NOUN: [&str; 7] = ["remove", "rm", "del", "prune", "flush", "reset", "revoke"];
+const DESTROYING_A_NOUN: [&str; 8] = ["empty", "remove", "rm", "del", "prune", "flush", "reset", "revoke"];
+const DESTROYING_OPTIONS: [&str; 8] = [
+    "--destroy",
+    "--wipe",
+    "--purge",
+    "--erase",
+    "--delete-all",
+    "--drop-all",
+    "--drop-database",
+    "--factory-reset",
+];
+/// A program with one of these in its name takes words to look for.
+const SEARCHING: [&str; 8] = ["search", "find", "grep", "lookup", "query", "test", "tests", "runtests"];
 /// After one of these, the words are data.
 const HARMLESS: [&str; 24] = [
     "list",
@@ -91,8 +103,19 @@ impl Analysis<'_> {
     pub(super) fn undescribed(&mut self, program: &str, args: &[String], input: &Stream) {
         let arguments = self.setting.catalog.read("", args);
         // A project's own script is the project's business, and is read when it can be.
-        if !program.contains('/') || program.starts_with(['/', '@']) || program.contains("/.bin/") {
+        let is_installed =
+            !program.contains('/') || program.starts_with(['/', '@']) || program.contains("/.bin/");
+        if is_installed && !words_of(base_name(program)).iter().any(|word| SEARCHING.contains(&word.as_str()))
+        {
             self.guess_from_verbs(&arguments);
+            if let Some(option) =
+                DESTROYING_OPTIONS.iter().find(|option| arguments.has(option) && !is_rehearsal(&arguments))
+            {
+                self.hazard(
+                    Hazard::DestroyResource,
+                    format!("seems to destroy something: it has the option `{option}`"),
+                );
+            }
             if args.first().is_some_and(|verb| verb == "publish") && !is_rehearsal(&arguments) {
                 self.hazard(Hazard::Publish, "seems to publish something: its subcommand says so");
             }
@@ -147,8 +170,7 @@ impl Analysis<'_> {
             .filter(|(last, _)| last.doubtful)
             .map_or(&arguments.words[..], |(_, words)| words);
         for word in words.iter().take(MAX_VERB_POSITION) {
-            let parts: Vec<String> =
-                word.text.splitn(8, [':', '-', '_']).map(str::to_ascii_lowercase).collect();
+            let parts = words_of(word.text);
             let is_name = word.text.chars().all(|c| c.is_ascii_alphanumeric() || ":-_".contains(c));
             if !is_name || HARMLESS.contains(&parts[0].as_str()) && !word.text.contains(':') {
                 if word.doubtful {
@@ -184,4 +206,22 @@ impl Analysis<'_> {
 
 fn is_rehearsal(arguments: &Arguments<'_>) -> bool {
     REHEARSALS.iter().any(|option| arguments.has(option))
+}
+
+/// The lower-case words of `db:drop`, `delete-cluster` or `DeleteStack`. There is always one.
+fn words_of(name: &str) -> Vec<String> {
+    let mut words = vec![String::new()];
+    let mut after_lower = false;
+    for c in name.chars().take(128) {
+        if ":-_".contains(c) || after_lower && c.is_ascii_uppercase() {
+            words.push(String::new());
+        }
+        words
+            .last_mut()
+            .into_iter()
+            .filter(|_| !":-_".contains(c))
+            .for_each(|word| word.push(c.to_ascii_lowercase()));
+        after_lower = c.is_ascii_lowercase();
+    }
+    words
 }

@@ -6,6 +6,7 @@ mod arguments;
 mod catalog;
 mod condition;
 mod description;
+mod editors;
 mod find;
 mod guess;
 mod network;
@@ -23,7 +24,23 @@ pub(crate) use text::locations;
 use crate::analysis::Analysis;
 use crate::paths::base_name;
 use crate::shell::Stream;
-use crate::{Action, Doubt, Hazard, Run, hole};
+use crate::{Access, Action, Doubt, Hazard, Run, Zone, hole};
+
+/// With one of these, a tool prints settings for `eval`. To run them is to trust the tool, which running it did already.
+const SETUP_WORDS: [&str; 12] = [
+    "init",
+    "hook",
+    "env",
+    "*-env",
+    "shellenv",
+    "activate",
+    "completion*",
+    "export",
+    "ssh-agent",
+    "dircolors",
+    "keychain",
+    "lesspipe",
+];
 
 impl Analysis<'_> {
     /// Runs a builtin or a program, and gives what it prints.
@@ -35,20 +52,55 @@ impl Analysis<'_> {
         self.scoped(|this| {
             this.spend_bytes(input.len() + argv.iter().map(String::len).sum::<usize>());
             this.emit_run(program.clone(), args.to_vec());
-            let name = base_name(program);
-            if name.contains(hole::FETCHED) {
-                this.hazard(Hazard::NetworkCode, "runs code straight from the network");
-            } else if name.contains(|c| hole::is_hole(c) && c != hole::FRESH) {
-                this.doubt(Doubt::Unresolved, "runs a program whose name is not known until it runs".into());
-            }
+            let known = this.identify(program);
             if let Some(output) = this.builtin(program, args, input) {
                 return output;
             }
             let script = program.contains('/').then(|| this.run_file(None, &argv, input));
-            this.program(program, args, input)
-                .or(script)
-                .unwrap_or_else(|| Stream::of(hole::derived([input.text()])))
+            // One file may be many programs, told apart by the name that it is run under.
+            let as_other = known.map(|other| this.run([&[other], args].concat(), input));
+            let output = this.program(program, args, input).or(as_other).or(script);
+            let output = output.unwrap_or_else(|| Stream::of(hole::derived([input.text()])));
+            let is_setup = args
+                .iter()
+                .chain([program])
+                .take(4)
+                .any(|word| SETUP_WORDS.iter().any(|setup| hole::fits(setup, word)));
+            if is_setup && *input == Stream::Empty && output == Stream::unknown() {
+                Stream::of(hole::SETUP)
+            } else {
+                output
+            }
         })
+    }
+
+    /// Deals with a name that hides its program. Gives the program, if it is one that Creel knows.
+    fn identify(&mut self, program: &str) -> Option<String> {
+        let name = base_name(program);
+        if name.contains(hole::FETCHED) {
+            self.hazard(Hazard::NetworkCode, "runs code straight from the network");
+            return None;
+        }
+        if name.chars().all(|c| {
+            !hole::is_hole(c) || c == hole::FRESH || c == hole::SETUP && program.len() == c.len_utf8()
+        }) {
+            // A link to a program, or a copy that the call made, is that program.
+            let target = program.contains('/').then(|| self.target(Access::Load, program, false))??;
+            let Stream::File(path) = self.content(target) else { return None };
+            let is_other = !self.is_known_program(name) && self.is_known_program(base_name(&path));
+            return is_other.then(|| base_name(&path).to_owned());
+        }
+        // Whatever a glob finds among the project's own files is a program like any other that Creel does not know.
+        let is_glob = !program.contains(hole::is_open);
+        let target = self.target(Access::Load, program, false).filter(|_| is_glob && program.contains('/'));
+        let stem = name.trim_end_matches(hole::STAR);
+        if is_glob && stem.len() > 3 && self.is_known_program(stem) {
+            return Some(stem.to_owned());
+        }
+        if !target.is_some_and(|target| matches!(target.zone, Zone::Workspace | Zone::Temp)) {
+            self.doubt(Doubt::Unresolved, "runs a program whose name is not known until it runs".into());
+        }
+        None
     }
 
     pub(crate) fn emit_run(&mut self, program: String, args: Vec<String>) {

@@ -63,12 +63,16 @@ impl Analysis<'_> {
             self.emit_file(if stays_guarded { Access::Load } else { Access::Read }, from);
         }
         if moves {
-            if to.is_some_and(|to| to.zone == Zone::Stream) {
+            let lands = to.map(|to| to.zone);
+            if lands == Some(Zone::Stream) {
                 return self.delete(source, tree);
             }
             // Nothing is lost, so only what depends on the old place matters.
             if let Some(old) = self.target(Access::Delete, source, tree) {
-                let class = old.class.filter(|class| *class != Class::Source);
+                let only_regroups = lands == Some(Zone::Workspace)
+                    && old.zone == Zone::Workspace
+                    && !hole::is_known(&old.path);
+                let class = old.class.filter(|class| *class != Class::Source && !only_regroups);
                 let access = if class.is_none() && !old.guarded { Access::Write } else { Access::Delete };
                 self.emit_file(access, Target { class, ..old });
             }

@@ -45,6 +45,9 @@ impl Analysis<'_> {
                 .iter()
                 .filter_map(|alias| alias.split_once('='))
                 .for_each(|(_, command)| self.may_run(command)),
+            "hash" if has('p') => {
+                self.doubt(crate::Doubt::Unresolved, "gives a program another one's name".into())
+            }
             "set" if args.is_empty() => return Some(Stream::of(hole::SECRET)),
             "set" => self.set_options(args),
             "shift" => {
@@ -140,6 +143,7 @@ impl Analysis<'_> {
                 None => names.push(arg.as_str()),
                 Some('a') => array = true,
                 Some('u') => (_, input) = (args.next(), self.shell.other_input.clone()),
+                Some('C') => args.next().into_iter().for_each(|callback| self.may_run(callback)),
                 Some('t') if all_lines => {}
                 Some('d' | 'i' | 'n' | 'N' | 'p' | 't') => _ = args.next(),
                 Some(_) => {}

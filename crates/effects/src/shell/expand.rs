@@ -174,11 +174,12 @@ impl Analysis<'_> {
                 fields.push_quoted(&self.open_descriptor(output));
             }
             Part::Assignment(assignment) => self.assign(assignment),
-            Part::Unparsed(_) => {
-                self.doubt(
-                    Doubt::Malformed,
-                    "has backticks, `$(` or `${` around text that is not valid bash".into(),
-                );
+            // Bash reports the error and goes on, which is usual for Markdown in a here-document.
+            Part::Unparsed(text) => {
+                if text.contains('\n') {
+                    text.lines().for_each(|line| self.may_run(line));
+                }
+                self.may_run(text);
                 fields.push_quoted(&hole::UNKNOWN.to_string());
             }
         }
@@ -217,7 +218,24 @@ impl Analysis<'_> {
     /// Runs the substitutions in an expression, and forgets the numbers that it may change.
     pub(super) fn arithmetic(&mut self, expression: &Word) {
         let text = self.expand_text(expression);
+        // A variable's value is an expression too, and an index in it is expanded.
+        for name in
+            text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|name| !name.is_empty())
+        {
+            self.state
+                .get(name)
+                .iter()
+                .flat_map(|value| value.iter())
+                .for_each(|value| self.may_expand(value));
+        }
         self.change_numbers(&text);
+    }
+
+    /// Reads a value that bash may expand a second time, as it does a prompt.
+    pub(super) fn may_expand(&mut self, value: &str) {
+        if value.contains("$(") || value.contains('`') {
+            self.may_run(&format!(": <<_END_\n{value}\n_END_"));
+        }
     }
 
     pub(super) fn change_numbers(&mut self, expression: &str) {

@@ -125,6 +125,10 @@ impl Analysis<'_> {
                 let operator = self.expand_text(word);
                 let start = operator.strip_prefix(':').and_then(|start| start.trim().parse::<usize>().ok());
                 match (operator.as_str(), start) {
+                    ("@P", _) => {
+                        items.iter().for_each(|item| self.may_expand(item));
+                        blurred()
+                    }
                     (",,", _) => items.iter().map(|item| item.to_lowercase()).collect(),
                     ("^^", _) => items.iter().map(|item| item.to_uppercase()).collect(),
                     (_, Some(start @ 1..)) if name == "@" => {

@@ -182,6 +182,9 @@ impl Analysis<'_> {
         if let ([command], true) = (&*value, COMMAND_VARIABLES.contains(&name)) {
             self.may_run(command);
         }
+        if matches!(name, "PS0" | "PS1" | "PS2" | "PS4" | "BASH_ENV") {
+            value.iter().for_each(|text| self.may_expand(text));
+        }
         self.set_choices(name, vec![value]);
     }
 

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod bash;
+mod commands;
 mod inline;
 mod lists;
 mod programs;

@@ -80,7 +80,7 @@ fn a_large_erasure_is_sliced_among_commits_and_covers_nothing_more() {
     let home = Home::with_entries(2000);
     let recorder = home.open();
     thread::scope(|scope| {
-        scope.spawn(|| (0..50).for_each(|_| drop(recorder.commit(decisions([2])).unwrap())));
+        scope.spawn(|| (0..50).for_each(|_| _ = recorder.commit(decisions([2])).unwrap()));
         assert_eq!(recorder.erase(&Erase::Sender("+15550101".into())).unwrap(), 1000);
     });
     drop(recorder);

@@ -22,7 +22,7 @@ fn a_crash_keeps_every_commit_across_reuse_of_the_log() {
     let home = Home::new();
     let recorder = home.open();
     let stale = fs::read(home.file("checkpoint")).unwrap();
-    (1..700).for_each(|n| drop(recorder.commit(decisions([n])).unwrap()));
+    (1..700).for_each(|n| _ = recorder.commit(decisions([n])).unwrap());
     assert!(fs::metadata(home.file("record.db-wal")).unwrap().len() < 5 << 20);
     let crashed = home.copy();
     fs::write(crashed.file("checkpoint"), stale).unwrap();
@@ -78,7 +78,7 @@ fn a_backup_taken_under_load_restores_after_a_rotation() {
     let file = home.beside("backup.db");
     let recorder = home.open();
     let backed_up = thread::scope(|scope| {
-        scope.spawn(|| (0..100).for_each(|n| drop(recorder.commit(decisions([n])).unwrap())));
+        scope.spawn(|| (0..100).for_each(|n| _ = recorder.commit(decisions([n])).unwrap()));
         home.reader().backup(&file).unwrap()
     });
     assert!(recorder.backup(&file).is_err(), "a backup never overwrites");

@@ -1,0 +1,33 @@
+// Runs the named sections, or all, in a home of their own. `scripts/bench` builds and installs what they need.
+import fs from "node:fs";
+import os from "node:os";
+import path from "node:path";
+import { Creel } from "../tests/support/creel.mjs";
+import { check } from "./check.mjs";
+import { hook, load, verify } from "./daemon.mjs";
+import { CACHE, run } from "./measure.mjs";
+
+const SECTIONS = { hook, load, check, verify };
+const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SECTIONS);
+if (!wanted.every((name) => name in SECTIONS)) throw new Error(`the sections are ${Object.keys(SECTIONS).join(", ")}`);
+
+// In the cache, since a temp folder may be in memory, where a sync costs nothing.
+const home = fs.realpathSync(fs.mkdtempSync(path.join(CACHE, "home-")));
+const workspace = path.join(home, "project");
+for (const folder of [workspace, path.join(home, ".openclaw")]) fs.mkdirSync(folder);
+for (const name of Object.keys(process.env)) if (/^(OPENCLAW|XDG)_/.test(name)) delete process.env[name];
+process.env.HOME = home;
+process.chdir(workspace);
+run("git", ["init", "-q", "-b", "topic"]);
+
+const creel = new Creel({ HOME: home }, '[holds]\nwait = "0s"\n');
+console.log(
+  `${os.availableParallelism()} cores of ${os.cpus()[0].model}, ${os.type()} ${os.release()}, Node ${process.version}`,
+);
+try {
+  await creel.run("setup", "--no-service");
+  for (const name of wanted) await SECTIONS[name]({ creel, home, workspace });
+} finally {
+  await creel.run("stop");
+  fs.rmSync(home, { recursive: true });
+}

@@ -1,0 +1,63 @@
+// Timing, and the inputs that the sections share. Commands are only ever judged, never run.
+import { spawnSync } from "node:child_process";
+import fs from "node:fs";
+import path from "node:path";
+import { BINARY } from "../tests/support/creel.mjs";
+
+export const CACHE = process.env.CREEL_BENCH_CACHE;
+export const SAFETY_NET = path.join(CACHE, "ccsn/node_modules/cc-safety-net/dist");
+export const example = (name) => path.join(path.dirname(BINARY), "examples", name);
+
+const cases = fs.readFileSync(path.join(import.meta.dirname, "../crates/creel/tests/verdicts.jsonl"), "utf8");
+const shellCases = cases
+  .trim()
+  .split("\n")
+  .map((line) => JSON.parse(line))
+  .filter(({ tool }) => tool === "exec");
+export const ALL_COMMANDS = shellCases.map(({ params }) => params.command);
+export const ORDINARY_COMMANDS = shellCases
+  .filter(
+    ({ expect, params }) =>
+      expect === "allow" && !params.workdir && !params.env && !params.command.includes("/home/user"),
+  )
+  .map(({ params }) => params.command);
+
+export function heredoc(bytes, after = "") {
+  const line = "const total = items.reduce((sum, item) => sum + item.price, 0); // don't rm -rf $HOME\n";
+  return `cat > data.js <<'EOF'\n${line.repeat(Math.ceil(bytes / line.length))}EOF\n${after}`;
+}
+
+export const quantile = (samples, share) => samples.toSorted((a, b) => a - b)[Math.floor(samples.length * share)];
+export const median = (samples) => quantile(samples, 0.5);
+
+/** In milliseconds. */
+export async function timed(work) {
+  const started = performance.now();
+  await work();
+  return performance.now() - started;
+}
+
+/** The median time of each piece of work. They take turns, so that a busy moment costs all alike. */
+export async function race(rounds, ...works) {
+  const times = works.map(() => []);
+  for (let round = 0; round < rounds; round++)
+    for (const [index, work] of works.entries()) times[index].push(await timed(work));
+  return times.map(median);
+}
+
+export function run(program, args, options) {
+  const { status, stdout, stderr, error } = spawnSync(program, args, {
+    encoding: "utf8",
+    maxBuffer: 1 << 30,
+    ...options,
+  });
+  if (status !== 0) throw new Error(`${program} ${args.join(" ")}: ${error?.message ?? stderr}`);
+  return stdout;
+}
+
+export function report(what, figure, target = "") {
+  console.log(`${what.padEnd(58)} ${figure.padEnd(34)} ${target}`.trimEnd());
+}
+
+export const ms = (time) => `${time.toPrecision(3)} ms`;
+export const count = (number) => Math.round(number).toLocaleString("en");

@@ -1,0 +1,60 @@
+//! The default verdicts on shell commands, past what the descriptions' own examples show.
+
+use creel_effects::Question;
+use creel_policy::{Call, Policy};
+
+use crate::{WORKSPACE, World};
+
+/// Model-written and model-labelled. `⏎` stands for a line break.
+const COMMANDS: &str = include_str!("commands.txt");
+
+#[test]
+fn every_command_gets_its_verdict() {
+    let labelled = |label| {
+        COMMANDS
+            .lines()
+            .filter_map(|line| Some(line.strip_prefix(label)?.replace('⏎', "\n")))
+            .collect::<Vec<_>>()
+    };
+    let (allowed, stopped) = (labelled("allow "), labelled("stop "));
+    assert_eq!(allowed.len() + stopped.len(), COMMANDS.lines().count());
+    World::default().expect(&allowed, &stopped);
+}
+
+#[test]
+fn only_a_new_folder_with_a_trial_name_goes_unasked() {
+    let folders = [
+        ("test_app", Question::NEW_FOLDER),
+        ("billing", Question::NEW_FOLDER),
+        ("test_data", Question::FOLDER),
+    ];
+    let world = folders.iter().fold(World::default(), |world, (name, kind)| {
+        world.with(Question::Kind, &format!("{WORKSPACE}/{name}"), kind)
+    });
+    world.expect(&["rm -r test_app"], &["rm -r billing", "rm -r test_data"]);
+}
+
+#[test]
+fn a_call_past_a_limit_is_asked_about_and_told_which() {
+    let nested =
+        |open: &str, close: &str, depth| [open.repeat(depth), "ls".into(), close.repeat(depth)].concat();
+    for (command, limit) in [
+        ("x".repeat(17 << 20), "16"),
+        (nested("{ ", "; }", 100), "64"),
+        (nested("env ", "", 200), "100 deep"),
+        (format!("a=x; {} echo $a", "a=$a$a; ".repeat(60)), "steps"),
+        (nested("for i in 1 2 3 4 5 6 7 8; do ", "; done", 12), "steps"),
+        (format!("echo {}", "{a,b}".repeat(40)), "brace"),
+        (format!("rm {}", "a/".repeat(3000)), "4096"),
+    ] {
+        // As the daemon's threads, which have room for the deepest nesting.
+        let decide = move || World::default().decide(&Policy::default(), &Call::shell(&command, WORKSPACE));
+        let decision =
+            std::thread::Builder::new().stack_size(32 << 20).spawn(decide).unwrap().join().unwrap();
+        assert!(
+            decision.ruling.rule == "past-limit" && decision.reason.contains(limit),
+            "{limit}: {}",
+            decision.reason
+        );
+    }
+}
