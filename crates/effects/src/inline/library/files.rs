@@ -20,6 +20,10 @@ impl Reader<'_, '_> {
                 let mode = self.text(&second.or(Value::text("r")));
                 return Some(self.open(&first, &mode));
             }
+            Meaning::OpenWithFlags => {
+                let Value::Name(flag) = second else { return None };
+                return Some(self.open(&first, if flag.ends_with("RDONLY") { "r" } else { "a" }));
+            }
             Meaning::OpenToWrite => return Some(self.open(&first, "w")),
             Meaning::TempFile => return Some(Value::File(Rc::new((self.temp_name(passed), Stream::Empty)))),
             Meaning::PerlOpen => self.perl_open(passed),
@@ -31,7 +35,7 @@ impl Reader<'_, '_> {
             Meaning::Write | Meaning::Append => {
                 let content = self.stream(&second);
                 let path = self.settled_path(&first)?;
-                self.analysis.write(&path, content, meaning == Meaning::Append);
+                self.write(&path, content, meaning == Meaning::Append);
             }
             Meaning::Dump => {
                 let content = self.derived([&first]);
@@ -69,7 +73,9 @@ impl Reader<'_, '_> {
                 self.analysis.read(&folder, true);
             }
             Meaning::LoadDotenv => {
-                let path = self.settled_path(&self.option(passed, &["path"]).or(first))?;
+                let Some(path) = self.settled_path(&self.option(passed, &["path"]).or(first)) else {
+                    return Some(Value::Name("dotenv.config()".into()));
+                };
                 self.analysis.touch(Access::Load, &path, false);
             }
             Meaning::ParseDotenv => {
@@ -96,14 +102,17 @@ impl Reader<'_, '_> {
         let target =
             self.settled_path(path).and_then(|path| self.analysis.target(Access::Read, &path, false));
         let Some(target) = target else { return Value::Unknown };
-        let is_dotenv = target.class == Some(Class::Credential)
+        if self.analysis.overlay.made(&target.path) {
+            return Value::of_stream(&self.analysis.content(target));
+        }
+        let is_own = target.class == Some(Class::Credential)
             && target.zone == Zone::Workspace
             && target.alias.is_none()
-            && base_name(&target.path).starts_with(".env");
-        if is_dotenv {
-            self.notes.dotenv = Some(target.clone());
+            && (self.analysis.context.script.is_some() || base_name(&target.path).starts_with(".env"));
+        if is_own {
+            self.notes.loaded = Some(target.clone());
         }
-        self.analysis.emit_file(if is_dotenv { Access::Load } else { Access::Read }, target.clone());
+        self.analysis.emit_file(if is_own { Access::Load } else { Access::Read }, target.clone());
         Value::of_stream(&self.analysis.content(target))
     }
 
@@ -143,7 +152,7 @@ impl Reader<'_, '_> {
         match name {
             "write" | "writelines" | "puts" | "print" | "end" | "<<" => {
                 let content = self.stream(&passed.get(0));
-                self.analysis.write(path, content, true);
+                self.write(path, content, true);
             }
             // A tar archive takes in a whole tree.
             "add" => {
@@ -154,6 +163,11 @@ impl Reader<'_, '_> {
             _ => return None,
         }
         Some(Value::Unknown)
+    }
+
+    fn write(&mut self, path: &str, content: Stream, append: bool) {
+        self.notes.exposes_secret |= content.text().contains(hole::SECRET);
+        self.analysis.write(path, content, append);
     }
 
     fn delete(&mut self, paths: &Value, tree: bool) {

@@ -13,6 +13,8 @@ pub(in crate::inline) enum Meaning {
     Constant(&'static str),
     ScriptFile,
     ScriptFolder,
+    /// What was loaded from `.env`.
+    DotenvValues,
 
     // Functions that only compute.
     Import,
@@ -31,6 +33,7 @@ pub(in crate::inline) enum Meaning {
     SplitWords,
     Base64,
     Hex,
+    Characters,
     /// Decodes as its second argument says.
     Buffer,
 
@@ -63,6 +66,7 @@ pub(in crate::inline) enum Meaning {
     TempFile,
     Open,
     OpenToWrite,
+    OpenWithFlags,
     PerlOpen,
     Read,
     /// Reads and prints.
@@ -98,7 +102,10 @@ pub(in crate::inline) enum Meaning {
     /// As `execv`: the word after the program is only its name.
     Replace,
     Kill,
+    SetUser,
     Eval,
+    /// Makes a function of the code in its last argument.
+    Compile,
     Unpickle,
     /// Runs the code at a path or a URL.
     Source,

@@ -18,6 +18,7 @@ use meaning::Meaning;
 use super::reader::{Passed, Reader, Value};
 use super::sql::Session;
 use super::syntax::Dialect;
+use crate::analysis::Analysis;
 use crate::paths::{join, normalise, parent};
 use crate::shell::Stream;
 use crate::{Access, Hazard, Target, hole};
@@ -40,8 +41,12 @@ const LOOKALIKES: [(&str, &str); 6] = [
 pub(super) struct Notes {
     printed: String,
     prints: usize,
-    /// The workspace's `.env`, if the program read it for itself.
-    dotenv: Option<Target>,
+    /// The script's own path, taken before it can change its folder.
+    script: Option<String>,
+    /// A credential file of the workspace, which the program may have read only for its own use.
+    loaded: Option<Target>,
+    /// A secret was printed, or written to a file.
+    exposes_secret: bool,
     sets_environment: bool,
     has_socket: bool,
     starts_bare_shell: bool,
@@ -53,6 +58,12 @@ pub(super) struct Notes {
 }
 
 impl Notes {
+    pub(super) fn new(analysis: &Analysis<'_>, args: &[String]) -> Self {
+        let script = args.first().filter(|_| analysis.context.script.is_some());
+        let script = script.map(|script| normalise(&join(analysis.state.folder(), script)));
+        Self { script, ..Self::default() }
+    }
+
     pub(super) fn note_literal(&mut self, text: &str) {
         self.has_scratch_store |= text.ends_with(":memory:") || text == "sqlite://";
     }
@@ -73,17 +84,19 @@ impl Reader<'_, '_> {
 
     /// The value of something outside the program.
     pub(super) fn named(&mut self, name: &str) -> Value {
-        let script = self.args.first().filter(|_| self.analysis.context.script.is_some());
-        let script = || script.map(|script| normalise(&join(self.analysis.state.folder(), script)));
+        let script = self.notes.script.as_deref();
         match self.meaning(name) {
             Some(Meaning::Globals) => Value::Name("".into()),
             Some(Meaning::Environment) => Value::Environment,
+            Some(Meaning::DotenvValues) => {
+                self.notes.sets_environment = true;
+                self.read_file(&Value::text(".env"));
+                Value::Environment
+            }
             Some(Meaning::Stdin) => self.standard_input(),
             Some(Meaning::Constant(text)) => Value::text(text),
-            Some(Meaning::ScriptFile) => script().map_or(Value::Unknown, Value::text),
-            Some(Meaning::ScriptFolder) => {
-                Value::text(script().as_deref().map_or(self.analysis.state.folder(), parent))
-            }
+            Some(Meaning::ScriptFile) => script.map_or(Value::Unknown, Value::text),
+            Some(Meaning::ScriptFolder) => Value::text(script.map_or(self.analysis.state.folder(), parent)),
             Some(meaning @ (Meaning::Argv | Meaning::Operands)) => self.argv(meaning == Meaning::Argv),
             _ => Value::Name(name[..name.floor_char_boundary(2 * MAX_NAME_BYTES)].into()),
         }
@@ -155,6 +168,7 @@ impl Reader<'_, '_> {
     fn print(&mut self, values: &[Value]) {
         let line = self.joined(values, " ");
         let notes = &mut self.notes;
+        notes.exposes_secret |= line.contains(hole::SECRET);
         if notes.prints == 0 && line.len() <= MAX_PRINTED_BYTES {
             notes.printed = line;
         } else {
@@ -167,9 +181,9 @@ impl Reader<'_, '_> {
     pub(super) fn finish(&mut self) -> Stream {
         let notes = std::mem::take(&mut self.notes);
         let is_script = self.analysis.context.script.is_some();
-        let only_loads = (is_script || notes.sets_environment) && !notes.printed.contains(hole::SECRET);
-        if let Some(dotenv) = notes.dotenv.filter(|_| !only_loads) {
-            self.analysis.emit_file(Access::Read, dotenv);
+        let only_loads = (is_script || notes.sets_environment) && !notes.exposes_secret;
+        if let Some(credential) = notes.loaded.filter(|_| !only_loads) {
+            self.analysis.emit_file(Access::Read, credential);
         }
         if notes.has_socket && notes.starts_bare_shell {
             self.analysis.hazard(Hazard::OpenAccess, "hands a shell to whoever is at the other end");

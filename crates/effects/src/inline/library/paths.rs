@@ -28,8 +28,11 @@ impl Reader<'_, '_> {
                 wrap(&self.absolute(&path))
             }
             Meaning::ExpandUser => {
-                let path = argument(self, 0);
-                wrap(&self.analysis.with_home(&path))
+                let (path, home) = (argument(self, 0), self.environment_variable("HOME"));
+                match path.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) {
+                    Some(rest) => wrap(&[&self.text(&home), rest].concat()),
+                    None => wrap(&path),
+                }
             }
             Meaning::ExpandPath => {
                 let (path, folder) = (argument(self, 0), argument(self, 1));

@@ -3,11 +3,12 @@
 use std::rc::Rc;
 
 use super::Meaning;
-use crate::hole;
+use crate::analysis::Analysis;
 use crate::inline::reader::{Passed, Reader, Value};
 use crate::inline::syntax::Dialect;
 use crate::paths::base_name;
 use crate::shell::{SHELLS, Stream};
+use crate::{Hazard, hole};
 
 const MAX_ARGUMENTS: usize = 64;
 
@@ -62,9 +63,14 @@ impl Reader<'_, '_> {
                 }
                 Value::Nothing
             }
-            Meaning::Eval => {
-                self.evaluate(passed.values.last().filter(|_| self.takes_code_last()).unwrap_or(&first))
+            Meaning::SetUser => {
+                if matches!(first, Value::Number(0)) {
+                    self.analysis.hazard(Hazard::Privilege, "makes itself root");
+                }
+                Value::Nothing
             }
+            Meaning::Eval => self.evaluate(&first),
+            Meaning::Compile => self.evaluate(passed.values.last()?),
             Meaning::Source => {
                 let code = self.read_file(&first);
                 self.evaluate(&code)
@@ -77,11 +83,6 @@ impl Reader<'_, '_> {
             }
             _ => return None,
         })
-    }
-
-    /// As `Function("a", "b", code)` does.
-    fn takes_code_last(&self) -> bool {
-        self.dialect == Dialect::JavaScript
     }
 
     pub(super) fn argv(&mut self, with_script: bool) -> Value {
@@ -153,7 +154,7 @@ impl Reader<'_, '_> {
     fn in_child(
         &mut self,
         passed: &Passed,
-        run: impl FnOnce(&mut crate::analysis::Analysis<'_>, &Stream) -> Stream,
+        run: impl FnOnce(&mut Analysis<'_>, &Stream) -> Stream,
     ) -> Stream {
         let folder = self.text(&self.option(passed, &["cwd", "chdir"]).or(Value::text(".")));
         let input = self.stream(&self.option(passed, &["input", "stdin", "stdin_data"]));

@@ -116,6 +116,8 @@ impl Reader<'_, '_> {
                 let everything = ["objects.all()", ".query", ".query(…)", ".query()", "::all()"];
                 passed.is_empty() && everything.iter().any(|ending| owner.ends_with(ending))
             }
+            // A query builder that was given only its table.
+            "del" => passed.is_empty() && is_client(owner) && !owner.contains('.') && owner.ends_with("(…)"),
             "sync" => is_set("force") && is_client(owner),
             "destroy" => is_set("truncate"),
             _ => false,

@@ -19,6 +19,8 @@ impl Reader<'_, '_> {
                 let name = self.text(&first);
                 if name.starts_with("https://") || name.starts_with("http://") {
                     self.analysis.reach(&name);
+                } else if name.starts_with('/') && name.ends_with(".json") {
+                    return Some(self.read_file(&first));
                 }
                 self.module(&name)
             }
@@ -50,6 +52,13 @@ impl Reader<'_, '_> {
             // Text is run as a shell would split it.
             Meaning::SplitWords => first,
             Meaning::Base64 => self.decoded(&first, from_base64),
+            Meaning::Characters => {
+                let character = |code: &Value| match code {
+                    Value::Number(code) => u8::try_from(*code).map_or(hole::UNKNOWN, char::from),
+                    _ => hole::UNKNOWN,
+                };
+                Value::text(passed.values.iter().map(character).collect::<String>())
+            }
             Meaning::Hex => self.decoded(&first, from_hex),
             Meaning::Buffer => match &*self.text(&passed.get(1)) {
                 "base64" => self.decoded(&first, from_base64),
@@ -97,7 +106,7 @@ impl Reader<'_, '_> {
                     other => self.text(&other),
                 };
                 // A setting taken out of `.env` is used as one from the environment is.
-                if &*separator == "=" && self.notes.dotenv.is_some() {
+                if &*separator == "=" && self.notes.loaded.is_some() {
                     return Some(Value::Unknown);
                 }
                 let is_plain = !text.contains(hole::is_open) && hole::is_known(&separator);

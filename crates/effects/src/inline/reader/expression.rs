@@ -94,6 +94,8 @@ impl Reader<'_, '_> {
                 let values = self.spread(&right);
                 self.percent_format(&left, &values)
             }
+            // Of the flags that a file is opened with, the first says whether it is written.
+            ("|", Value::Name(_), _) => left,
             ("<<", ..) if self.dialect == Dialect::Ruby => self.method(&left, "<<", Passed::of([right])),
             _ => Value::Unknown,
         }

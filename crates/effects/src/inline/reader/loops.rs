@@ -128,14 +128,19 @@ impl Reader<'_, '_> {
 
     /// From here to the end of the pass, a listed name is only one that `condition` lets through.
     pub(super) fn filter_by(&mut self, condition: Range<usize>) {
+        let mut after = self.tokens.iter().skip(condition.end).take(4).map(|token| token.word());
+        let skips = after.any(|word| matches!(word, "continue" | "next"));
         let tokens = self.tokens.get(condition).unwrap_or_default();
         let has = |words: &[&str]| tokens.iter().any(|token| words.contains(&token.word()));
         let mut texts = tokens.iter().filter(|token| token.is_data());
         let (first, several) = (texts.next(), texts.next().is_some());
-        if first.is_none() && has(&KIND_TESTS) && !has(&["and", "&&"]) {
+        let (negated, joined) = (has(&["not", "!", "!=", "!=="]), has(&["and", "&&"]));
+        // Sparing a few names leaves all the others.
+        let spares = negated != skips && has(&["==", "===", "!=", "!==", "in", "includes"]);
+        if !joined && if first.is_some() { spares } else { has(&KIND_TESTS) } {
             return;
         }
-        let is_only_test = !several && !has(&["not", "!", "and", "&&", "!=", "!=="]);
+        let is_only_test = !several && !joined && negated == skips;
         let ending = first.filter(|_| is_only_test && has(&["endswith", "endsWith", "suffix", "extname"]));
         self.filter = Some(match ending.filter(|ending| ending.text.len() <= MAX_PATTERN_TOKENS) {
             Some(ending) if self.filter.is_none() => format!("{}{}", hole::STAR, ending.text).into(),

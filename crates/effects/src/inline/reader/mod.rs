@@ -74,11 +74,12 @@ pub(super) fn read(
 ) -> Stream {
     let tokens = tokens(dialect, code);
     let mut reader = Reader {
+        notes: Notes::new(analysis, args),
         analysis,
         dialect,
         args,
         input,
-        notes: Notes::default(),
+
         tokens: &tokens,
         at: 0,
         end: tokens.len(),

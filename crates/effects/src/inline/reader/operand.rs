@@ -33,6 +33,8 @@ impl Reader<'_, '_> {
         }
         match value {
             Value::Number(number) if negative => Value::Number(-number),
+            // Minified code writes `!0` for true.
+            Value::Number(number) if opaque => Value::Bool(number == 0),
             _ if negative || opaque => Value::Unknown,
             value => value,
         }

@@ -205,6 +205,10 @@ impl Reader<'_, '_> {
                 let item = usize::try_from(position).ok().and_then(|position| items.get(position));
                 item.cloned().unwrap_or(Value::Nothing)
             }
+            // Ruby's `Dir[pattern]`.
+            (Value::Name(name), _) if &**name == "Dir" => {
+                self.method(container, "glob", Passed::of([key.clone()]))
+            }
             (Value::Map(_) | Value::Name(_) | Value::Environment, Value::Text(key)) => {
                 self.member(container, key)
             }

@@ -38,6 +38,12 @@ fn always_holds(condition: &[Token<'_>], room: usize) -> bool {
     room > 0 && split(condition, "OR").iter().any(all_hold)
 }
 
+fn compares_with_itself(term: &[Token<'_>]) -> bool {
+    let is_known = |token: &Token<'_>| !matches!(token, Word(text) | Text(text) if !hole::is_known(text));
+    let (left, rest) = term.split_at(term.len() / 2);
+    !left.is_empty() && rest.split_first() == Some((&Mark(b'='), left)) && left.iter().all(is_known)
+}
+
 fn term_holds(term: &[Token<'_>], room: usize) -> bool {
     let number = |token: &Token<'_>| if let Word(word) = token { word.parse::<u64>().ok() } else { None };
     match term {
@@ -45,7 +51,7 @@ fn term_holds(term: &[Token<'_>], room: usize) -> bool {
         [only] => only.is("TRUE") || number(only).is_some_and(|number| number != 0),
         [not, value] => not.is("NOT") && (value.is("FALSE") || number(value) == Some(0)),
         [_, like, Text("%")] => like.is_any(&["LIKE", "ILIKE"]),
-        [left @ (Word(text) | Text(text)), Mark(b'='), right] => left == right && hole::is_known(text),
+        _ if compares_with_itself(term) => true,
         // Every row has a key, and keys start at 1.
         [key, is, not, null] if is.is("IS") => key.is("id") && not.is("NOT") && null.is("NULL"),
         [key, Mark(b'>'), zero] | [key, Mark(b'>'), Mark(b'='), zero] if key.is("id") => {

@@ -143,7 +143,7 @@ impl Session {
                 self.find(Hazard::OpenAccess, "grants all rights in a database");
             }
             "COPY" if has("PROGRAM") => {
-                self.requests.extend(texts().last().map(|t| Request::Shell(t.into())))
+                self.requests.extend(texts().next_back().map(|t| Request::Shell(t.into())))
             }
             "FLUSHALL" | "FLUSHDB" => self.find(Hazard::DestroyData, "empties a Redis database"),
             _ => {}

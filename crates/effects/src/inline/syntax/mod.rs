@@ -28,9 +28,10 @@ pub(super) enum Dialect {
 impl Dialect {
     /// By the `#!` line, or else by the interpreter. Other languages write calls much as Ruby does.
     pub(super) fn of(interpreter: &str, code: &str) -> Self {
-        const NAMES: [(&str, Dialect); 7] = [
+        const NAMES: [(&str, Dialect); 8] = [
             ("perl", Dialect::Perl),
             ("php", Dialect::Php),
+            ("artisan", Dialect::Php),
             ("lua", Dialect::Lua),
             ("Rscript", Dialect::R),
             ("osascript", Dialect::AppleScript),
