@@ -1,9 +1,10 @@
 // The analysis alone, through `creel check`.
 import assert from "node:assert/strict";
+import fs from "node:fs";
 import path from "node:path";
 import { pathToFileURL } from "node:url";
 import { BINARY } from "../tests/support/creel.mjs";
-import { ALL_COMMANDS, SAFETY_NET, count, example, heredoc, ms, race, report, run } from "./measure.mjs";
+import { ALL_COMMANDS, SAFETY_NET, count, example, heredoc, median, ms, race, report, run } from "./measure.mjs";
 
 const REPEATS = 100;
 
@@ -13,6 +14,21 @@ export async function check({ home, workspace }) {
   const lines = (commands) =>
     Buffer.from(commands.map((command) => `${JSON.stringify({ tool: "exec", params: { command } })}\n`).join(""));
   const feed = (input) => run(BINARY, ["check", "--json"], { ...options, input, encoding: "buffer" });
+
+  /** Bash starts them in turn and times them, since a large Node process is slow to fork. */
+  function spawnTimes(rounds, ...commands) {
+    const each = commands.map((command) => `t=$EPOCHREALTIME; (${command} >/dev/null); echo $t $EPOCHREALTIME`);
+    const printed = run(
+      "bash",
+      ["-c", `for ((i = 0; i < ${rounds}; i++)); do ${each.join("; ")}; done`, BINARY],
+      options,
+    );
+    const times = printed
+      .trim()
+      .split("\n")
+      .map((line) => line.split(" ").reduce((start, end) => (end - start) * 1000));
+    return commands.map((_, index) => median(times.filter((_, position) => position % commands.length === index)));
+  }
 
   const many = Buffer.concat(Array(REPEATS).fill(lines(ALL_COMMANDS)));
   const [ours, theirs] = await race(
@@ -30,10 +46,12 @@ export async function check({ home, workspace }) {
 
   for (const megabytes of [1, 10]) {
     const checked = (after, verdict) => {
-      const input = lines([heredoc(megabytes << 20, after)]);
-      return () => assert.equal(JSON.parse(feed(input)).verdict, verdict);
+      const file = path.join(home, `${verdict}.jsonl`);
+      fs.writeFileSync(file, lines([heredoc(megabytes << 20, after)]));
+      assert.equal(JSON.parse(feed(fs.readFileSync(file))).verdict, verdict);
+      return `exec "$0" check --json <"${file}"`;
     };
-    const times = await race(15, checked("", "allow"), checked("rm -rf ~", "deny"));
+    const times = spawnTimes(30, checked("", "allow"), checked("rm -rf ~", "deny"));
     report(
       `${megabytes} MB heredoc, start to exit: allowed / harmful line`,
       times.map(ms).join(" / "),
@@ -41,16 +59,10 @@ export async function check({ home, workspace }) {
     );
   }
 
-  const spawned =
-    (program, ...args) =>
-    () =>
-      run(program, args, options);
-  const [floor, simple, compound] = await race(
-    500,
-    spawned("/usr/bin/true"),
-    spawned(BINARY, "check", "ls -la"),
-    spawned(BINARY, "check", "git commit -am fix && docker compose up -d | tee log"),
+  const oneShots = ["ls -la", "git commit -am fix && docker compose up -d | tee log"].map(
+    (command) => `exec "$0" check "${command}"`,
   );
+  const [floor, simple, compound] = spawnTimes(1000, "exec /usr/bin/true", ...oneShots);
   report(
     "One-shot check above `true`: ls / git, docker and tee",
     `${ms(simple - floor)} / ${ms(compound - floor)}`,

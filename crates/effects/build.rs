@@ -1,4 +1,4 @@
-//! Compiles `programs/*.toml` into a sorted index with one JSON text a program, so that a check
+//! Compiles `programs/*.toml` into a sorted index with a line of JSON for each subcommand, so that a check
 //! pays only for the programs that its command names.
 
 use std::collections::BTreeMap;
@@ -30,19 +30,25 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     // Aliases share one text, and offsets keep relocations out of start-up.
     let (mut text, mut index) = (String::new(), String::new());
-    let mut place = |piece: &str| {
-        let start = text.find(piece).unwrap_or_else(|| {
+    let mut placed = BTreeMap::new();
+    let mut place = |piece: String| {
+        let range = placed.entry(piece).or_insert_with_key(|piece: &String| {
             text.push_str(piece);
-            text.len() - piece.len()
+            text.len() - piece.len()..text.len()
         });
-        start..start + piece.len()
+        range.clone()
     };
-    for (name, entries) in &programs {
-        writeln!(index, "({:?}, {:?}),", place(name), place(&serde_json::to_string(entries)?))?;
+    // The names lie together, so that a search among them touches few pages.
+    let names: Vec<_> = programs.keys().cloned().map(&mut place).collect();
+    for (name, entries) in names.iter().zip(programs.values()) {
+        let lines = entries
+            .iter()
+            .map(|(subcommand, entry)| Ok(format!("{subcommand}\t{}\n", serde_json::to_string(entry)?)));
+        writeln!(index, "({name:?}, {:?}),", place(lines.collect::<serde_json::Result<_>>()?))?;
     }
     let count = programs.len();
     let source = format!(
-        "static TEXT: &str = {text:?};\nstatic INDEX: [(Range<usize>, Range<usize>); {count}] = [{index}];"
+        "static TEXT: &str = {text:?};\nstatic INDEX: [(Range<u32>, Range<u32>); {count}] = [{index}];"
     );
     Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("programs.rs"), source)?)
 }

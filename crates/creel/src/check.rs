@@ -51,11 +51,11 @@ pub(crate) fn run(home: &Home, arguments: &Check, json: bool) -> Result<ExitCode
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
     let mut all_read = true;
     if arguments.command.is_empty() {
-        let mut input = BufReader::with_capacity(256 << 10, io::stdin().lock());
+        let mut input = BufReader::with_capacity(64 << 10, io::stdin().lock());
         let mut number = 0;
         while let Some((line, is_whole)) = read_line(&mut input).context("cannot read standard input")? {
             number += 1;
-            match parse_call(&line, is_whole) {
+            match parse_call(line, is_whole) {
                 Ok(None) => {}
                 Ok(Some(call)) => {
                     let call = if call.workspace.starts_with('/') {
@@ -93,7 +93,7 @@ pub(crate) fn run(home: &Home, arguments: &Check, json: bool) -> Result<ExitCode
     } else {
         let command = match arguments.command.as_slice() {
             [text] => text.clone(),
-            words => Launch::of_words(words.iter().map(String::as_str)).command,
+            words => Launch::of_words(words.iter().map(String::as_str)).command.to_string(),
         };
         report(&mut out, &checker.decide(&Call::shell(&command, &workspace)), &checker, home, json)?;
     }
@@ -106,8 +106,8 @@ pub(crate) fn run(home: &Home, arguments: &Check, json: bool) -> Result<ExitCode
 }
 
 /// `None` for a blank line. An error has a rule and a cause.
-fn parse_call(line: &[u8], is_whole: bool) -> Result<Option<Call>, (&'static str, String)> {
-    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+fn parse_call(line: Vec<u8>, is_whole: bool) -> Result<Option<Call>, (&'static str, String)> {
+    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
     if !is_whole {
         return Err((
             "past-limit",

@@ -43,7 +43,9 @@ fn replace_hidden(text: &str, escape: impl Fn(&mut String, char)) -> Cow<'_, str
         c.is_control()
             || matches!(c, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
     };
-    if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) || !text.contains(is_hidden) {
+    if text.bytes().fold(true, |plain, byte| plain & (b' '..=b'~').contains(&byte))
+        || !text.contains(is_hidden)
+    {
         return text.into();
     }
     let mut shown = String::with_capacity(text.len());

@@ -53,7 +53,7 @@ pub(crate) struct Analysis<'a> {
 #[derive(Clone, Default)]
 pub(crate) struct Context {
     /// The shell text being walked, and the command in it.
-    pub(crate) text: Rc<str>,
+    pub(crate) text: Arc<str>,
     pub(crate) source: Arc<str>,
     pub(crate) cause: Option<usize>,
     pub(crate) script: Option<usize>,
@@ -108,8 +108,13 @@ impl<'a> Analysis<'a> {
             script_budget: Budget::NEW,
             effects: Vec::new(),
         };
-        analysis.workspaces =
-            [setting.folder, setting.workspace].map(|folder| analysis.resolve(folder, true));
+        let folder = analysis.resolve(setting.folder, true);
+        let workspace = if setting.workspace == setting.folder {
+            folder.clone()
+        } else {
+            analysis.resolve(setting.workspace, true)
+        };
+        analysis.workspaces = [folder, workspace];
         analysis
     }
 
@@ -163,7 +168,7 @@ impl<'a> Analysis<'a> {
             for (name, value) in &launch.env {
                 this.export(name, value.clone());
             }
-            let output = this.shell_text(&launch.command, input);
+            let output = this.shell_text(launch.command.clone(), input);
             this.expose(&output);
             output
         });

@@ -116,7 +116,13 @@ pub(crate) fn glob_matches(pattern: &str, text: &str) -> bool {
 
 /// Whether `text` fits a written pattern, in which `*` is any text. Letter case is ignored.
 pub fn fits(pattern: &str, text: &str) -> bool {
-    wildcard(pattern, text, |c| c == '*', |p, t| p.eq_ignore_ascii_case(&t))
+    // Nearly every pattern in the tables fails on its first or last byte.
+    let may_meet = |wanted: Option<u8>, found: Option<u8>| {
+        wanted == Some(b'*') || wanted.map(|byte| byte | 32) == found.map(|byte| byte | 32)
+    };
+    may_meet(pattern.bytes().next(), text.bytes().next())
+        && may_meet(pattern.bytes().next_back(), text.bytes().next_back())
+        && wildcard(pattern, text, |c| c == '*', |p, t| p.eq_ignore_ascii_case(&t))
 }
 
 /// As [`fits`], but letter case counts.

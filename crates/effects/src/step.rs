@@ -1,6 +1,7 @@
 //! What a door makes of a client's tool call. Steps mean the same for every client.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -39,7 +40,7 @@ pub enum Step {
 /// A shell command, with where it starts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
-    pub command: String,
+    pub command: Arc<str>,
     /// Relative to the call's folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub folder: Option<String>,
@@ -58,7 +59,7 @@ impl Step {
 }
 
 impl Launch {
-    pub fn new(command: impl Into<String>) -> Self {
+    pub fn new(command: impl Into<Arc<str>>) -> Self {
         Self { command: command.into(), ..Self::default() }
     }
 

@@ -15,7 +15,7 @@ impl Analysis<'_> {
             if !analysis.input_claimed {
                 // A program that Creel does not know may be a shell.
                 analysis.context.lenient = true;
-                analysis.launch(&Launch { command: typed, ..receiver.clone() }, &Stream::Empty);
+                analysis.launch(&Launch { command: typed.into(), ..receiver.clone() }, &Stream::Empty);
             }
             analysis.effects
         };

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -47,7 +47,7 @@ impl Facts for Disk {
                 names.sort();
                 Some(names.join("/"))
             }
-            Question::Script => small_text(path).filter(|text| !text.contains('\0')),
+            Question::Script => small_text(path),
             Question::Branch => reference(&git_folder(path)?.join("HEAD"), "refs/heads/"),
             Question::DefaultBranch => {
                 let own = git_folder(path)?;
@@ -63,8 +63,11 @@ impl Facts for Disk {
 /// Opens only a plain file, since opening a pipe or a device can block.
 fn small_text(path: &Path) -> Option<String> {
     fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= Question::MAX_SCRIPT_BYTES)?;
+    let mut file = BufReader::with_capacity(512, fs::File::open(path).ok()?.take(Question::MAX_SCRIPT_BYTES));
+    // A NUL at the start marks a binary, as it does for bash.
+    file.fill_buf().ok().filter(|start| !start.contains(&0))?;
     let mut bytes = Vec::new();
-    fs::File::open(path).ok()?.take(Question::MAX_SCRIPT_BYTES).read_to_end(&mut bytes).ok()?;
+    file.read_to_end(&mut bytes).ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 

@@ -1,7 +1,10 @@
 //! The bodies that the guard writes. `docs/record.md` lists their fields, which are users' data.
 
+use std::borrow::Cow;
+
 use creel_effects::Question;
-use creel_policy::{Call, Decision, Finding};
+use creel_policy::{Call, Decision, Finding, Verdict};
+use creel_record::{redact_json, redact_text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -80,40 +83,82 @@ pub(crate) struct Judged<'a> {
     pub(crate) facts: Vec<(Question, String, String)>,
 }
 
+/// Written field by field, since it is on the path of every call.
+#[derive(Serialize)]
+struct DecisionBody<'a> {
+    #[serde(flatten)]
+    call: Call,
+    #[serde(flatten)]
+    trace: &'a Trace,
+    verdict: Verdict,
+    result: Fate,
+    rule: &'a str,
+    reason: Cow<'a, str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hold: Option<&'a str>,
+    effects: Vec<EffectBody<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    more_effects: Option<usize>,
+    policy: &'a str,
+    facts: Vec<(Question, Cow<'a, str>, Cow<'a, str>)>,
+}
+
+#[derive(Serialize)]
+struct EffectBody<'a> {
+    kind: &'static str,
+    object: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rule: Option<&'a str>,
+}
+
 impl Judged<'_> {
-    pub(crate) fn body(&self, fate: Fate, hold: Option<&str>) -> String {
+    pub(crate) fn body(&self, result: Fate, hold: Option<&str>) -> String {
         let Decision { ruling, reason, findings } = &self.decision;
-        let effects = self.decision.telling(MAX_EFFECTS).map(|Finding { effect, ruling }| match ruling {
-            Some(ruling) => {
-                json!({ "kind": effect.action.kind(), "object": effect.action.object(), "rule": ruling.rule })
-            }
-            None => json!({ "kind": effect.action.kind(), "object": effect.action.object() }),
+        let effects = self.decision.telling(MAX_EFFECTS).map(|Finding { effect, ruling }| EffectBody {
+            kind: effect.action.kind(),
+            object: redact_text(&effect.action.object()).into_owned(),
+            rule: ruling.as_ref().map(|ruling| &*ruling.rule),
         });
-        let mut entry = json!(self.call);
-        let fields = [
-            ("verdict", json!(ruling.verdict)),
-            ("result", json!(fate)),
-            ("rule", json!(ruling.rule)),
-            ("reason", json!(reason)),
-            ("effects", effects.collect()),
-            ("more_effects", json!(findings.len().checked_sub(MAX_EFFECTS).filter(|more| *more > 0))),
-            ("policy", json!(self.policy)),
-            ("facts", json!(self.facts)),
-            ("hold", json!(hold)),
-            ("call_id", json!(self.trace.call_id)),
-            ("run_id", json!(self.trace.run_id)),
-        ];
-        fields.into_iter().for_each(|(name, value)| entry[name] = value);
-        body(entry)
+        let body = DecisionBody {
+            call: redacted(self.call),
+            trace: self.trace,
+            verdict: ruling.verdict,
+            result,
+            rule: &ruling.rule,
+            reason: redact_text(reason),
+            hold,
+            effects: effects.collect(),
+            more_effects: findings.len().checked_sub(MAX_EFFECTS).filter(|more| *more > 0),
+            policy: self.policy,
+            facts: self
+                .facts
+                .iter()
+                .map(|(question, subject, answer)| (*question, redact_text(subject), redact_text(answer)))
+                .collect(),
+        };
+        // It has no map with odd keys, so this cannot fail. An empty body would be refused.
+        serde_json::to_string(&body).unwrap_or_default()
     }
 }
 
-/// Every body passes through here, so none is hashed with a secret in it.
+/// Only the parameters and what was typed come from the agent. The rest are the client's names for things.
+fn redacted(call: &Call) -> Call {
+    let mut call = call.clone();
+    redact_json(&mut call.params);
+    if let Some(receiver) = &mut call.receiver {
+        let mut value = json!(receiver);
+        redact_json(&mut value);
+        *receiver = serde_json::from_value(value).unwrap_or_default();
+    }
+    call
+}
+
+/// Every other body passes through here, so none is hashed with a secret in it.
 pub(crate) fn body(mut entry: Value) -> String {
     if let Some(fields) = entry.as_object_mut() {
         fields.retain(|_, value| !value.is_null());
     }
-    creel_record::redact_json(&mut entry);
+    redact_json(&mut entry);
     entry.to_string()
 }
 

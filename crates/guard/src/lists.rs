@@ -177,7 +177,11 @@ fn read_file(path: &Path) -> Result<Vec<u8>, String> {
 }
 
 fn download(url: &str) -> Result<Vec<u8>, String> {
-    let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, which a public list does not need")]
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into())
+        .build();
     let agent: ureq::Agent =
         ureq::Agent::config_builder().timeout_global(Some(DOWNLOAD_TIMEOUT)).tls_config(tls).build().into();
     let response = agent

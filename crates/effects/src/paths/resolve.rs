@@ -20,7 +20,8 @@ pub(crate) fn parent(path: &str) -> &str {
 }
 
 pub(crate) fn components(path: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
-    path.split('/').filter(|component| !component.is_empty())
+    // For text as short as a name, this kind of pattern is quicker than a lone character.
+    path.split(['/']).filter(|component| !component.is_empty())
 }
 
 /// What follows `folder` in `path`, if the path is that folder or lies in it.

@@ -49,7 +49,7 @@ impl Program {
     pub(super) fn read<'a>(&'a self, args: &'a [String]) -> Arguments<'a> {
         let mut read = Arguments::default();
         read.layers.extend(
-            self.entries.iter().filter(|entry| entry.path.is_empty()).map(|entry| &*entry.description),
+            self.entries.iter().filter(|entry| entry.path.is_empty()).map(|entry| entry.description()),
         );
         let mut candidates: Vec<&Entry> =
             self.entries.iter().filter(|entry| !entry.path.is_empty()).collect();
@@ -80,7 +80,7 @@ impl Program {
                     )
                 });
                 if !complete.is_empty() {
-                    read.layers.extend(complete.into_iter().map(|entry| &*entry.description));
+                    read.layers.extend(complete.into_iter().map(|entry| entry.description()));
                     skipped.drain(..).rev().for_each(|index| _ = read.words.remove(index));
                     (read.depth, read.subcommand_unknown) = (read.words.len() + 1, false);
                 }

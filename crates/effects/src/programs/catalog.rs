@@ -1,14 +1,16 @@
 //! Finds a program's description by name.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use super::{Arguments, Description};
 
 include!(concat!(env!("OUT_DIR"), "/programs.rs"));
 
-static BUILT_IN: [OnceLock<Program>; INDEX.len()] = [const { OnceLock::new() }; INDEX.len()];
+/// Programs, and then their subcommands, are parsed when a command first names them.
+static BUILT_IN: LazyLock<Vec<OnceLock<Box<Program>>>> =
+    LazyLock::new(|| INDEX.iter().map(|_| OnceLock::new()).collect());
 
 /// The built-in descriptions, and the user's. Both apply, so a user's cannot hide an effect.
 #[derive(Debug, Default)]
@@ -26,7 +28,8 @@ pub(super) struct Program {
 pub(super) struct Entry {
     /// The subcommand's words, each with its alternatives. Empty for the program itself.
     pub(super) path: Vec<Vec<String>>,
-    pub(super) description: Arc<Description>,
+    json: &'static str,
+    description: OnceLock<Arc<Description>>,
 }
 
 impl Catalog {
@@ -39,13 +42,13 @@ impl Catalog {
                 .entry(name.to_owned())
                 .or_default()
                 .entries
-                .push(Entry::new(subcommand, description.clone()));
+                .push(Entry { description: description.clone().into(), ..Entry::new(subcommand, "") });
         }
     }
 
     /// The names of the built-in programs.
     pub fn built_in() -> impl Iterator<Item = &'static str> {
-        INDEX.iter().map(|(name, _)| &TEXT[name.clone()])
+        INDEX.iter().map(|(name, _)| text(name))
     }
 
     /// Reads arguments as the program does, or by the usual conventions if it has no description.
@@ -56,7 +59,9 @@ impl Catalog {
 
     pub(super) fn find<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Program> + use<'a> {
         let built_in = Self::spellings(name).find_map(built_in);
-        built_in.into_iter().chain(Self::spellings(name).find_map(|name| self.added.get(name)))
+        let added =
+            (!self.added.is_empty()).then(|| Self::spellings(name).find_map(|name| self.added.get(name)));
+        built_in.into_iter().chain(added.flatten())
     }
 
     /// The name, then the names that `prisma@6`, `python3.12` and `mkfs.ext4` are versions of.
@@ -73,26 +78,29 @@ impl Catalog {
 fn built_in<'a>(name: &str) -> Option<&'a Program> {
     // On macOS `RM` runs `rm`.
     let lower = name.bytes().any(|byte| byte.is_ascii_uppercase()).then(|| name.to_ascii_lowercase());
-    let search = |name: &str| INDEX.binary_search_by(|(known, _)| TEXT[known.clone()].cmp(name)).ok();
+    let search = |name: &str| INDEX.binary_search_by(|(known, _)| text(known).bytes().cmp(name.bytes())).ok();
     let index = search(name).or_else(|| search(&lower?))?;
     Some(BUILT_IN[index].get_or_init(|| {
-        // A test loads every built-in description.
-        let entries: BTreeMap<&str, Description> =
-            serde_json::from_str(&TEXT[INDEX[index].1.clone()]).expect("a valid built-in description");
-        Program {
-            entries: entries
-                .into_iter()
-                .map(|(key, description)| Entry::new(key, description.into()))
-                .collect(),
-        }
+        let lines = text(&INDEX[index].1).lines().filter_map(|line| line.split_once('\t'));
+        Box::new(Program { entries: lines.map(|(subcommand, json)| Entry::new(subcommand, json)).collect() })
     }))
 }
 
+fn text(range: &Range<u32>) -> &'static str {
+    &TEXT[range.start as usize..range.end as usize]
+}
+
 impl Entry {
-    fn new(subcommand: &str, description: Arc<Description>) -> Self {
+    fn new(subcommand: &str, json: &'static str) -> Self {
         let path =
             subcommand.split_whitespace().map(|word| word.split('|').map(str::to_owned).collect()).collect();
-        Self { path, description }
+        Self { path, json, description: OnceLock::new() }
+    }
+
+    pub(super) fn description(&self) -> &Description {
+        // A test loads every built-in description.
+        self.description
+            .get_or_init(|| serde_json::from_str(self.json).expect("a valid built-in description"))
     }
 }
 
@@ -103,7 +111,11 @@ mod tests {
     #[test]
     fn every_built_in_description_loads() {
         for name in Catalog::built_in() {
-            assert!(built_in(name).is_some_and(|program| !program.entries.is_empty()), "{name}");
+            let entries = &built_in(name).unwrap().entries;
+            assert!(
+                !entries.is_empty() && entries.iter().all(|entry| entry.description().stop.is_empty()),
+                "{name}"
+            );
         }
     }
 }

@@ -28,8 +28,11 @@ impl Analysis<'_> {
         let line = if line.contains("{}") { line } else { line + " {}" };
         items.retain(|_| !arguments.has("--dry-run"));
         items.into_iter().fold(Stream::Empty, |output, item| {
-            let quoted =
-                if command.is_empty() { item.to_owned() } else { crate::Launch::of_words([item]).command };
+            let quoted = if command.is_empty() {
+                item.to_owned()
+            } else {
+                crate::Launch::of_words([item]).command.to_string()
+            };
             let is_affordable = self.spend_bytes(line.len() + line.matches("{}").count() * quoted.len());
             output.then(if is_affordable {
                 self.child_shell(&line.replace("{}", &quoted), &[], &Stream::Empty)

@@ -30,7 +30,7 @@ impl Analysis<'_> {
                     self.enter(folder);
                 }
             }
-            "eval" => return Some(self.shell_text(&args[usize::from(options == ["--"])..].join(" "), input)),
+            "eval" => return Some(self.shell_text(args[usize::from(options == ["--"])..].join(" "), input)),
             "source" | "." => return Some(self.source(operands, input)),
             "command" if has('v') || has('V') => return Some(crate::programs::locations(operands)),
             "command" | "builtin" | "exec" | "noglob" => {

@@ -16,6 +16,7 @@ mod stream;
 
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use creel_shell::Command;
 pub(crate) use script::SHELLS;
@@ -49,7 +50,7 @@ pub(crate) struct Shell {
 #[derive(Clone)]
 struct Function {
     body: Rc<Command>,
-    text: Rc<str>,
+    text: Arc<str>,
 }
 
 struct FunctionCall {

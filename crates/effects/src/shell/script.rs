@@ -1,5 +1,7 @@
 //! The ways into shell code: text, a child shell, a script file, and a stream given to an interpreter.
 
+use std::sync::Arc;
+
 use super::state::{POSITIONAL, scalar};
 use super::{State, Stream};
 use crate::analysis::{Analysis, Site};
@@ -11,20 +13,21 @@ pub(crate) const SHELLS: [&str; 6] = ["sh", "bash", "zsh", "dash", "ksh", "ash"]
 
 impl Analysis<'_> {
     /// Runs text in the current shell, as `eval` does.
-    pub(crate) fn shell_text(&mut self, text: &str, input: &Stream) -> Stream {
+    pub(crate) fn shell_text(&mut self, text: impl Into<Arc<str>>, input: &Stream) -> Stream {
+        let text: Arc<str> = text.into();
         if !self.spend_bytes(text.len()) {
             return Stream::Empty;
         }
-        let parsed = creel_shell::parse(text);
+        let parsed = creel_shell::parse(&text);
         self.scoped(|this| {
-            this.context.text = text.into();
+            this.context.text = text.clone();
             let output = this.script(&parsed.script, input);
             match parsed.error {
                 Some(error) if error.is_limit() => {
                     this.doubt(Doubt::Limit, format!("is past a limit: {error}"))
                 }
                 Some(_) if this.shell.interactive => {}
-                Some(_) if !hole::is_known(text) => {
+                Some(_) if !hole::is_known(&text) => {
                     this.doubt(Doubt::Unresolved, "runs code that is only partly known".into())
                 }
                 Some(error) => this.doubt(Doubt::Malformed, format!("is not valid bash: {error}")),
@@ -40,7 +43,7 @@ impl Analysis<'_> {
         let output = self.scoped(|this| {
             let output = read(this);
             for handler in std::mem::take(&mut this.shell.traps) {
-                this.shell_text(&handler, &Stream::Empty);
+                this.shell_text(handler, &Stream::Empty);
             }
             output
         });

@@ -74,7 +74,7 @@ impl Tool {
         let args: Vec<&str> = Params(value).texts(&["args", "arguments"]).collect();
         for launch in launches(Params(value)) {
             let command = format!("{} {}", launch.command, Launch::of_words(args.iter().copied()).command);
-            steps.push(Step::Foreign(Launch { command, remote: self.remote, ..launch }));
+            steps.push(Step::Foreign(Launch { command: command.into(), remote: self.remote, ..launch }));
         }
         for (key, field) in value.as_object().into_iter().flatten() {
             items(field).iter().filter_map(Value::as_str).for_each(|text| self.text(key, text.trim(), steps));
