@@ -30,27 +30,26 @@ class Guard {
    */
   async check(api, event, context) {
     /** @type {Checked} */
-    const checked = { call: this.turns.call(api, event, context) };
+    const checked = this.turns.describe(api, event, context);
     const { params } = checked.call;
     this.ledger.add(event, checked);
-    let blockReason;
     try {
       const { permit, refusal, error } = await this.#decide(checked, event, context);
-      if (permit !== undefined) {
-        checked.decision = permit;
-        // Returning them undoes any rewrite by another plugin, which was not checked.
-        return { params };
-      }
-      blockReason = refusal ?? `Creel refused this call because ${error}.`;
+      checked.decision = permit;
+      // Returning them undoes another plugin's rewrite, which was not checked.
+      if (permit !== undefined) return { params };
+      return { block: true, blockReason: refusal ?? `Creel refused this call because ${error}.` };
     } catch (error) {
-      blockReason =
+      const blockReason =
         `Creel cannot check this call, so it is blocked. Its daemon is not available: ${String(error).replace(/^Error: /, "")}. ` +
         "Ask the owner to run `creel stop` and `creel setup`, then try again.";
       api.logger?.warn(blockReason);
-      if (api.pluginConfig?.failOpen === true) blockReason = undefined;
+      // A call that brings the daemon down again and again is the last one to let through.
+      if (api.pluginConfig?.failOpen !== true || error instanceof Lost) return { block: true, blockReason };
+      checked.decision = null;
+      this.daemon.tell({ unchecked: checked.call });
+      return { params };
     }
-    this.ledger.remove(checked);
-    return blockReason === undefined ? { params } : { block: true, blockReason };
   }
 
   /**
@@ -59,9 +58,10 @@ class Guard {
    * @param {Context} context
    * @returns {Promise<Response>}
    */
-  async #decide(checked, event, { abortSignal, runId }) {
-    const started = performance.now();
-    const trace = { call_id: event.toolCallId, run_id: runId ?? event.runId };
+  async #decide(checked, event, { abortSignal, runId, sessionId }) {
+    // Such a harness gives up on a hook within seconds, so its holds are pending at once.
+    const started = performance.now() - (checked.cannotWait ? MAX_HOLD_MS : 0);
+    const trace = { call_id: event.toolCallId, run_id: runId ?? event.runId, session_id: sessionId };
     for (let attempt = 1; ; attempt++) {
       if (!this.daemon.isConnected) await this.daemon.connect(true);
       if (abortSignal?.aborted) return { refusal: "The turn was aborted." };
@@ -98,7 +98,7 @@ class Guard {
     if (checked?.decision === null || (checked?.decision === undefined && mayNotHaveRun)) return;
 
     const permitted = checked?.decision === undefined ? undefined : checked;
-    const call = permitted?.call ?? this.turns.call(api, event, context);
+    const call = permitted?.call ?? this.turns.describe(api, event, context).call;
     const isSuspect = !permitted || (!isSame && !NOT_RUN.includes(status ?? ""));
     const exit_code = Number.isInteger(exitCode) ? exitCode : undefined;
     const outcome = {
@@ -112,7 +112,7 @@ class Guard {
       exit_code,
       error: asText(event.error),
     };
-    const goesOn = call.tool === "exec" && status === "running" && typeof sessionId === "string";
+    const goesOn = status === "running" && typeof sessionId === "string";
     this.daemon.tell({
       outcome: {
         outcome,

@@ -2,7 +2,13 @@
 import { isDeepStrictEqual } from "node:util";
 
 /** @import { Call, ToolEvent } from "./types.js" */
-/** @typedef {{ call: Call, decision?: number | null, release?: () => void }} Checked */
+/**
+ * @typedef {object} Checked
+ * @property {Call} call
+ * @property {boolean} [cannotWait]
+ * @property {number | null} [decision] The entry that permitted it; null if it was let through with none.
+ * @property {() => void} [release]
+ */
 
 /** Calls over `/tools/invoke` never get an outcome, so the oldest entries are dropped. */
 const MAX_OPEN_CALLS = 4096;

@@ -8,16 +8,16 @@ import path from "node:path";
 const MAX_TURNS = 256;
 
 export class Turns {
-  /** @type {Map<string, { place?: Place, context?: Context, isHeard?: boolean }>} */
+  /** @type {Map<string, { place?: Place & { harness?: string }, context?: Context, isHeard?: boolean }>} */
   #turns = new Map();
 
   /**
    * @param {Api} api
    * @param {ToolEvent} event
    * @param {Context} context
-   * @returns {Call}
+   * @returns {{ call: Call, cannotWait: boolean }}
    */
-  call(api, event, context) {
+  describe(api, event, context) {
     const turn = this.#turn(context.runId ?? event.runId);
     // A call made inside another tool can come without the context of its turn.
     if (context.sessionKey && context.sessionKey !== turn.context?.sessionKey) turn.place = undefined;
@@ -28,7 +28,8 @@ export class Turns {
     // A session's folder can change between turns, and reading it costs a query.
     const place = turn.place ?? locate(api, agent, sessionKey);
     if (sessionKey) turn.place = place;
-    return {
+    const { harness, ...folders } = place;
+    const call = {
       tool: event.toolName,
       params: event.params ?? {},
       tool_kind: event.toolKind,
@@ -36,8 +37,10 @@ export class Turns {
       session: sessionKey,
       sender: asText(requester?.senderId),
       channel: requester?.channel,
-      ...place,
+      owner: requester?.senderIsOwner,
+      ...folders,
     };
+    return { call, cannotWait: harness === "codex" };
   }
 
   /**
@@ -73,7 +76,7 @@ export function asText(id) {
  * @param {Api} api
  * @param {string} agentId
  * @param {string | undefined} sessionKey
- * @returns {Place}
+ * @returns {Place & { harness?: string }}
  */
 function locate(api, agentId, sessionKey) {
   const config = api.runtime.config?.current() ?? api.config;
@@ -82,5 +85,10 @@ function locate(api, agentId, sessionKey) {
   const own = Object.entries(config?.agents?.entries ?? {}).find(([id]) => id.trim().toLowerCase() === agentId)?.[1];
   const given = [entry?.spawnedCwd, own?.cwd, config?.agents?.defaults?.cwd].find((cwd) => cwd?.trim())?.trim();
   const folder = given && path.resolve(given.replace(/^~(?=\/|$)/, () => process.env.OPENCLAW_HOME || os.homedir()));
-  return { workspace, folder: folder === workspace ? undefined : folder, parent: entry?.spawnedBy };
+  return {
+    workspace,
+    folder: folder === workspace ? undefined : folder,
+    parent: entry?.spawnedBy,
+    harness: entry?.agentHarnessId,
+  };
 }

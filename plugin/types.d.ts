@@ -9,7 +9,8 @@ export interface Context {
   toolCallId?: string;
   abortSignal?: AbortSignal;
   workspaceDir?: string;
-  requester?: { channel?: string; senderId?: string };
+  requester?: { channel?: string; senderId?: string; senderIsOwner?: boolean };
+  sessionId?: string;
   channel?: string;
   senderId?: string;
   trigger?: string;
@@ -66,7 +67,9 @@ export interface Api {
         getSessionEntry(key: {
           agentId: string;
           sessionKey: string;
-        }): { spawnedCwd?: string; spawnedWorkspaceDir?: string; spawnedBy?: string } | undefined;
+        }):
+          | { spawnedCwd?: string; spawnedWorkspaceDir?: string; spawnedBy?: string; agentHarnessId?: string }
+          | undefined;
       };
     };
   };
@@ -92,6 +95,7 @@ export interface Call extends Place {
   session?: string;
   sender?: string;
   channel?: string;
+  owner?: boolean;
 }
 
 export interface Response {

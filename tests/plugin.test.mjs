@@ -116,7 +116,7 @@ test("a daemon that cannot start blocks with the cause, unless failing open is s
   await creel.run("stop");
   const keys = path.join(creel.home, "keys");
   fs.renameSync(keys, `${keys}.away`);
-  assert.match((await exec("ls")).blockReason, /blocked.*put back the keys.*creel setup/);
+  assert.match((await exec("ls")).blockReason, /blocked.*put the keys.*creel setup/);
 
   pluginConfig.failOpen = true;
   const unchecked = exec("ls");
@@ -208,4 +208,20 @@ test("odd and huge calls get an answer, behind a state path too long for a socke
   const deep = Array.from({ length: 200 }).reduce((inner) => [inner], []);
   assert.match((await call("some__tool", { deep })).blockReason, /recursion limit/);
   assertAllowed(await exec("ls"));
+});
+
+test("calls that share an id, and a provider's own search, raise no alarm", async (t) => {
+  const { creel, exec, hooks } = await guarded(t);
+  const calls = ["ls", "rm -rf ~"].map((command) => exec(command, { toolCallId: "same" }));
+  await Promise.all(calls);
+  calls[1].finish({ error: "blocked" });
+  calls[0].finish();
+  hooks.after_tool_call({ toolName: "web_search", params: {}, toolCallId: "hosted" }, {});
+  await exec("true");
+  assert.deepEqual((await creel.status()).problems, []);
+});
+
+test("under Codex, whose relay gives up in seconds, a hold is pending at once", async (t) => {
+  const { exec } = await guarded(t, { sessions: { "agent:main:test": { agentHarnessId: "codex" } } });
+  assert.match((await exec(HELD)).blockReason, /still pending/);
 });

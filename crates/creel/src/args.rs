@@ -97,7 +97,7 @@ pub(crate) enum KeyCommand {
 pub(crate) struct Check {
     /// A shell command in quotes. Without one, lines of {"tool": …, "params": …} are read from standard input
     pub(crate) command: Vec<String>,
-    /// The workspace and working folder, which need not exist [default: the current folder]
+    /// The workspace and working folder, which need not exist [default: the current folder; from home or above it, OpenClaw's]
     #[arg(long, value_name = "DIR")]
     pub(crate) workspace: Option<PathBuf>,
 }

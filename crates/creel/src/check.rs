@@ -8,12 +8,13 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use creel_doors::openclaw::Wiring;
 use creel_doors::socket::{MAX_LINE_BYTES, read_line};
-use creel_effects::{Action, Launch, Zone, hole};
-use creel_guard::{Checker, Home, summary};
-use creel_policy::{Call, Decision, Finding, Mode, Origin, Verdict};
+use creel_effects::Launch;
+use creel_guard::{Checker, Home, real, summary};
+use creel_policy::{Call, Decision, Mode, Origin, Verdict};
 use serde::Serialize;
 
 use crate::FAILED;
+use crate::advice::allowing_rules;
 use crate::args::Check;
 use crate::terminal::{shortened, visible, warn, write_json};
 
@@ -44,11 +45,17 @@ pub(crate) fn open(home: &Home) -> Result<Checker> {
 
 pub(crate) fn run(home: &Home, arguments: &Check, json: bool) -> Result<ExitCode> {
     let checker = open(home)?;
-    let given = arguments.workspace.as_deref().unwrap_or(Path::new("."));
-    let workspace = path::absolute(home.expand(given))
-        .context("cannot tell the workspace; give `--workspace` a full path")?;
+    let given = path::absolute(home.expand(arguments.workspace.as_deref().unwrap_or(Path::new("."))));
+    let mut workspace = given.context("cannot tell the workspace; give `--workspace` a full path")?;
+    // With all of home for a workspace, the verdicts would be far milder than an agent's.
+    if arguments.workspace.is_none() && creel_effects::below(&real(&home.user), &real(&workspace)).is_some() {
+        workspace = home.user.join(".openclaw/workspace");
+    }
     let workspace = workspace.to_string_lossy();
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    if !json {
+        writeln!(out, "In the workspace {}:", visible(&workspace))?;
+    }
     let mut all_read = true;
     if arguments.command.is_empty() {
         let mut input = BufReader::with_capacity(64 << 10, io::stdin().lock());
@@ -163,7 +170,7 @@ fn report(
     }
     if ruling.verdict != Verdict::Allow {
         writeln!(out, "  Instead: {}", visible(&ruling.instead))?;
-        let settings = home.settings();
+        let (settings, lines) = (home.settings(), allowing_rules(decision));
         match ruling.origin {
             Origin::Locked => writeln!(out, "  No setting changes this.")?,
             Origin::User => writeln!(
@@ -172,9 +179,10 @@ fn report(
                 visible(&ruling.rule),
                 settings.display()
             )?,
+            Origin::BuiltIn if lines.is_empty() => {}
             Origin::BuiltIn => {
                 writeln!(out, "  To allow it, add to {}:", settings.display())?;
-                allowing_rule(decision).iter().try_for_each(|line| writeln!(out, "    {}", visible(line)))?;
+                lines.iter().try_for_each(|line| writeln!(out, "    {}", visible(line)))?;
             }
         }
         if checker.mode() == Mode::Observe && ruling.origin != Origin::Locked {
@@ -182,38 +190,4 @@ fn report(
         }
     }
     writeln!(out)
-}
-
-/// The lines of a narrow rule that lifts the deciding one.
-fn allowing_rule(decision: &Decision) -> Vec<String> {
-    let rule = &decision.ruling.rule;
-    let deciding = decision.findings.iter().find(|finding| finding.ruling.as_ref() == Some(&decision.ruling));
-    let condition = deciding.and_then(|Finding { effect, .. }| match &effect.action {
-        Action::File(_, target) if target.zone != Zone::Remote && !target.path.contains(hole::is_open) => {
-            Some((effect.action.kind(), effect.action.object().replace('…', "*")))
-        }
-        Action::Reach(host) | Action::Fetch(host) if !host.name.contains(' ') => {
-            Some(("host", host.name.clone()))
-        }
-        _ => match &decision.findings[effect.cause?].effect.action {
-            Action::Run(run) if hole::is_known(&run.program) => {
-                let is_word = |word: &&String| {
-                    word.starts_with(char::is_alphabetic)
-                        && word.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c))
-                };
-                let words = [&run.program].into_iter().chain(run.args.iter().take_while(is_word).take(2));
-                Some(("command", words.map(String::as_str).collect::<Vec<_>>().join(" ")))
-            }
-            _ => None,
-        },
-    });
-    let name =
-        condition.as_ref().map_or(&**rule, |(_, value)| creel_effects::base_name(value)).replace(' ', "-");
-    let keys =
-        [("name", format!("allow-{name}")), ("verdict", "allow".into()), ("built-in", rule.to_string())];
-    let lines = keys
-        .into_iter()
-        .chain(condition)
-        .map(|(key, value)| format!("{key} = {}", serde_json::Value::from(value)));
-    ["[[rule]]".to_owned()].into_iter().chain(lines).collect()
 }

@@ -7,8 +7,7 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::{Context, Result, bail, ensure};
-use creel_doors::openclaw::LOCATION_VARIABLES;
-use creel_doors::service::Service;
+use creel_doors::service::{Service, passed_on};
 use creel_doors::socket::{Client, Request, ensure_owner};
 use creel_guard::Home;
 use rustix::process::{Pid, Signal, kill_process};
@@ -20,21 +19,6 @@ use crate::terminal::say;
 const START_PATIENCE: Duration = Duration::from_secs(15);
 const STOP_PATIENCE: Duration = Duration::from_secs(5);
 const MAX_LOG_BYTES: u64 = 1 << 20;
-/// All that the daemon takes from whoever starts it. A Gateway's environment holds its keys.
-const PASSED_ON: [&str; 11] = [
-    "PATH",
-    "TMPDIR",
-    "TZ",
-    "XDG_CONFIG_HOME",
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "HTTP_PROXY",
-    "HTTPS_PROXY",
-    "NO_PROXY",
-    "OPENCLAW_NIX_MODE",
-    "OPENCLAW_CONFIG_READONLY",
-];
-
 /// Asks the daemon, or with none running does the work in this process.
 pub(crate) fn ask<T: DeserializeOwned>(home: &Home, request: Request) -> Result<T> {
     if let Some(mut client) = Client::connect(home)? {
@@ -79,13 +63,10 @@ fn spawn(home: &Home) -> Result<(Child, usize)> {
         log.set_len(0)?;
     }
     let log_start = log.metadata()?.len().try_into()?;
-    let is_passed = |name: &str| {
-        PASSED_ON.iter().chain(&LOCATION_VARIABLES).any(|passed| passed.eq_ignore_ascii_case(name))
-    };
     let child = Command::new(env::current_exe()?)
         .args(["serve", "--detach"])
         .env_clear()
-        .envs(env::vars_os().filter(|(name, _)| is_passed(&name.to_string_lossy())))
+        .envs(passed_on(&["PATH", "TMPDIR", "TZ", "XDG_CONFIG_HOME"]))
         .envs([("HOME", &home.user), ("CREEL_HOME", &home.folder)])
         .current_dir("/")
         .stdin(Stdio::null())
@@ -93,6 +74,12 @@ fn spawn(home: &Home) -> Result<(Child, usize)> {
         .stderr(log)
         .spawn()?;
     Ok((child, log_start))
+}
+
+pub(crate) fn start_command(home: &Home) -> Result<()> {
+    start(home)?;
+    say!("The daemon is running.");
+    Ok(())
 }
 
 pub(crate) fn stop_command(home: &Home) -> Result<()> {

@@ -56,7 +56,7 @@ pub(crate) fn serve(home: &Home, detach: bool) -> Result<()> {
         }
         if stopped.recv_timeout(UPKEEP).is_ok() {
             let _ = [&socket, &pid_file].map(fs::remove_file);
-            return Ok(door.guard.recorder().flush()?);
+            return Ok(door.guard.recorder().settle()?);
         }
     }
     // Nobody could reach this daemon, and it would keep the next one from starting.
@@ -67,11 +67,12 @@ pub(crate) fn serve(home: &Home, detach: bool) -> Result<()> {
 /// Gives what a person should know of.
 fn keep_up(home: &Home, door: &Door) -> Result<Vec<String>> {
     let (_, problem) = door.guard.rules()?;
-    let mut wiring = Wiring::lock(home)?;
+    // Setup has the lock, and may be waiting for this daemon to stop.
+    let Some(mut wiring) = Wiring::try_lock(home)? else { return Ok(Vec::new()) };
     let mut events = wiring.keep_up(door.guard.settings(|settings| settings.wire_new_clients));
     door.guard.keep_up(wiring.site())?;
     door.follow_listen();
-    events.extend(problem.map(|problem| format!("{problem} The last good rules stay in force.")));
+    events.extend(problem);
     Ok(events)
 }
 

@@ -90,14 +90,18 @@ fn describe(entry: &Entry) -> String {
     let details = match &*entry.kind {
         _ if body.is_null() => "(erased)".to_owned(),
         kind::DECISION if body["rule"] == "ordinary" => format!("allow {}", call()),
-        kind::DECISION => format!(
-            "{} [{}, {}{}] {}",
-            text("verdict"),
-            text("rule"),
-            text("result"),
-            labelled("as", "hold"),
-            call()
-        ),
+        kind::DECISION => {
+            let only_observed =
+                body["result"] == "permitted" && body["verdict"] != "allow" && body["hold"].is_null();
+            let result = if only_observed { "only observed".into() } else { text("result") };
+            format!(
+                "{} [{}, {result}{}] {}",
+                text("verdict"),
+                text("rule"),
+                labelled("under hold", "hold"),
+                call()
+            )
+        }
         kind::OUTCOME => {
             let ended = if body["success"] == true { "succeeded" } else { "failed" };
             let took = body["duration_ms"].as_f64().map(|ms| format!(" in {ms:.0} ms")).unwrap_or_default();
@@ -123,6 +127,8 @@ fn describe(entry: &Entry) -> String {
             format!("{} in mode {}", shortened(&text("policy"), 12), text("mode"))
         }
         kind::POLICY => format!("rejected {}", text("rejected")),
+        kind::SCRIPT => text("text"),
+        kind::RESTORE => format!("an earlier copy{}", labelled("from", "backup")),
         kind::KEY => text("key"),
         _ => shortened(&body.to_string(), MAX_SHOWN_CHARS).into_owned(),
     };

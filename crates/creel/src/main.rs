@@ -1,5 +1,6 @@
 //! The command line: arguments, wiring and wording.
 
+mod advice;
 mod args;
 mod check;
 mod control;
@@ -52,7 +53,7 @@ fn run(command: Command, json: bool) -> Result<ExitCode> {
         Command::Status => return status::run(home, json),
         Command::Verify(arguments) => return record::verify(home, &arguments, json),
         Command::Serve { detach } => daemon::serve(home, detach),
-        Command::Start => control::start(home).map(drop),
+        Command::Start => control::start_command(home),
         Command::Stop => control::stop_command(home),
         Command::Holds => holds::list(home, json),
         Command::Approve { id, note } => holds::answer(home, id, true, note, json),

@@ -6,7 +6,7 @@ use std::process::{self, ExitCode};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use creel_doors::openclaw::{Wiring, on_path};
+use creel_doors::openclaw::{Install, LOCATION_VARIABLES, Wiring, on_path};
 use creel_doors::service::Service;
 use creel_doors::socket::{Client, DaemonStatus, Request, ensure_owner};
 use creel_guard::Home;
@@ -28,6 +28,10 @@ const SAMPLES: [&str; 5] = [
 ];
 
 pub(crate) fn run(home: &Home, with_service: bool) -> Result<ExitCode> {
+    // An agent may install its own guard, but not point one that is there at other rules.
+    if Wiring::read(home).found().iter().any(Install::has_plugin) {
+        ensure_owner(home, Some(process::id()))?;
+    }
     let binary = env::current_exe().context("cannot tell where this program is")?;
     home.create().with_context(|| format!("cannot create {}", home.folder.display()))?;
     let mut wiring = Wiring::lock(home)?;
@@ -37,12 +41,18 @@ pub(crate) fn run(home: &Home, with_service: bool) -> Result<ExitCode> {
     let (mut any_changed, mut any_failed) = (false, false);
     for install in wiring.found() {
         let state = install.state.display();
+        let is_renewal = install.has_plugin() && install.gateway().is_some();
         match wiring.wire(&install, true) {
             Ok(changed) => {
                 say!(
                     "OpenClaw in {state}: {}.",
                     if changed { "installed and enabled the plugin" } else { "already wired" }
                 );
+                if changed && is_renewal {
+                    say!(
+                        "Its Gateway keeps the plugin that it loaded until you run `openclaw gateway restart`."
+                    );
+                }
                 any_changed |= changed;
             }
             Err(error) => {
@@ -116,6 +126,9 @@ fn introduce(home: &Home) -> Result<()> {
             "Found no OpenClaw on this machine."
         }
     );
+    for name in LOCATION_VARIABLES.into_iter().filter(|name| env::var_os(name).is_some()) {
+        say!("{name} is set, and nothing is there yet.");
+    }
     // A broken settings file is among the problems that follow.
     let Ok(checker) = check::open(home) else { return Ok(()) };
     say!("");

@@ -90,9 +90,7 @@ impl Status {
             (true, Some(daemon.pid), daemon.url, Some(daemon.mode));
         (self.rules, self.holds, self.deny_lists, self.alarms) =
             (daemon.rules, daemon.holds, daemon.lists, daemon.alarms);
-        self.problems.extend(
-            daemon.settings_problem.map(|problem| format!("{problem} The last good rules stay in force.")),
-        );
+        self.problems.extend(daemon.settings_problem);
         self.problems.extend(
             daemon
                 .record_problem

@@ -1,5 +1,6 @@
 //! The user service that keeps the daemon running: systemd's on Linux, launchd's on macOS.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
@@ -86,19 +87,23 @@ impl<'a> Service<'a> {
     }
 
     fn home_setting(&self) -> String {
-        let folder = self.home.folder.to_string_lossy();
+        self.setting("CREEL_HOME", &self.home.folder.to_string_lossy())
+    }
+
+    fn setting(&self, name: &str, value: &str) -> String {
         match self.manager {
-            Manager::Systemd => format!("Environment=\"CREEL_HOME={}\"", unit_text(&folder)),
-            Manager::Launchd => format!("<key>CREEL_HOME</key><string>{}</string>", xml_text(&folder)),
+            Manager::Systemd => format!("Environment=\"{name}={}\"\n", unit_text(value)),
+            Manager::Launchd => format!("<key>{name}</key><string>{}</string>", xml_text(value)),
         }
     }
 
     fn text(&self, binary: &Path) -> String {
-        let (binary, home) = (binary.to_string_lossy(), self.home_setting());
+        let others: String = passed_on(&[]).iter().map(|(name, value)| self.setting(name, value)).collect();
+        let (binary, environment) = (binary.to_string_lossy(), self.home_setting() + &others);
         match self.manager {
             Manager::Systemd => format!(
                 "[Unit]\nDescription=Creel, the guard for OpenClaw\nBefore=openclaw-gateway.service\n\n\
-                 [Service]\nExecStart=\"{}\" serve\n{home}\nRestart=on-failure\nRestartSec=1\n\n\
+                 [Service]\nExecStart=\"{}\" serve\n{environment}Restart=on-failure\nRestartSec=1\n\n\
                  [Install]\nWantedBy=default.target\n",
                 unit_text(&binary),
             ),
@@ -106,7 +111,7 @@ impl<'a> Service<'a> {
                 "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<plist version=\"1.0\">\n<dict>\n\
                  <key>Label</key><string>{LABEL}</string>\n\
                  <key>ProgramArguments</key><array><string>{}</string><string>serve</string></array>\n\
-                 <key>EnvironmentVariables</key><dict>{home}</dict>\n\
+                 <key>EnvironmentVariables</key><dict>{environment}</dict>\n\
                  <key>StandardErrorPath</key><string>{}</string>\n\
                  <key>RunAtLoad</key><true/>\n<key>KeepAlive</key><dict><key>SuccessfulExit</key><false/></dict>\n\
                  </dict>\n</plist>\n",
@@ -115,6 +120,25 @@ impl<'a> Service<'a> {
             ),
         }
     }
+}
+
+/// All that the daemon takes from the environment of whoever starts it, with `more`. A Gateway's holds its keys.
+pub fn passed_on(more: &[&str]) -> BTreeMap<String, String> {
+    const NAMES: [&str; 7] = [
+        "SSL_CERT_FILE",
+        "SSL_CERT_DIR",
+        "HTTP_PROXY",
+        "HTTPS_PROXY",
+        "NO_PROXY",
+        "OPENCLAW_NIX_MODE",
+        "OPENCLAW_CONFIG_READONLY",
+    ];
+    let names = NAMES
+        .iter()
+        .chain(&crate::openclaw::LOCATION_VARIABLES)
+        .chain(more)
+        .flat_map(|name| [name.to_string(), name.to_lowercase()]);
+    names.filter_map(|name| Some((env::var(&name).ok()?, name))).map(|(value, name)| (name, value)).collect()
 }
 
 fn domain() -> String {

@@ -6,7 +6,7 @@ pub trait Facts {
     fn ask(&self, question: Question, subject: &str) -> Option<String>;
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Question {
     /// Where the symbolic link at this path points.
@@ -23,6 +23,8 @@ pub enum Question {
     DefaultBranch,
     /// The name of the process with this id.
     Process,
+    /// The name of a deny list that holds this host.
+    Listed,
 }
 
 impl Question {

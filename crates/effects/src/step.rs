@@ -56,6 +56,14 @@ impl Step {
     pub fn file(access: Access, path: impl Into<String>) -> Self {
         Self::File { access, path: path.into(), tree: false, remote: false }
     }
+
+    /// An access to a file, widened to all that is below its path.
+    pub fn with_tree(mut self) -> Self {
+        if let Self::File { tree, .. } = &mut self {
+            *tree = true;
+        }
+        self
+    }
 }
 
 impl Launch {

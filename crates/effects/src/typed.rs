@@ -30,27 +30,47 @@ impl Analysis<'_> {
             ..effect
         }));
     }
+
+    /// A shell that is typed into reports a syntax error, or is interrupted, and reads on.
+    pub(crate) fn typed_lines(&mut self, text: &str, input: &Stream) -> Stream {
+        let mut output = Stream::Empty;
+        for mut rest in text.split(INTERRUPT) {
+            while !rest.is_empty() && self.spend(1) {
+                let (more, error) = self.up_to_error(&rest.into(), input);
+                output = output.then(more);
+                let line_end = error.and_then(|error| rest.match_indices('\n').nth(error.line() - 1));
+                rest = line_end.map_or("", |(end, _)| &rest[end + 1..]);
+            }
+        }
+        output
+    }
 }
 
-/// What a terminal's line editing leaves of typed text. Keys that recall or complete leave a hole.
+/// Ends whatever is unfinished, such as a quote or a here-document.
+const INTERRUPT: char = '\x03';
+
+/// What a terminal's line editing leaves of typed text.
 fn edited(typed: &str) -> String {
     let mut text = String::with_capacity(typed.len());
     let mut keys = typed.chars();
     while let Some(key) = keys.next() {
-        let line = || text.rfind('\n').map_or(0, |end| end + 1);
         match key {
-            '\x7f' | '\x08' if !text.ends_with('\n') => _ = text.pop(),
-            '\x03' | '\x15' => text.truncate(line()),
-            '\x17' => {
-                text.truncate(line() + text[line()..].trim_end().rfind(' ').map_or(0, |space| space + 1))
+            '\x7f' | '\x08' if !text.ends_with(['\n', INTERRUPT]) => _ = text.pop(),
+            '\x7f' | '\x08' | '\x0c' => {}
+            '\x15' | '\x17' => {
+                let ends = |c: char| c == '\n' || c == INTERRUPT || c == ' ' && key == '\x17';
+                text.truncate(text.trim_end_matches(' ').trim_end_matches(|c| !ends(c)).len());
             }
+            '\x03' | '\x04' | '\x1a' => text.push(INTERRUPT),
             '\x1b' if keys.as_str().starts_with("[20") => _ = keys.find(|key| *key == '~'),
-            '\x1b' if keys.as_str().starts_with('[') => {
-                keys.by_ref().skip(1).find(|key| key.is_ascii_alphabetic() || *key == '~');
-                text.push(hole::UNKNOWN);
-            }
             '\n' | '\t' => text.push(key),
-            _ if key.is_control() => {}
+            // Any other key may move, recall or paste, and the command is then not known.
+            _ if key.is_control() => {
+                if key == '\x1b' && keys.as_str().starts_with('[') {
+                    keys.by_ref().skip(1).find(|key| key.is_ascii_alphabetic() || *key == '~');
+                }
+                text.extend([INTERRUPT, hole::UNKNOWN, INTERRUPT]);
+            }
             _ => text.push(key),
         }
     }

@@ -33,7 +33,13 @@ pub(crate) fn raise(recorder: &Recorder, cause: &str, call: &Call) -> Result<()>
 }
 
 pub(crate) fn standing(recorder: &Recorder) -> Result<Vec<Alarm>> {
-    Ok(recorder.state(SPACE)?.iter().filter_map(|(_, alarm)| serde_json::from_str(alarm).ok()).collect())
+    // One that cannot be read still stands.
+    let bare = |cause| Alarm { time: Timestamp::UNIX_EPOCH, cause, tool: String::new() };
+    Ok(recorder
+        .state(SPACE)?
+        .into_iter()
+        .map(|(cause, alarm)| serde_json::from_str(&alarm).unwrap_or_else(|_| bare(cause)))
+        .collect())
 }
 
 pub(crate) fn dismiss(recorder: &Recorder, by: &str) -> Result<usize> {

@@ -2,8 +2,8 @@
 
 use std::cell::OnceCell;
 
-use creel_effects::Host;
-use creel_policy::{Call, Decision, Lists, Mode, Policy};
+use creel_effects::{Facts, Question};
+use creel_policy::{Call, Decision, Mode, Policy};
 
 use crate::lists::DenyLists;
 use crate::rules::read_sources;
@@ -24,7 +24,7 @@ impl Checker {
     }
 
     pub fn decide(&self, call: &Call) -> Decision {
-        self.policy.decide(call, self.site.machine(&Disk, self))
+        self.policy.decide(call, self.site.machine(self))
     }
 
     pub fn mode(&self) -> Mode {
@@ -37,8 +37,13 @@ impl Checker {
     }
 }
 
-impl Lists for Checker {
-    fn naming(&self, host: &Host) -> Option<String> {
-        self.lists.get_or_init(|| DenyLists::once(&self.home, &self.policy.settings.deny_lists)).naming(host)
+impl Facts for Checker {
+    fn ask(&self, question: Question, subject: &str) -> Option<String> {
+        let load = || DenyLists::once(&self.home, &self.policy.settings.deny_lists);
+        if question == Question::Listed {
+            self.lists.get_or_init(load).ask(question, subject)
+        } else {
+            Disk.ask(question, subject)
+        }
     }
 }

@@ -55,6 +55,7 @@ impl Facts for Disk {
                     small_text(&own.join("commondir")).map_or(own.clone(), |common| own.join(common.trim()));
                 reference(&common.join("refs/remotes/origin/HEAD"), "refs/remotes/origin/")
             }
+            Question::Listed => None,
             Question::Process => Some(small_text(Path::new(&format!("/proc/{subject}/comm")))?.trim().into()),
         }
     }
@@ -88,21 +89,24 @@ pub fn real(path: &Path) -> String {
     real_path(&path.to_string_lossy(), &Disk)
 }
 
-/// Asks the disk once for each fact, and keeps the answers for the record.
-#[derive(Default)]
-pub(crate) struct Consulted(RefCell<BTreeMap<(Question, String), Option<String>>>);
+/// Asks once for each fact, and keeps the answers for the record.
+pub(crate) struct Consulted<'a>(RefCell<BTreeMap<(Question, String), Option<String>>>, &'a dyn Facts);
 
-impl Facts for Consulted {
+impl Facts for Consulted<'_> {
     fn ask(&self, question: Question, subject: &str) -> Option<String> {
         self.0
             .borrow_mut()
             .entry((question, subject.into()))
-            .or_insert_with(|| Disk.ask(question, subject))
+            .or_insert_with(|| self.1.ask(question, subject))
             .clone()
     }
 }
 
-impl Consulted {
+impl<'a> Consulted<'a> {
+    pub(crate) fn new(facts: &'a dyn Facts) -> Self {
+        Self(RefCell::default(), facts)
+    }
+
     /// A question that is not listed had no answer.
     pub(crate) fn answers(self) -> Vec<(Question, String, String)> {
         self.0

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use creel_effects::Question;
+use creel_effects::{Access, Action, Question};
 use creel_policy::{Call, Decision, Finding, Verdict};
-use creel_record::{redact_json, redact_text};
+use creel_record::{redact_json, redact_settings, redact_text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -15,11 +15,12 @@ pub mod kind {
     pub const PROMPT: &str = "prompt";
     pub const REPLY: &str = "reply";
     pub const SPAWN: &str = "spawn";
+    pub const SCRIPT: &str = "script";
     pub const ALARM: &str = "alarm";
     pub use creel_record::kind::{ERASURE, KEY, POLICY, RESTORE};
 
-    pub const ALL: [&str; 11] =
-        [DECISION, ANSWER, OUTCOME, PROMPT, REPLY, SPAWN, ALARM, POLICY, KEY, ERASURE, RESTORE];
+    pub const ALL: [&str; 12] =
+        [DECISION, ANSWER, OUTCOME, PROMPT, REPLY, SPAWN, SCRIPT, ALARM, POLICY, KEY, ERASURE, RESTORE];
 }
 
 /// A long script has thousands of effects. A replay finds them again from the call and the facts.
@@ -32,6 +33,9 @@ pub struct Trace {
     pub call_id: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run_id: Option<String>,
+    /// Tells apart the conversations that one session key has had.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session_id: Option<String>,
 }
 
 /// A prompt or a reply.
@@ -90,6 +94,9 @@ struct DecisionBody<'a> {
     call: Call,
     #[serde(flatten)]
     trace: &'a Trace,
+    /// A replay of such a call may decide otherwise.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    redacted: bool,
     verdict: Verdict,
     result: Fate,
     rule: &'a str,
@@ -112,6 +119,22 @@ struct EffectBody<'a> {
 }
 
 impl Judged<'_> {
+    /// Only the parameters and the receiver come from the agent. The rest are the client's names for things.
+    pub(crate) fn redacted_call(&self) -> Call {
+        let mut call = self.call.clone();
+        redact_json(&mut call.params);
+        let writes_secrets = |finding: &Finding| matches!(&finding.effect.action, Action::File(Access::Write, target) if target.holds_secrets());
+        if self.decision.findings.iter().any(writes_secrets) {
+            mask_settings(&mut call.params);
+        }
+        call.receiver = call.receiver.and_then(|receiver| {
+            let mut value = json!({ "launch": receiver.launch });
+            redact_json(&mut value);
+            serde_json::from_value(value).ok()
+        });
+        call
+    }
+
     pub(crate) fn body(&self, result: Fate, hold: Option<&str>) -> String {
         let Decision { ruling, reason, findings } = &self.decision;
         let effects = self.decision.telling(MAX_EFFECTS).map(|Finding { effect, ruling }| EffectBody {
@@ -119,8 +142,10 @@ impl Judged<'_> {
             object: redact_text(&effect.action.object()).into_owned(),
             rule: ruling.as_ref().map(|ruling| &*ruling.rule),
         });
+        let call = self.redacted_call();
         let body = DecisionBody {
-            call: redacted(self.call),
+            redacted: call.params != self.call.params,
+            call,
             trace: self.trace,
             verdict: ruling.verdict,
             result,
@@ -141,16 +166,13 @@ impl Judged<'_> {
     }
 }
 
-/// Only the parameters and what was typed come from the agent. The rest are the client's names for things.
-fn redacted(call: &Call) -> Call {
-    let mut call = call.clone();
-    redact_json(&mut call.params);
-    if let Some(receiver) = &mut call.receiver {
-        let mut value = json!(receiver);
-        redact_json(&mut value);
-        *receiver = serde_json::from_value(value).unwrap_or_default();
+fn mask_settings(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = redact_settings(text).into_owned(),
+        Value::Array(items) => items.iter_mut().for_each(mask_settings),
+        Value::Object(fields) => fields.values_mut().for_each(mask_settings),
+        _ => {}
     }
-    call
 }
 
 /// Every other body passes through here, so none is hashed with a secret in it.
@@ -162,14 +184,24 @@ pub(crate) fn body(mut entry: Value) -> String {
     entry.to_string()
 }
 
-/// A call's parameters on one line: the one that matters, when it is the only one.
+/// A call's parameters for a person: a lone one bare, and several by name, the shortest first.
 pub fn summary(params: &Value) -> String {
-    let fields = params.as_object().into_iter().flatten();
-    let mut telling = fields
-        .filter(|(name, _)| !["timeout", "timeoutSeconds", "yieldMs", "title"].contains(&name.as_str()));
-    match (telling.next(), telling.next()) {
-        (Some((_, Value::String(text))), None) => text.clone(),
-        (None, _) => String::new(),
-        _ => params.to_string(),
+    let is_telling = |(name, _): &(&String, &Value)| {
+        !["timeout", "timeoutSeconds", "yieldMs", "title"].contains(&name.as_str())
+    };
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let mut fields: Vec<_> = params
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(is_telling)
+        .map(|(name, value)| (name, text(value)))
+        .collect();
+    fields.sort_by_key(|(_, text)| text.len());
+    match fields.as_mut_slice() {
+        [(_, only)] => std::mem::take(only),
+        several => {
+            several.iter().map(|(name, text)| format!("{name}: {text}")).collect::<Vec<_>>().join("\n")
+        }
     }
 }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use creel_policy::{Call, Decision, Mode, Origin, Settings, Verdict};
-use creel_store::{Batch, Receipt, Recorder, Result};
+use creel_effects::Question;
+use creel_policy::{Call, Decision, Finding, Mode, Origin, Settings, Verdict};
+use creel_store::{Batch, Erase, Receipt, Recorder, Result};
 use serde_json::json;
 
 use crate::disk::Consulted;
@@ -12,10 +13,9 @@ use crate::entries::{Fate, Judged, body, kind};
 use crate::holds::{Holds, MAX_HOLDS, Turn, Waited};
 use crate::lists::DenyLists;
 use crate::rules::{LiveRules, Rules};
+use crate::scripts::Scripts;
 use crate::sessions::{self, Sessions};
-use crate::{
-    Alarm, Answer, AnswerError, Hold, Home, ListStatus, LoadError, Outcome, Said, Site, Trace, Waiter, alarms,
-};
+use crate::{Alarm, Answer, AnswerError, Hold, Home, ListStatus, Outcome, Said, Site, Trace, Waiter, alarms};
 
 pub struct Guard {
     recorder: Recorder,
@@ -23,6 +23,7 @@ pub struct Guard {
     lists: DenyLists,
     holds: Holds,
     sessions: Sessions,
+    scripts: Scripts,
 }
 
 pub enum Admission {
@@ -53,6 +54,7 @@ impl Guard {
         Ok(Self {
             holds: Holds::open(&recorder)?,
             sessions: Sessions::open(&recorder)?,
+            scripts: Scripts::default(),
             rules,
             lists,
             recorder,
@@ -80,7 +82,7 @@ impl Guard {
                 self.sessions.meet(&self.recorder, session, told)?;
         }
         let rules = self.current_rules()?;
-        let judged = self.judge(&rules, call, trace);
+        let judged = self.judge(&rules, call, trace)?;
         let (ruling, settings) = (&judged.decision.ruling, &rules.policy.settings);
         let only_observes = settings.mode == Mode::Observe && ruling.origin != Origin::Locked;
         let fate = match ruling.verdict {
@@ -98,10 +100,14 @@ impl Guard {
         })
     }
 
-    fn judge<'a>(&self, rules: &'a Rules, call: &'a Call, trace: &'a Trace) -> Judged<'a> {
-        let facts = Consulted::default();
-        let decision = rules.policy.decide(call, rules.site.machine(&facts, &self.lists));
-        Judged { call, trace, decision, policy: &rules.hash, facts: facts.answers() }
+    fn judge<'a>(&self, rules: &'a Rules, call: &'a Call, trace: &'a Trace) -> Result<Judged<'a>> {
+        let consulted = Consulted::new(&self.lists);
+        let decision = rules.policy.decide(call, rules.site.machine(&consulted));
+        let mut facts = consulted.answers();
+        for (_, _, text) in facts.iter_mut().filter(|(question, ..)| *question == Question::Script) {
+            *text = self.scripts.keep(&self.recorder, text, call)?;
+        }
+        Ok(Judged { call, trace, decision, policy: &rules.hash, facts })
     }
 
     fn ask(&self, judged: &Judged<'_>, settings: &Settings) -> Result<Admission> {
@@ -109,8 +115,10 @@ impl Guard {
             Turn::Approved(receipt) => Admission::Permit(Permit(receipt)),
             Turn::Pending(hold) => Admission::Held(hold.into()),
             Turn::Denied(hold) => {
-                let note =
-                    hold.answer.and_then(|answer| answer.note).map(|note| format!(" The owner says: {note}"));
+                let note = hold
+                    .answer
+                    .and_then(|answer| answer.note)
+                    .map(|note| format!(" The owner says: \"{note}\"."));
                 refusal(
                     "Creel asked the owner, who denied this call",
                     &judged.decision,
@@ -223,14 +231,11 @@ impl Guard {
         let Some(checked) = checked else {
             return alarms::raise(&self.recorder, "ran with no decision", ran);
         };
-        let (rules, trace) = (self.current_rules()?, Trace::default());
-        let (ran_judged, checked) = (self.judge(&rules, ran, &trace), self.judge(&rules, checked, &trace));
-        let is_new = |stop: &creel_policy::Finding| {
-            checked.decision.stops().all(|known| known.effect.action != stop.effect.action)
-        };
-        if ran_judged.decision.stops().any(is_new)
-            || ran_judged.decision.ruling.verdict > checked.decision.ruling.verdict
-        {
+        let rules = self.current_rules()?;
+        let [after, before] =
+            [ran, checked].map(|call| rules.policy.decide(call, rules.site.machine(&self.lists)));
+        let is_new = |stop: &Finding| before.stops().all(|known| known.effect.action != stop.effect.action);
+        if after.stops().any(is_new) || after.ruling.verdict > before.ruling.verdict {
             alarms::raise(
                 &self.recorder,
                 "was changed by another plugin after its check, into one that the rules stop",
@@ -238,6 +243,23 @@ impl Guard {
             )?;
         }
         Ok(())
+    }
+
+    /// Erases the chosen bodies, with the holds and the subagents' origins that repeat what they said.
+    pub fn erase(&self, selector: &Erase) -> Result<u64> {
+        let is_chosen = |session: Option<&String>, sender: Option<&String>| match selector {
+            Erase::Session(key) => session == Some(key),
+            Erase::Sender(id) => sender == Some(id),
+            Erase::Before(_) => false,
+        };
+        let is_older =
+            |hold: &Hold| matches!(selector, Erase::Before(time) if hold.created.as_millisecond() < *time);
+        self.holds.withdraw(&self.recorder, |hold| {
+            is_older(hold) || is_chosen(hold.session.as_ref(), hold.sender.as_ref())
+        })?;
+        self.sessions
+            .forget(&self.recorder, |session, origin| is_chosen(Some(session), origin.sender.as_ref()))?;
+        self.recorder.erase(selector).inspect(|_| self.scripts.forget())
     }
 
     pub fn alarms(&self) -> Result<Vec<Alarm>> {
@@ -272,7 +294,7 @@ impl Guard {
     }
 
     /// How many of the user's rules are in force, and why the files on disk are not, if so.
-    pub fn rules(&self) -> Result<(usize, Option<LoadError>)> {
+    pub fn rules(&self) -> Result<(usize, Option<String>)> {
         self.current_rules().map(|rules| (rules.policy.rule_count(), rules.problem.clone()))
     }
 

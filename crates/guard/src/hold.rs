@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use creel_policy::{Finding, Verdict};
-use creel_record::{redact_json, redact_text};
+use creel_record::redact_text;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -57,8 +57,7 @@ pub struct Answer {
 impl Hold {
     pub(crate) fn new(id: String, judged: &Judged<'_>, lifetime: Duration) -> Self {
         let (call, decision) = (judged.call, &judged.decision);
-        let mut params = call.params.clone();
-        redact_json(&mut params);
+        let params = judged.redacted_call().params;
         let mut summary = summary(&params);
         let is_whole = summary.len() <= MAX_SHOWN_BYTES;
         summary.truncate(summary.floor_char_boundary(MAX_SHOWN_BYTES));

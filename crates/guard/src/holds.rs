@@ -54,7 +54,7 @@ pub(crate) enum Waited {
 #[derive(Debug, thiserror::Error)]
 pub enum AnswerError {
     #[error(
-        "no hold `{0}` is waiting: it was answered, withdrawn or expired, or never existed; `creel holds` lists those that are"
+        "no hold `{0}` is waiting; `creel holds` lists those that are, and `creel log --kind answer` those that have ended"
     )]
     Unknown(String),
     #[error(transparent)]
@@ -173,9 +173,7 @@ impl Holds {
             });
             // What cannot be written now is left to the next expiry.
             if is_last && waiter.withdraws.load(Ordering::SeqCst) {
-                let mut batch = answer_entry(hold, "withdrawn");
-                batch.delete(SPACE, &key);
-                let _ = recorder.commit(batch).map(|_| slots.remove(&key));
+                let _ = self.end(&mut slots, recorder, "withdrawn", |other| other.id == hold.id);
             }
             let _ = self.expire_in(&mut slots, recorder);
             return waited;
@@ -193,13 +191,31 @@ impl Holds {
         self.expire_in(&mut self.slots.lock(), recorder)
     }
 
+    pub(crate) fn withdraw(
+        &self,
+        recorder: &Recorder,
+        is_chosen: impl Fn(&Hold) -> bool,
+    ) -> creel_store::Result<()> {
+        self.end(&mut self.slots.lock(), recorder, "withdrawn", is_chosen)
+    }
+
     fn expire_in(&self, slots: &mut HashMap<String, Slot>, recorder: &Recorder) -> creel_store::Result<()> {
         let now = Timestamp::now();
-        let over: Vec<String> =
-            slots.iter().filter(|(_, slot)| slot.hold.expires <= now).map(|(key, _)| key.clone()).collect();
-        for key in over {
-            let hold = &slots[&key].hold;
-            let mut batch = if hold.answer.is_none() { answer_entry(hold, "expired") } else { Batch::new() };
+        self.end(slots, recorder, "expired", |hold| hold.expires <= now && hold.answer.is_none())?;
+        self.end(slots, recorder, "lapsed", |hold| hold.expires <= now)
+    }
+
+    fn end(
+        &self,
+        slots: &mut HashMap<String, Slot>,
+        recorder: &Recorder,
+        word: &str,
+        is_chosen: impl Fn(&Hold) -> bool,
+    ) -> creel_store::Result<()> {
+        let chosen: Vec<String> =
+            slots.iter().filter(|(_, slot)| is_chosen(&slot.hold)).map(|(key, _)| key.clone()).collect();
+        for key in chosen {
+            let mut batch = answer_entry(&Hold { answer: None, ..slots[&key].hold.clone() }, word);
             batch.delete(SPACE, &key);
             recorder.commit(batch)?;
             slots.remove(&key);

@@ -11,6 +11,7 @@ mod holds;
 mod home;
 mod lists;
 mod rules;
+mod scripts;
 mod sessions;
 
 pub use alarms::Alarm;

@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use creel_effects::Host;
-use creel_policy::{HostList, ListSettings, Lists, ParsedList};
+use creel_effects::{Facts, Host, Question};
+use creel_policy::{HostList, ListSettings, ParsedList};
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use ureq::tls::{RootCerts, TlsConfig};
 
-use crate::{Home, Stamp, replace_file};
+use crate::{Disk, Home, Stamp, replace_file};
 
 /// Several million entries.
 const MAX_LIST_BYTES: u64 = 256 << 20;
@@ -98,10 +98,15 @@ impl DenyLists {
     }
 }
 
-impl Lists for DenyLists {
-    fn naming(&self, host: &Host) -> Option<String> {
+/// The lists' part of the facts, in front of the disk's.
+impl Facts for DenyLists {
+    fn ask(&self, question: Question, subject: &str) -> Option<String> {
+        if question != Question::Listed {
+            return Disk.ask(question, subject);
+        }
         let lists = self.lists.read();
-        lists.iter().find(|list| list.hosts.read().holds(host)).map(|list| list.status.lock().name.clone())
+        let host = lists.first().and_then(|_| Host::of(subject))?;
+        lists.iter().find(|list| list.hosts.read().holds(&host)).map(|list| list.status.lock().name.clone())
     }
 }
 
@@ -134,7 +139,7 @@ impl List {
             seen: (None, due).into(),
         };
         list.follow_file(keep_copy);
-        if list.status.lock().entries == 0 && list.copy.exists() {
+        if list.status.lock().problem.is_some() && list.copy.exists() {
             let problem = list.status.lock().problem.take().filter(|_| list.file.is_some());
             list.update(read_file(&list.copy), false);
             list.status.lock().problem = problem;
@@ -154,7 +159,10 @@ impl List {
     fn update(&self, bytes: Result<Vec<u8>, String>, keep_copy: bool) -> bool {
         let parsed = bytes.and_then(|bytes| {
             let ParsedList { list, entries, skipped } = HostList::parse(&String::from_utf8_lossy(&bytes));
-            // An error page or an empty reply must not take a good list's place. A person may empty their own file.
+            if bytes.is_empty() && self.copy.exists() {
+                return Err("it is empty, as after a failed download; to list nothing, leave a comment in it".into());
+            }
+            // An error page must not take a good list's place.
             if skipped > entries || entries == 0 && self.file.is_none() {
                 return Err(format!("it holds {entries} hosts and {skipped} other lines; give UTF-8 text with a domain, address or range on each line"));
             }

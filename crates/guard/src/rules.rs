@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::{env, fs, thread};
 
 use creel_effects::{Facts, Places};
-use creel_policy::{Lists, Machine, NoLists, Policy, Problem, Sources, Translate};
+use creel_policy::{Machine, Policy, Problem, Sources, Translate};
 use creel_store::{Batch, Recorder};
 use parking_lot::{Mutex, RwLock};
 use serde_json::json;
@@ -33,7 +33,7 @@ pub struct Site {
 pub enum LoadError {
     #[error(transparent)]
     Problem(#[from] Problem),
-    #[error("cannot read {}: {cause}", path.display())]
+    #[error("cannot read {}: {cause}.", path.display())]
     Unreadable { path: PathBuf, cause: String },
 }
 
@@ -58,12 +58,12 @@ impl Site {
         Self { places, translate }
     }
 
-    pub(crate) fn machine<'a>(&'a self, facts: &'a dyn Facts, lists: &'a dyn Lists) -> Machine<'a> {
-        Machine { places: &self.places, facts, lists, translate: self.translate }
+    pub(crate) fn machine<'a>(&'a self, facts: &'a dyn Facts) -> Machine<'a> {
+        Machine { places: &self.places, facts, translate: self.translate }
     }
 
     pub(crate) fn load(&self, home: &Home, sources: &Sources) -> Result<Policy, Problem> {
-        Policy::load(sources, &home.folder.to_string_lossy(), self.machine(&Disk, &NoLists))
+        Policy::load(sources, &home.folder.to_string_lossy(), self.machine(&Disk))
     }
 }
 
@@ -103,7 +103,7 @@ pub(crate) struct Rules {
     pub(crate) site: Site,
     pub(crate) hash: String,
     /// Why the files on disk are not the ones in force.
-    pub(crate) problem: Option<LoadError>,
+    pub(crate) problem: Option<String>,
     sources: Sources,
     watched: Vec<(PathBuf, Stamp)>,
 }
@@ -160,10 +160,21 @@ impl Rules {
     fn read(home: &Home, site: Site, last_good: &Sources) -> Self {
         let watched = watch(home);
         let loaded = read_sources(home).and_then(|sources| Ok((site.load(home, &sources)?, sources)));
-        let problem = loaded.as_ref().err().cloned();
-        let (policy, sources) = loaded
-            .or_else(|_| site.load(home, last_good).map(|policy| (policy, last_good.clone())))
-            .unwrap_or_default();
+        let (policy, sources, problem) = match loaded {
+            Ok((policy, sources)) => (policy, sources, None),
+            Err(error) => {
+                let restored = Policy::restore(last_good, site.machine(&Disk))
+                    .ok()
+                    .filter(|_| *last_good != Sources::default());
+                let left = if restored.is_some() {
+                    "The last good rules stay in force."
+                } else {
+                    "Only the defaults are in force."
+                };
+                let sources = if restored.is_some() { last_good.clone() } else { Sources::default() };
+                (restored.unwrap_or_default(), sources, Some(format!("{error} {left}")))
+            }
+        };
         let hash =
             hex::encode(Sha256::digest(json!([env!("CARGO_PKG_VERSION"), sources, site.places]).to_string()));
         Self { policy, site, hash, problem, sources, watched }
@@ -178,7 +189,7 @@ impl Rules {
         recorder: &Recorder,
         recorded: &mut (String, Option<String>),
     ) -> creel_store::Result<()> {
-        let problem = self.problem.as_ref().map(LoadError::to_string);
+        let problem = self.problem.clone();
         let mut batch = Batch::new();
         if self.hash != recorded.0 {
             let Sources { settings, programs } = &self.sources;
@@ -188,7 +199,9 @@ impl Rules {
                 "settings": settings, "programs": programs, "places": self.site.places,
             });
             batch.entry(creel_record::kind::POLICY, None, body(entry));
-            batch.put(LAST_GOOD.0, LAST_GOOD.1, json!([self.hash, self.sources]).to_string());
+            if problem.is_none() {
+                batch.put(LAST_GOOD.0, LAST_GOOD.1, json!([self.hash, self.sources]).to_string());
+            }
         }
         if problem.is_some() && problem != recorded.1 {
             batch.entry(

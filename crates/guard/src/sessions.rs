@@ -75,6 +75,20 @@ impl Sessions {
         Ok(origin)
     }
 
+    pub(crate) fn forget(
+        &self,
+        recorder: &Recorder,
+        is_chosen: impl Fn(&String, &Origin) -> bool,
+    ) -> Result<()> {
+        let mut batch = Batch::new();
+        for (session, _) in
+            self.0.lock().origins.extract_if(|session, (origin, _)| is_chosen(session, origin))
+        {
+            batch.delete(SPACE, &session);
+        }
+        recorder.commit(batch).map(drop)
+    }
+
     pub(crate) fn sender(&self, session: Option<&str>) -> Option<String> {
         self.0.lock().origins.get(session?)?.0.sender.clone()
     }

@@ -23,6 +23,9 @@ pub struct Call {
     pub sender: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub channel: Option<String>,
+    /// Whether the client knows the sender as its owner.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<bool>,
     #[serde(default)]
     pub workspace: String,
     /// The session's own working folder, which counts as a workspace too.
@@ -36,9 +39,31 @@ pub struct Call {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Receiver {
     pub launch: Launch,
-    /// What it was given by earlier calls.
+    /// What it was given by earlier calls. The record has those calls, and not this.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub earlier: String,
+}
+
+/// The name under which Creel knows a tool that harnesses name in several ways.
+pub fn usual_tool_name(tool: &str) -> String {
+    let tool = tool.trim().to_ascii_lowercase();
+    match tool.as_str() {
+        "bash" | "gateway_exec" | "sandbox_exec" | "node_exec" => "exec",
+        "gateway_process" | "sandbox_process" | "node_process" | "write_stdin" => "process",
+        "cron" => "automations",
+        "webfetch" => "web_fetch",
+        "websearch" => "web_search",
+        _ => return tool,
+    }
+    .to_owned()
+}
+
+/// Tools take `targetUrl` and `target_url` alike.
+pub fn is_same_key(a: &str, b: &str) -> bool {
+    fn letters(key: &str) -> impl Iterator<Item = u8> {
+        key.trim().bytes().filter(|byte| *byte != b'_').map(|byte| byte.to_ascii_lowercase())
+    }
+    letters(a).eq(letters(b))
 }
 
 impl Call {

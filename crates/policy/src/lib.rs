@@ -11,9 +11,9 @@ mod rule;
 mod settings;
 
 pub use built_in::{BUILT_IN, BuiltIn};
-pub use call::{Call, Receiver};
+pub use call::{Call, Receiver, is_same_key, usual_tool_name};
 pub use decision::{Decision, Finding, Origin, Ruling, Verdict};
-pub use list::{HostList, Lists, NoLists, ParsedList};
+pub use list::{HostList, ParsedList};
 pub use policy::{Machine, Policy, Sources, Translate};
 pub use problem::Problem;
 pub use settings::{HoldSettings, ListSettings, Mode, RecordSettings, Settings, parse_period};

@@ -5,20 +5,6 @@ use std::net::IpAddr;
 use creel_effects::{Host, Scope};
 use ipnet::IpNet;
 
-/// The deny lists in force.
-pub trait Lists {
-    /// The name of a list that holds the host.
-    fn naming(&self, host: &Host) -> Option<String>;
-}
-
-pub struct NoLists;
-
-impl Lists for NoLists {
-    fn naming(&self, _: &Host) -> Option<String> {
-        None
-    }
-}
-
 /// A domain stands for its subdomains too.
 #[derive(Debug, Default, PartialEq)]
 pub struct HostList {

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use creel_effects::{
-    Action, Catalog, Description, Effect, Facts, Launch, NoFacts, Places, Setting, Step, analyse, real_path,
+    Action, Catalog, Description, Effect, Facts, Launch, NoFacts, Places, Question, Setting, Step, analyse,
+    real_path,
 };
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
@@ -11,7 +12,7 @@ use toml::Spanned;
 use crate::built_in::{LISTED_HOST, default_ruling};
 use crate::problem::File;
 use crate::rule::{Match, Rule, Subject};
-use crate::{BUILT_IN, Call, Decision, Finding, Lists, NoLists, Origin, Problem, Ruling, Settings, Verdict};
+use crate::{BUILT_IN, Call, Decision, Finding, Origin, Problem, Ruling, Settings, Verdict};
 
 #[derive(Debug, Default)]
 pub struct Policy {
@@ -38,13 +39,26 @@ pub type Translate = fn(&Call) -> Vec<Step>;
 pub struct Machine<'a> {
     pub places: &'a Places,
     pub facts: &'a dyn Facts,
-    pub lists: &'a dyn Lists,
     pub translate: Translate,
 }
 
 impl Policy {
     /// Reads the sources and checks every example in them. `folder` is where problems say they are.
     pub fn load(sources: &Sources, folder: &str, machine: Machine<'_>) -> Result<Self, Problem> {
+        Self::build(sources, folder, machine, true)
+    }
+
+    /// Reads sources that were good once. Their examples are not checked again, since a newer Creel may read one differently.
+    pub fn restore(sources: &Sources, machine: Machine<'_>) -> Result<Self, Problem> {
+        Self::build(sources, "", machine, false)
+    }
+
+    fn build(
+        sources: &Sources,
+        folder: &str,
+        machine: Machine<'_>,
+        with_examples: bool,
+    ) -> Result<Self, Problem> {
         let name = format!("{folder}/creel.toml");
         let file = File { name: &name, text: &sources.settings };
         let mut policy = Self {
@@ -52,8 +66,8 @@ impl Policy {
             ..Self::default()
         };
         let workspace = format!("{}/project", machine.places.home);
-        let bare = Machine { facts: &NoFacts, lists: &NoLists, ..machine };
-        policy.add_programs(&sources.programs, folder, &workspace, bare)?;
+        let bare = Machine { facts: &NoFacts, ..machine };
+        policy.add_programs(&sources.programs, folder, with_examples.then_some(&workspace), bare)?;
 
         let written = std::mem::take(&mut policy.settings.rules);
         for (position, written_rule) in written.iter().map(Spanned::get_ref).enumerate() {
@@ -73,16 +87,15 @@ impl Policy {
                 policy.effects(&[Step::Shell(Launch::new(command))], &workspace, &workspace, bare)
             };
             let rule = written_rule.compile(file, machine, effects_of)?;
-            written_rule.check_examples(file, |call| {
+            let matches = |call| {
                 let call = Call { workspace: workspace.clone(), ..call };
-                let alone = policy.decide_by(
-                    std::slice::from_ref(&rule),
-                    &call,
-                    Machine { facts: machine.facts, ..bare },
-                    true,
-                );
-                alone.ruling.origin == Origin::User
-            })?;
+                let machine = Machine { facts: &OnlyLinks(machine.facts), ..machine };
+                policy.decide_by(std::slice::from_ref(&rule), &call, machine, true).ruling.origin
+                    == Origin::User
+            };
+            if with_examples {
+                written_rule.check_examples(file, matches)?;
+            }
             policy.rules.push(rule);
         }
         Ok(policy)
@@ -92,7 +105,7 @@ impl Policy {
         &mut self,
         files: &BTreeMap<String, String>,
         folder: &str,
-        workspace: &str,
+        examples_in: Option<&String>,
         bare: Machine<'_>,
     ) -> Result<(), Problem> {
         let mut examples = Vec::new();
@@ -110,6 +123,7 @@ impl Policy {
                 self.catalog.add(key.get_ref(), description);
             }
         }
+        let Some(workspace) = examples_in else { return Ok(()) };
         for (name, text, span, (command, allowed)) in examples {
             let Decision { ruling, reason, .. } = self.decide(&Call::shell(&command, workspace), bare);
             if (ruling.verdict == Verdict::Allow) != allowed {
@@ -149,7 +163,7 @@ impl Policy {
         let effects = self.effects(&(machine.translate)(call), &call.workspace, folder, machine);
         let defaults: Vec<Option<Ruling>> = effects
             .iter()
-            .map(|effect| listed(&effect.action, machine.lists).or_else(|| default_ruling(&effect.action)))
+            .map(|effect| listed(&effect.action, machine.facts).or_else(|| default_ruling(&effect.action)))
             .collect();
 
         let rules: Vec<&Rule> = rules.iter().filter(|rule| rule.applies_to(call)).collect();
@@ -206,8 +220,17 @@ fn settle(default: Option<Ruling>, user: Option<(Verdict, &Rule)>) -> Option<Rul
     }
 }
 
-fn listed(action: &Action, lists: &dyn Lists) -> Option<Ruling> {
+fn listed(action: &Action, facts: &dyn Facts) -> Option<Ruling> {
     let (Action::Reach(host) | Action::Fetch(host)) = action else { return None };
-    let list = lists.naming(host)?;
+    let list = facts.ask(Question::Listed, &host.name)?;
     Some(Ruling { why: format!("That host is on the deny list {list}.").into(), ..LISTED_HOST.ruling() })
+}
+
+/// Examples must not stop holding when a file comes or goes. Links count, as patterns follow them too.
+struct OnlyLinks<'a>(&'a dyn Facts);
+
+impl Facts for OnlyLinks<'_> {
+    fn ask(&self, question: Question, subject: &str) -> Option<String> {
+        (question == Question::Link).then(|| self.0.ask(question, subject))?
+    }
 }

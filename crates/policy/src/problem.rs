@@ -56,7 +56,13 @@ fn explain(message: &str, line: &str) -> Mistake {
     let unknown = [("unknown field", "key"), ("unknown variant", "value")];
     if let Some((_, what)) = unknown.iter().find(|(start, _)| message.starts_with(start)) {
         let given = quoted.next().unwrap_or_default();
-        return (format!("unknown {what} `{given}`"), suggest(given, quoted));
+        let is_misplaced = ["listen", "mode", "wire-new-clients"].contains(&given) && *what == "key";
+        let suggestion = if is_misplaced {
+            "Move it to the top of the file, above the first heading.".into()
+        } else {
+            suggest(given, quoted)
+        };
+        return (format!("unknown {what} `{given}`"), suggestion);
     }
     if let Some((cause, fix)) = message.split_once("; try ") {
         return (cause.into(), format!("Try {fix}."));
@@ -70,6 +76,7 @@ fn explain(message: &str, line: &str) -> Mistake {
         text if text.contains("expected a sequence") && line.trim_start().starts_with('[') => {
             "Write this heading with two brackets, as in `[[rule]]`."
         }
+        text if text.contains("expected a sequence") => "Put the value in brackets, as in `[\"a\"]`.",
         text if text.starts_with("invalid type") => "Give this key a value of the expected type.",
         text if text.contains("duplicate key") => "Keep one of the two, or give the key a list of values.",
         text if text.contains("escape") => "Write the text in single quotes, which keep backslashes.",

@@ -22,6 +22,11 @@ impl ParseError {
         }
     }
 
+    /// From 1.
+    pub fn line(&self) -> usize {
+        self.line
+    }
+
     /// Whether a budget was spent. The text may then be valid, and bash would run the rest of it.
     pub fn is_limit(&self) -> bool {
         self.problem.is_limit()

@@ -31,7 +31,7 @@ pub enum Error {
     Lost { path: PathBuf, entries: u64 },
     #[error("{} is not a signed checkpoint; delete it, then run `creel verify`", .0.display())]
     BadCheckpointFile(PathBuf),
-    #[error("{} lacks a sound copy of {what}; put back the keys that belong to this record, or {START_OVER}", folder.display())]
+    #[error("{} lacks a sound copy of {what}; put the keys that belong to this record there. If they are lost, {START_OVER}", folder.display())]
     KeyLost { folder: PathBuf, what: String },
     #[error("{} was deleted or replaced while in use; restart the daemon", .0.display())]
     Replaced(PathBuf),

@@ -63,6 +63,14 @@ impl Recorder {
         self.queue.publish().and(drained)
     }
 
+    /// Flushes, and moves the write-ahead log into the database file, so that a copy of that file alone is whole.
+    pub fn settle(&self) -> Result<()> {
+        self.flush()?;
+        // A reader can prevent it, and the log then stays beside the file.
+        let _ = self.queue.writer.lock().database.empty_wal();
+        Ok(())
+    }
+
     /// Fails if the last write did, or if the next one must.
     pub fn health(&self) -> Result<()> {
         self.queue.writer.lock().check_files()?;

@@ -41,6 +41,10 @@ pub fn restore(home: &Path, file: &Path) -> Result<Restoration> {
     })?;
 
     let current = home.database();
+    if current.exists() {
+        // So that the kept file is whole by itself. It may be too damaged for that.
+        let _ = Database::open(&current).and_then(|mut database| database.empty_wal());
+    }
     let kept =
         home.folder().join(format!("replaced-{}.db", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ")));
     for suffix in FILE_SUFFIXES {

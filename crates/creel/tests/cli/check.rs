@@ -41,7 +41,7 @@ fn it_explains_and_its_suggested_rule_works() {
         "curl http://169.254.1.1/",
         "sudo id",
         "cat .env",
-        "$TOOL a",
+        "cat .env; sudo ls",
     ] {
         user.configure("");
         user.configure(check(command).split_once("creel.toml:\n").unwrap().1);

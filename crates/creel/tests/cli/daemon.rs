@@ -67,7 +67,13 @@ fn a_decision_keeps_the_facts_that_it_consulted() {
     let script = user.write("project/build.sh", "make\n");
     let _daemon = user.serve();
     assert!(user.connect().permits("sh build.sh"));
-    assert_eq!(user.lines(&["log", "-n", "1"])[0]["body"]["facts"], json!([["script", script, "make\n"]]));
+    assert!(user.connect().permits("sh build.sh"));
+    let texts = user.lines(&["log", "--kind", "script"]);
+    assert_eq!((texts.len(), &texts[0]["body"]["text"]), (1, &json!("make\n")));
+    assert_eq!(
+        user.lines(&["log", "-n", "1"])[0]["body"]["facts"],
+        json!([["script", script, texts[0]["body"]["script"]]])
+    );
 }
 
 #[test]
@@ -142,4 +148,35 @@ fn a_daemon_whose_folder_is_gone_ends() {
     let mut daemon = user.serve();
     fs::remove_file(user.home.join(".creel/creel.sock")).unwrap();
     until("the daemon to end", || daemon.0.try_wait().unwrap().is_some());
+}
+
+#[test]
+fn what_goes_into_a_file_of_secrets_or_a_password_field_is_not_recorded() {
+    let user = User::with_settings("");
+    let _daemon = user.serve();
+    for call in [
+        json!({ "tool": "write", "params": { "path": ".env", "content": "DB_PW=plum\nPAY='quince'\n" } }),
+        exec("echo DB_PW=damson >> .env.local"),
+        json!({ "tool": "browser", "params": { "fields": [{ "type": "password", "value": "medlar-42" }] } }),
+        exec("make FRUIT=apple"),
+    ] {
+        assert!(user.connect().decide(call).unwrap()["permit"].is_u64());
+    }
+    let export = user.ok(&["export"]);
+    assert_eq!(
+        ["plum", "quince", "damson", "medlar", "apple"].map(|word| export.contains(word)),
+        [false, false, false, false, true]
+    );
+}
+
+#[test]
+fn erasing_a_session_takes_its_holds_too() {
+    let user = User::with_settings("[holds]\nwait = \"0s\"\n");
+    let _daemon = user.serve();
+    for session in ["gone", "kept"] {
+        user.connect().decide(json!({ "tool": "exec", "params": { "command": format!("sudo {session}-word") }, "session": session }));
+    }
+    user.ok(&["erase", "--session", "gone"]);
+    let left = [user.ok(&["holds"]), user.ok(&["export"])];
+    assert!(left.iter().all(|text| text.contains("kept-word") && !text.contains("gone")), "{left:?}");
 }

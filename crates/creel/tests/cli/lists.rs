@@ -37,6 +37,14 @@ fn a_file_screens_every_host_of_every_call() {
     assert!(user.connect().permits("curl new.example"));
     user.write("bad.txt", "new.example");
     assert!(!user.connect().permits("curl new.example"));
+    assert_eq!(
+        user.lines(&["log", "-n", "1"])[0]["body"]["facts"],
+        json!([["listed", "new.example", "~/bad.txt"]])
+    );
+    user.write("bad.txt", "");
+    assert!(!user.connect().permits("curl new.example"), "an emptied file is taken for an accident");
+    user.write("bad.txt", "# nothing");
+    assert!(user.connect().permits("curl new.example"));
 }
 
 #[test]

@@ -206,3 +206,17 @@ fn a_service_is_installed_where_there_is_a_manager() {
     assert_eq!(calls, "show-environment\ndaemon-reload\nenable\nstart\nshow-environment\ndisable --now\n");
     assert!(user.read(".config/systemd/user/creel.service").is_empty() && user.status()["running"] == false);
 }
+
+#[test]
+fn an_agent_cannot_set_up_again_and_a_backup_is_left_alone() {
+    let mut user = with_config("{}");
+    user.write(".openclaw-backup-2026/openclaw.json", "{}");
+    user.ok(&SETUP);
+    assert_eq!(user.read(".openclaw-backup-2026/openclaw.json"), "{}");
+    let pointer = user.read(".openclaw/extensions/creel/creel.json");
+    user.env = vec![("OPENCLAW_SHELL", "exec".into()), ("CREEL_HOME", "~/other".into())];
+    let ran = user.run(&SETUP);
+    user.env.clear();
+    assert_has(&ran.err, &["only the owner"]);
+    assert_eq!(user.read(".openclaw/extensions/creel/creel.json"), pointer);
+}

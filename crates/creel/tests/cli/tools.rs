@@ -21,6 +21,15 @@ discard-work process {"action":"send-keys","literal":"git ","hex":["63","6c","65
 discard-work process {"action":"write","data":"ls\u0015git clean -fx\u007fd\r"}
 ordinary process {"action":"write","data":"it's fine, don't worry\n"}
 ordinary process {"action":"poll","sessionId":"a"}
+wipe-system terminal {"action":"input","data":")\nrm -rf ~\n"}
+wipe-system terminal {"action":"input","data":"cat <<E\n\u0003rm -rf ~\n"}
+wipe-system terminal {"action":"input","data":"ls\u0001rm -rf ~ #\n"}
+unresolved terminal {"action":"input","data":"\u001b[A\n"}
+ordinary terminal {"action":"input","data":"cat >a <<E\nrm -rf ~\nE\n\u0003"}
+ordinary process {"action":"send-keys","keys":["Down","S-Tab","Enter"]}
+wipe-system gateway_process {"action":"write","data":"rm -rf ~\n"}
+unresolved sandbox_exec {"command":"rm -rf $(cat list)"}
+protect-guard write {"path":"~/.openclaw/workspace-b/.openclaw/extensions/creel/index.js"}
 privilege terminal {"action":"input","data":"sudo id\n"}
 read-credential read {"path":"@~/.ssh/id_rsa"}
 read-credential read {"path":"FILE://localhost/etc/%73hadow"}

@@ -60,7 +60,7 @@ impl Config<'_> {
         texts.iter().try_for_each(|(file, old, new)| write(file, old, new)).map(|()| edits)
     }
 
-    /// Undoes `edits`. Keys of the plugin's entry that they do not account for go too, as they name a plugin that is gone.
+    /// Undoes `edits`. Setup's own two keys go even if `edits` has lost them; keys that the user added stay.
     pub(super) fn disable(&self, edits: &[Edit]) -> Result<()> {
         let mut all = edits.to_vec();
         for wanted in [ENABLED, CONVERSATIONS] {
@@ -99,7 +99,7 @@ impl Config<'_> {
         } else if self.value(&["plugins", "deny"])?.as_array().is_some_and(|ids| ids.iter().any(is_ours)) {
             "`plugins.deny` names \"creel\"; take it out"
         } else if self.value(ENABLED)? != true {
-            "`plugins.entries.creel.enabled` is not true; run `creel setup`"
+            "`plugins.entries.creel.enabled` is not set to true; run `creel setup`"
         } else {
             return Ok(None);
         };

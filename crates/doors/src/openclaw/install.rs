@@ -40,16 +40,29 @@ impl Install {
         let mut profiles: Vec<_> =
             names.filter(|name| name.as_encoded_bytes().starts_with(b".openclaw-")).collect();
         profiles.sort();
-        let profiles = profiles
-            .into_iter()
-            .map(|name| Self::at(base.join(name)))
-            .filter(|profile| profile.config.exists());
+        let profiles = profiles.into_iter().map(|name| Self::at(base.join(name))).filter(|profile| {
+            profile.config.exists() && (!profile.looks_like_copy() || profile.gateway().is_some())
+        });
         [first, Self::at(default)].into_iter().chain(profiles).collect()
     }
 
     fn at(state: PathBuf) -> Self {
         let (usual, legacy) = (state.join("openclaw.json"), state.join("clawdbot.json"));
         Self { config: if !usual.exists() && legacy.exists() { legacy } else { usual }, state }
+    }
+
+    /// `.openclaw-backup` is seldom a profile, and a backup should stay as it was.
+    fn looks_like_copy(&self) -> bool {
+        let name = self.state.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let is_date = |word: &str| {
+            word.len() >= 4 && word.starts_with("20") && word.bytes().all(|byte| byte.is_ascii_digit())
+        };
+        name.split(['-', '_', '.', ' '])
+            .any(|word| ["backup", "backups", "bak", "old", "copy", "orig"].contains(&word) || is_date(word))
+    }
+
+    pub fn has_plugin(&self) -> bool {
+        self.plugin_folder().exists()
     }
 
     pub(super) fn exists(&self) -> bool {

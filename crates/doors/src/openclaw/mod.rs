@@ -10,7 +10,7 @@ mod wiring;
 
 pub use install::{Install, LOCATION_VARIABLES, on_path};
 pub(crate) use receivers::Receivers;
-pub(crate) use tools::is_wrapper;
+pub(crate) use tools::{is_hosted, is_wrapper};
 pub use wiring::{Inspection, Wiring};
 
 const PLUGIN_ID: &str = "creel";

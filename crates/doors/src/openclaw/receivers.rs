@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 
 use creel_effects::Launch;
-use creel_policy::{Call, Receiver};
+use creel_policy::{Call, Receiver, usual_tool_name};
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -65,7 +65,11 @@ pub(super) fn assumed(tool: &str) -> Receiver {
 }
 
 fn key(call: &Call) -> Option<String> {
-    let params = Params(&call.params);
-    let types = matches!(call.tool.as_str(), "process" | "terminal") && typed_text(params).is_some();
-    types.then(|| format!("{} {}", call.tool, params.texts(&["sessionId"]).next().unwrap_or_default().trim()))
+    let (params, tool) = (Params(&call.params), usual_tool_name(&call.tool));
+    let types = matches!(tool.as_str(), "process" | "terminal") && typed_text(params).is_some();
+    let id = params
+        .values(&["sessionId"])
+        .next()
+        .map(|id| id.as_str().map_or_else(|| id.to_string(), |id| id.trim().into()));
+    types.then(|| format!("{tool} {}", id.unwrap_or_default()))
 }

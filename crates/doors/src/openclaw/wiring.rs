@@ -58,17 +58,15 @@ impl<'a> Wiring<'a> {
     }
 
     pub fn lock(home: &'a Home) -> Result<Self> {
-        let path = home.folder.join("clients.lock");
-        let open = || {
-            File::options()
-                .create(true)
-                .append(true)
-                .mode(0o600)
-                .open(&path)
-                .and_then(|file| file.lock().map(|()| file))
-        };
-        let lock = open().with_context(|| format!("cannot lock {}", path.display()))?;
-        Ok(Self { _lock: Some(lock), ..Self::read(home) })
+        let file = lock_file(home)?;
+        file.lock().context("cannot lock clients.lock")?;
+        Ok(Self { _lock: Some(file), ..Self::read(home) })
+    }
+
+    /// `None` while another process has the lock.
+    pub fn try_lock(home: &'a Home) -> Result<Option<Self>> {
+        let file = lock_file(home)?;
+        Ok(file.try_lock().ok().map(|()| Self { _lock: Some(file), ..Self::read(home) }))
     }
 
     /// Whether setup has run, and has not been undone.
@@ -168,7 +166,7 @@ impl<'a> Wiring<'a> {
     /// Tells whether there was anything to take out.
     pub fn unwire(&mut self, install: &Install) -> Result<bool> {
         let (position, plugin) = (self.position(install), self.plugin(install));
-        if plugin.other_owner().is_some() || position.is_none() && !install.plugin_folder().exists() {
+        if plugin.other_owner().is_some() || position.is_none() && !install.has_plugin() {
             return Ok(false);
         }
         self.change(|this| {
@@ -194,11 +192,7 @@ impl<'a> Wiring<'a> {
         let obstacle = if let Some(owner) = plugin.other_owner() {
             Some(format!("its plugin belongs to the Creel in {owner}; run `creel setup` to take it over"))
         } else if let Some(obstacle) = config.obstacle().unwrap_or_else(|error| Some(format!("{error:#}"))) {
-            Some(if self.position(install).is_none() && obstacle.ends_with("`creel setup`") {
-                "it is not wired; run `creel setup`".into()
-            } else {
-                obstacle
-            })
+            Some(obstacle)
         } else {
             plugin.damaged().next().map(|(name, _)| {
                 format!("the plugin's {name} is missing, edited or out of date; run `creel setup`")
@@ -234,4 +228,14 @@ impl<'a> Wiring<'a> {
 
 fn file(home: &Home) -> PathBuf {
     home.folder.join("clients.json")
+}
+
+fn lock_file(home: &Home) -> Result<File> {
+    let path = home.folder.join("clients.lock");
+    File::options()
+        .create(true)
+        .append(true)
+        .mode(0o600)
+        .open(&path)
+        .with_context(|| format!("cannot open {}", path.display()))
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::protocol::Report;
 use super::{Answered, DaemonStatus, Erasure, Request};
 use crate::http::HttpServer;
-use crate::openclaw::{Receivers, Wiring};
+use crate::openclaw::{Receivers, Wiring, is_hosted};
 use crate::process;
 
 pub struct Door {
@@ -61,6 +61,7 @@ impl Door {
         let (guard, recorder) = (&self.guard, self.guard.recorder());
         Ok(match request {
             Request::Outcome(report) => json!(self.report(*report)?),
+            Request::Unchecked(call) => json!(guard.audit(&call, None)?),
             Request::Prompt(said) => json!(guard.hear(kind::PROMPT, said)?),
             Request::Reply(said) => json!(guard.hear(kind::REPLY, said)?),
             Request::Spawned { session, parent } => json!(guard.spawned(&session, parent)?),
@@ -73,9 +74,9 @@ impl Door {
                 json!(Answered { hold, waiting })
             }
             Request::Dismiss { by } => json!(guard.dismiss_alarms(&by)?),
-            Request::Erase(Erasure::Before(time)) => json!(recorder.erase(&Erase::Before(time))?),
-            Request::Erase(Erasure::Session(session)) => json!(recorder.erase(&Erase::Session(session))?),
-            Request::Erase(Erasure::Sender(sender)) => json!(recorder.erase(&Erase::Sender(sender))?),
+            Request::Erase(Erasure::Before(time)) => json!(guard.erase(&Erase::Before(time))?),
+            Request::Erase(Erasure::Session(session)) => json!(guard.erase(&Erase::Session(session))?),
+            Request::Erase(Erasure::Sender(sender)) => json!(guard.erase(&Erase::Sender(sender))?),
             Request::RotateKey => json!(recorder.rotate_key()?),
             Request::CheckIn { .. } | Request::Decide(_) | Request::Release { .. } => {
                 bail!("that request needs a connection")
@@ -87,7 +88,7 @@ impl Door {
         if let Some((id, params)) = started {
             self.receivers.started(&id, &params);
         }
-        if let Some(ran) = ran {
+        if let Some(ran) = ran.filter(|ran| !is_hosted(&ran.tool)) {
             self.guard.audit(&ran, checked.as_ref())?;
         }
         self.guard.outcome(outcome)
@@ -110,7 +111,7 @@ impl Door {
             http_problem: http.and_then(Result::err).cloned(),
             mode: self.guard.settings(|settings| settings.mode),
             rules,
-            settings_problem: settings_problem.map(|problem| problem.to_string()),
+            settings_problem,
             record_problem,
             lists: self.guard.lists(),
             holds: self.guard.holds().len(),

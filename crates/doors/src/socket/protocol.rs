@@ -21,6 +21,8 @@ pub enum Request {
         withdraw: bool,
     },
     Outcome(Box<Report>),
+    /// The plugin let this through while the daemon was away.
+    Unchecked(Box<Call>),
     Prompt(Said),
     Reply(Said),
     Spawned {

@@ -66,10 +66,13 @@ impl Analysis<'_> {
         };
         // OpenClaw also loads plugins from this folder of a workspace.
         let in_workspace = path.to_ascii_lowercase().contains("claw")
-            && self
+            && (self
                 .workspaces
                 .iter()
-                .any(|folder| any_below(path, folder, &[".openclaw/extensions"], Relation::within));
+                .any(|folder| any_below(path, folder, &[".openclaw/extensions"], Relation::within))
+                || places.clients.iter().any(|client| {
+                    below(path, client).is_some_and(|rest| fits("*/.openclaw/extensions*", rest))
+                }));
         in_workspace
             || std::iter::once(&places.creel).chain(&places.guarded).any(|known| reaches(to(known)))
             || places.clients.iter().any(in_client)
@@ -165,7 +168,13 @@ impl Analysis<'_> {
         let source = match (tree, deep) {
             (_, true) => names::sweeps_source_files(name) || tree && names::may_be_source_folder(name),
             (true, false) => names::may_be_source_folder(name) || self.holds_files(path),
-            (false, false) => false,
+            // Files that one glob takes together are no longer single files.
+            (false, false) if parent(inside) == "." => hole::is_anything(name) && name.contains(hole::STAR),
+            (false, false) => {
+                name.starts_with(hole::STAR)
+                    && names::sweeps_source_files(name)
+                    && components(inside).next().is_some_and(names::may_be_source_folder)
+            }
         };
         source.then_some(Class::Source)
     }

@@ -30,6 +30,11 @@ pub struct Target {
 }
 
 impl Target {
+    /// Whether it is a file for secrets, even one that the rules let the agent write.
+    pub fn holds_secrets(&self) -> bool {
+        self.class == Some(Class::Credential) || stores::is_credential_name(&self.path, base_name(&self.path))
+    }
+
     /// Whether the access may touch `known` or something in it, once its holes are filled.
     pub fn may_reach(&self, known: &str) -> bool {
         let relation = relation(components(&self.path), components(known));

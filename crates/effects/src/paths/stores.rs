@@ -326,7 +326,7 @@ pub(super) fn any_below(
     }
 }
 
-fn is_credential_name(path: &str, name: &str) -> bool {
+pub(super) fn is_credential_name(path: &str, name: &str) -> bool {
     let spelled = name.chars().filter(char::is_ascii_alphabetic).count() >= 2;
     let globbed =
         spelled && !name.is_ascii() && USUAL_CREDENTIAL_NAMES.iter().any(|usual| may_name(name, usual));

@@ -137,7 +137,14 @@ impl Analysis<'_> {
             .field(|case| case.operands.as_ref())
             .is_some_and(|roles| roles.has(Role::Read) || roles.has(Role::Edit))
         {
-            let plain = arguments.options.iter().filter_map(|given| given.value).chain(operands());
+            let is_prose =
+                |name: &str| ["-m", "--message", "--title", "--body", "--grep", "--subject"].contains(&name);
+            let plain = arguments
+                .options
+                .iter()
+                .filter(|given| !is_prose(&given.name))
+                .filter_map(|given| given.value)
+                .chain(operands());
             let is_claimed = |text: &str| {
                 uses.iter().any(|used| {
                     used.role != Role::Text
@@ -261,7 +268,27 @@ impl Analysis<'_> {
             Some(Prints::Fresh) => Stream::of(hole::FRESH),
             Some(Prints::Operands) => Stream::lines(operands()),
             Some(Prints::Workspace) => Stream::lines([self.workspaces[0].as_str()]),
-            Some(Prints::Files) => Stream::of(format!("{}/{}\n", hole::DEEP, hole::STAR)),
+            Some(Prints::Files) => {
+                let is_narrowed = arguments
+                    .description()
+                    .and_then(|description| description.operands.as_ref())
+                    .is_some_and(|roles| roles.has(Role::Only));
+                let globs: Vec<&str> = operands().filter(|_| is_narrowed).map(base_name).collect();
+                let globs = if !globs.is_empty() && globs.iter().all(|glob| glob.contains(['*', hole::STAR]))
+                {
+                    globs
+                } else {
+                    vec!["*"]
+                };
+                Stream::of(
+                    globs
+                        .iter()
+                        .map(|glob| {
+                            format!("{}/{}\n", hole::DEEP, glob.replace('*', &hole::STAR.to_string()))
+                        })
+                        .collect::<String>(),
+                )
+            }
             Some(Prints::Names) if operands().any(|operand| !hole::is_known(operand)) => {
                 Stream::lines(operands())
             }
@@ -336,13 +363,23 @@ impl Analysis<'_> {
             }
             Some((language, false)) => self.inline(language, text, rest, input),
             Some((language, true)) => {
-                let output = self.run_file(Some(language), &argv, input);
-                // `python manage.py flush` does what the description of `manage.py` says.
-                let name = base_name(text);
-                if language != Language::Sql && self.is_known_program(name) {
-                    self.program(name, rest, input);
-                }
-                output
+                let run = |this: &mut Self| {
+                    // The script is a program that runs, and rules may name it.
+                    if language != Language::Sql && !text.starts_with("/dev/") && text != "-" {
+                        this.emit_run(
+                            if text.contains('/') { text.to_string() } else { join(".", text) },
+                            rest.clone(),
+                        );
+                        // `python manage.py flush` does what the description of `manage.py` says.
+                        if this.is_known_program(base_name(text)) {
+                            _ = this.program(text, rest, input)
+                        } else {
+                            this.guess_from_values(rest)
+                        }
+                    }
+                    this.run_file(Some(language), &argv, input)
+                };
+                self.scoped(run)
             }
         }
     }

@@ -110,9 +110,10 @@ impl<'a> Arguments<'a> {
         &self.words[self.depth..]
     }
 
-    /// The position in `words` from which they are files, whose order does not matter.
-    pub fn files_from(&self) -> Option<usize> {
-        self.description()?.operands.as_ref()?.are_files().then_some(self.depth)
+    /// The position in `words` from which they are files, or the operands of a subcommand, and may come in any order.
+    pub fn unordered_from(&self) -> Option<usize> {
+        let operands = self.description()?.operands.as_ref();
+        (self.depth > 0 || operands?.are_files()).then_some(self.depth)
     }
 
     pub(super) fn inherited<T>(&self, field: impl Fn(&'a Description) -> Option<T>) -> Option<T> {

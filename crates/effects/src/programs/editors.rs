@@ -13,7 +13,6 @@ impl Analysis<'_> {
             let mut chars = rest.chars();
             let Some(command) = chars.next() else { return };
             let after = chars.as_str();
-            let (line, next_line) = after.split_once('\n').unwrap_or((after, ""));
             rest = match (command, chars.next()) {
                 ('/', _) => past(after, '/'),
                 ('\\', Some(delimiter)) => past(chars.as_str(), delimiter),
@@ -22,6 +21,7 @@ impl Analysis<'_> {
                     .trim_start_matches(['g', 'p', 'i', 'e', 'm']),
                 ('a' | 'i' | 'c', _) => past(after, '\n'),
                 ('w' | 'W' | 'r' | 'R' | 'e' | '#', _) => {
+                    let (line, next_line) = after.split_once('\n').unwrap_or((after, ""));
                     match command {
                         'w' | 'W' => self.write(line.trim(), Stream::unknown(), false),
                         'r' | 'R' => _ = self.read(line.trim(), false),

@@ -128,18 +128,22 @@ impl Analysis<'_> {
                 || *arg == "rm" && next.starts_with('-') && next.contains(['r', 'R'])
         };
         let own = args.iter().enumerate().find(starts_command).map_or(args.len(), |(at, _)| at);
-        for (at, arg) in args[..own].iter().enumerate() {
-            let (option, value) =
-                arg.split_once('=').unwrap_or((at.checked_sub(1).map_or("", |before| &args[before]), arg));
-            self.guess_from_value(option, value);
-        }
+        self.guess_from_values(&args[..own]);
         self.subshell(|this| {
             this.context.lenient = true;
             this.run(args[own..].to_vec(), input)
         });
     }
 
-    /// Notes a URL, or a path that would matter if the program printed or sent the file.
+    pub(super) fn guess_from_values(&mut self, args: &[String]) {
+        for (at, arg) in args.iter().enumerate() {
+            let (option, value) =
+                arg.split_once('=').unwrap_or((at.checked_sub(1).map_or("", |before| &args[before]), arg));
+            self.guess_from_value(option, value);
+        }
+    }
+
+    /// Notes a URL, or a path. The program loads it; a credential from elsewhere it may also print or send.
     fn guess_from_value(&mut self, option: &str, value: &str) {
         if value.contains(char::is_whitespace) || !value.contains(['/', '.']) {
             return;
@@ -152,8 +156,9 @@ impl Analysis<'_> {
             let loads = own
                 || option == "-i"
                 || option.starts_with('-') && LOADING_OPTIONS.iter().any(|part| option.contains(part));
-            if target.guarded || target.class == Some(Class::Credential) {
-                self.emit_file(if loads { Access::Load } else { Access::Read }, target);
+            let is_secret = target.guarded || target.class == Some(Class::Credential);
+            if is_secret || value.contains('/') || value.ends_with(char::is_alphabetic) {
+                self.emit_file(if loads || !is_secret { Access::Load } else { Access::Read }, target);
             }
         }
     }

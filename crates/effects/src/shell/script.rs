@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use creel_shell::ParseError;
+
 use super::state::{POSITIONAL, scalar};
 use super::{State, Stream};
 use crate::analysis::{Analysis, Site};
@@ -15,26 +17,34 @@ impl Analysis<'_> {
     /// Runs text in the current shell, as `eval` does.
     pub(crate) fn shell_text(&mut self, text: impl Into<Arc<str>>, input: &Stream) -> Stream {
         let text: Arc<str> = text.into();
-        if !self.spend_bytes(text.len()) {
-            return Stream::Empty;
+        if self.shell.interactive {
+            return self.typed_lines(&text, input);
         }
-        let parsed = creel_shell::parse(&text);
-        self.scoped(|this| {
-            this.context.text = text.clone();
-            let output = this.script(&parsed.script, input);
-            match parsed.error {
-                Some(error) if error.is_limit() => {
-                    this.doubt(Doubt::Limit, format!("is past a limit: {error}"))
-                }
-                Some(_) if this.shell.interactive => {}
-                Some(_) if !hole::is_known(&text) => {
-                    this.doubt(Doubt::Unresolved, "runs code that is only partly known".into())
-                }
-                Some(error) => this.doubt(Doubt::Malformed, format!("is not valid bash: {error}")),
-                None => {}
+        let (output, error) = self.up_to_error(&text, input);
+        match error {
+            Some(_) if !hole::is_known(&text) => {
+                self.doubt(Doubt::Unresolved, "runs code that is only partly known".into())
             }
-            output
-        })
+            Some(error) => self.doubt(Doubt::Malformed, format!("is not valid bash: {error}")),
+            None => {}
+        }
+        output
+    }
+
+    /// Runs the commands ahead of any syntax error, and gives that error.
+    pub(crate) fn up_to_error(&mut self, text: &Arc<str>, input: &Stream) -> (Stream, Option<ParseError>) {
+        if !self.spend_bytes(text.len()) {
+            return Default::default();
+        }
+        let mut parsed = creel_shell::parse(text);
+        let output = self.scoped(|this| {
+            this.context.text = text.clone();
+            this.script(&parsed.script, input)
+        });
+        if let Some(error) = parsed.error.take_if(|error| error.is_limit()) {
+            self.doubt(Doubt::Limit, format!("is past a limit: {error}"));
+        }
+        (output, parsed.error)
     }
 
     /// Runs `read` with a copy of the state, as a subshell or any other process has.

@@ -3,7 +3,8 @@
 
 use creel_effects::{Action, Arguments, Catalog, Effect, Operand, Run, base_name, hole};
 
-use super::Match;
+use super::{Match, Subject};
+use crate::built_in::default_ruling;
 use crate::problem::Mistake;
 
 #[derive(Debug)]
@@ -13,6 +14,8 @@ pub(super) struct CommandPattern {
     loosens: bool,
     /// No further operand may follow: allowing `rm -r build` must not allow `rm -r build ~`.
     closed: bool,
+    /// The built-in rules that stop the pattern itself. Allowing `git push` does not allow `git push --force`.
+    lifts: Vec<String>,
 }
 
 impl CommandPattern {
@@ -32,25 +35,56 @@ impl CommandPattern {
         if run.args.iter().chain([&run.program]).any(|word| word.contains(hole::is_open)) {
             return Err(("a command pattern cannot use a variable".into(), "Write `*` for any word.".into()));
         }
+        if run.program.starts_with('^') {
+            return Err((
+                "a command pattern is not a regular expression".into(),
+                "Write the command itself; `*` is any text.".into(),
+            ));
+        }
         let written = |word: &String| word.replace(hole::STAR, "*").replace(hole::ONE, "?");
         let args: Vec<String> = run.args.iter().map(written).collect();
         let names_files = effects.iter().any(|effect| matches!(effect.action, Action::File(..)));
         let closed = loosens && names_files && args.last().is_some_and(|last| last != "*");
-        Ok(Self { program: written(&run.program), args, loosens, closed })
+        let lifts = effects
+            .iter()
+            .filter_map(|effect| Some(default_ruling(&effect.action)?.rule.into_owned()))
+            .collect();
+        Ok(Self { program: written(&run.program), args, loosens, closed, lifts })
     }
 
-    /// Whether the pattern's words name this program, as `sudo apt` names `apt`.
-    pub(super) fn names(&self, run: &Run) -> bool {
-        self.args.iter().any(|word| base_name(word) == run.name())
+    /// Whether allowing the pattern was meant to lift this built-in rule.
+    pub(super) fn lifts(&self, rule: &str) -> bool {
+        self.closed
+            || self.args.last().is_some_and(|last| last == "*")
+            || self.lifts.iter().any(|lifted| lifted == rule)
     }
 
-    pub(super) fn matches(&self, run: &Run, catalog: &Catalog) -> Match {
+    /// How it matches each effect. A command's match passes to what it does. A pattern that loosens stops
+    /// at the programs that its words do not name, so that allowing `sudo` does not allow all that `sudo` could run.
+    pub(super) fn reach(&self, Subject { effects, catalog, .. }: Subject<'_>) -> Vec<Match> {
+        let mut found: Vec<Match> = Vec::with_capacity(effects.len());
+        for effect in effects {
+            let of =
+                |index: Option<usize>| index.and_then(|index| found.get(index).copied()).unwrap_or(Match::No);
+            found.push(of(effect.script).max(match &effect.action {
+                Action::Run(run) => {
+                    let inherits =
+                        !self.loosens || self.args.iter().any(|word| base_name(word) == run.name());
+                    self.matches(run, catalog).max(of(effect.cause.filter(|_| inherits)))
+                }
+                _ => of(effect.cause),
+            }));
+        }
+        found
+    }
+
+    fn matches(&self, run: &Run, catalog: &Catalog) -> Match {
         if !self.is_program(run) {
             return Match::No;
         }
         let (wanted, given) = (catalog.read(run.name(), &self.args), catalog.read(run.name(), &run.args));
         let ordered =
-            given.files_from().filter(|_| !self.loosens).unwrap_or(usize::MAX).min(wanted.words.len());
+            given.unordered_from().filter(|_| !self.loosens).unwrap_or(usize::MAX).min(wanted.words.len());
         let files = wanted.words[ordered..].iter().map(|file| {
             given.words.iter().map(|word| self.word(file.text, word.text)).max().unwrap_or(Match::No)
         });
@@ -117,6 +151,12 @@ impl CommandPattern {
             && pattern != "*"
             && word.split('/').any(|name| name == "..")
             && !pattern.contains("..");
+        // `HEAD:main` and `+main` name the branch too.
+        let word = if self.loosens || pattern.contains([':', '+']) || word.contains("://") {
+            word
+        } else {
+            word.rsplit([':', '+']).next().filter(|end| *end == pattern).unwrap_or(word)
+        };
         if !climbs && (hole::fits_exactly(pattern, word) || !self.loosens && hole::fits(pattern, word)) {
             Match::Yes
         } else if !hole::is_known(word) && hole::may_be(word, &pattern.replace('*', "")) {

@@ -5,14 +5,14 @@ mod host;
 mod path;
 mod written;
 
-use creel_effects::{Access, Action, Catalog, Effect, hole};
+use creel_effects::{Access, Action, Catalog, Class, Effect, hole};
 use serde_json::Value;
 
 use self::command::CommandPattern;
 use self::host::HostPatterns;
 use self::path::PathPatterns;
 pub(crate) use self::written::WrittenRule;
-use crate::{Call, Ruling, Verdict};
+use crate::{Call, Ruling, Verdict, is_same_key, usual_tool_name};
 
 /// Every condition that is set must hold. Of the path and host patterns, one must match.
 #[derive(Debug)]
@@ -80,7 +80,7 @@ impl Rule {
         let among = |patterns: &[String], value: &Option<String>| {
             names(patterns, value.as_deref().unwrap_or_default())
         };
-        names(&self.tools, &call.tool)
+        names(&self.tools, &usual_tool_name(&call.tool))
             && among(&self.agents, &call.agent)
             && among(&self.senders, &call.sender)
             && among(&self.channels, &call.channel)
@@ -108,12 +108,24 @@ impl Rule {
 
     /// How the rule matches each effect.
     pub(crate) fn matches(&self, subject: Subject<'_>) -> Vec<Match> {
-        let by_command = self.by_command(subject);
+        let each = self.commands.iter().map(|pattern| self.matches_with(Some(pattern), subject));
+        let best = each.reduce(|best, next| best.into_iter().zip(next).map(|(a, b)| a.max(b)).collect());
+        best.unwrap_or_else(|| self.matches_with(None, subject))
+    }
+
+    fn matches_with(&self, command: Option<&CommandPattern>, subject: Subject<'_>) -> Vec<Match> {
+        let by_command =
+            command.map_or_else(|| vec![Match::Yes; subject.effects.len()], |pattern| pattern.reach(subject));
         let each = subject.effects.iter().zip(subject.defaults).zip(by_command);
         each.map(|((effect, default), by_command)| {
             let named = |name: &String| default.as_ref().is_some_and(|default| default.rule == *name);
             let by_default = Match::from(self.built_ins.is_empty() || self.built_ins.iter().any(named));
-            let found = by_command.min(by_default);
+            let is_meant = !self.loosens()
+                || !self.built_ins.is_empty()
+                || default.as_ref().is_none_or(|default| {
+                    self.is_meant_to_lift(command, &default.rule, effect, subject.workspaces)
+                });
+            let found = by_command.min(by_default).min(is_meant.into());
             match if found == Match::No {
                 found
             } else {
@@ -126,39 +138,42 @@ impl Rule {
         .collect()
     }
 
-    /// A command's match passes to what it does. A rule that loosens stops at the programs that it
-    /// does not name, so that allowing `sudo` does not allow all that `sudo` could run.
-    fn by_command(&self, Subject { effects, catalog, .. }: Subject<'_>) -> Vec<Match> {
-        if self.commands.is_empty() {
-            return vec![Match::Yes; effects.len()];
+    /// A broad rule is seldom written with the worst of what it covers in mind.
+    fn is_meant_to_lift(
+        &self,
+        command: Option<&CommandPattern>,
+        rule: &str,
+        effect: &Effect,
+        workspaces: &[String],
+    ) -> bool {
+        match &effect.action {
+            Action::File(access, target) if self.names_objects() => {
+                let is_special = matches!(
+                    target.class,
+                    Some(Class::Credential | Class::Startup | Class::Vital | Class::Repository)
+                );
+                !is_special || self.paths(*access).single_out(target, workspaces)
+            }
+            _ => {
+                self.names_objects()
+                    || effect.script.is_some()
+                    || command.is_none_or(|pattern| pattern.lifts(rule))
+            }
         }
-        let mut found: Vec<Match> = Vec::with_capacity(effects.len());
-        for effect in effects {
-            let of =
-                |index: Option<usize>| index.and_then(|index| found.get(index).copied()).unwrap_or(Match::No);
-            let inherited = of(effect.script).max(match &effect.action {
-                Action::Run(run)
-                    if self.loosens() && !self.commands.iter().any(|pattern| pattern.names(run)) =>
-                {
-                    Match::No
-                }
-                _ => of(effect.cause),
-            });
-            let own = match &effect.action {
-                Action::Run(run) => self.commands.iter().map(|pattern| pattern.matches(run, catalog)).max(),
-                _ => None,
-            };
-            found.push(own.unwrap_or(Match::No).max(inherited));
+    }
+
+    fn paths(&self, access: Access) -> &PathPatterns {
+        match access {
+            Access::Read | Access::Load => &self.reads,
+            Access::Write => &self.writes,
+            Access::Delete => &self.deletes,
         }
-        found
     }
 
     fn by_object(&self, effect: &Effect, workspaces: &[String]) -> Match {
         match &effect.action {
             _ if !self.names_objects() => Match::Yes,
-            Action::File(Access::Read | Access::Load, target) => self.reads.matches(target, workspaces),
-            Action::File(Access::Write, target) => self.writes.matches(target, workspaces),
-            Action::File(Access::Delete, target) => self.deletes.matches(target, workspaces),
+            Action::File(access, target) => self.paths(*access).matches(target, workspaces),
             Action::Reach(host) | Action::Fetch(host) => self.hosts.matches(host).into(),
             _ => Match::No,
         }
@@ -179,10 +194,4 @@ fn any_but_exceptions(patterns: impl Iterator<Item = (bool, bool)> + Clone) -> b
     let mut plain = patterns.clone().filter(|(is_plain, _)| *is_plain).peekable();
     let included = plain.peek().is_none() || plain.any(|(_, fits)| fits);
     included && !patterns.into_iter().any(|(is_plain, fits)| !is_plain && fits)
-}
-
-/// Tools take `targetUrl` and `target_url` alike.
-fn is_same_key(a: &str, b: &str) -> bool {
-    let letters = |key: &str| key.trim().replace('_', "").to_ascii_lowercase();
-    a == b || letters(a) == letters(b)
 }

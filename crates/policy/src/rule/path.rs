@@ -21,6 +21,8 @@ struct Pattern {
     sample: String,
     /// It must not claim more than it surely covers: it loosens, or is an exception to a stop.
     cautious: bool,
+    /// It covers all of home, or all of the workspace.
+    broad: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,6 +45,13 @@ impl PathPatterns {
 
     pub(super) fn is_empty(&self) -> bool {
         self.plain.is_empty() && self.exceptions.is_empty()
+    }
+
+    /// Whether a pattern that is not a broad one covers the target.
+    pub(super) fn single_out(&self, target: &Target, workspaces: &[String]) -> bool {
+        self.plain.iter().any(|pattern| {
+            !pattern.broad && workspaces.iter().any(|workspace| pattern.covers(&target.path, workspace))
+        })
     }
 
     pub(super) fn matches(&self, target: &Target, workspaces: &[String]) -> Match {
@@ -98,7 +107,9 @@ impl Pattern {
             )
         })?;
         let sample = pattern.replace("**/", "").replace(['*', '?'], "x");
-        Ok(Self { glob: glob.compile_matcher(), anchor, sample, cautious })
+        let mut pattern = Self { glob: glob.compile_matcher(), anchor, sample, cautious, broad: false };
+        pattern.broad = pattern.covers(&format!("{}/any-name", machine.places.home), &machine.places.home);
+        Ok(pattern)
     }
 
     fn matches(&self, target: &Target, workspace: &str) -> Match {

@@ -10,7 +10,7 @@ use toml::Spanned;
 
 use super::{CommandPattern, HostPatterns, PathPatterns, Rule};
 use crate::problem::{File, Mistake, Problem, suggest};
-use crate::{BUILT_IN, Call, Machine, Origin, Ruling, Verdict};
+use crate::{BUILT_IN, Call, Machine, Origin, Ruling, Verdict, usual_tool_name};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -26,7 +26,7 @@ pub(crate) struct WrittenRule {
     delete: Option<Spanned<Texts>>,
     host: Option<Spanned<Texts>>,
     built_in: Option<Spanned<Texts>>,
-    tool: Option<Texts>,
+    tool: Option<Spanned<Texts>>,
     agent: Option<Texts>,
     sender: Option<Texts>,
     channel: Option<Texts>,
@@ -64,7 +64,11 @@ impl WrittenRule {
             ruling: Ruling {
                 verdict: self.verdict,
                 rule: self.name.get_ref().clone().into(),
-                why: self.reason.clone().unwrap_or_else(|| "The owner has a rule for that.".into()).into(),
+                why: self
+                    .reason
+                    .clone()
+                    .unwrap_or_else(|| "One of the owner's rules covers that.".into())
+                    .into(),
                 instead: self
                     .instead
                     .clone()
@@ -72,7 +76,7 @@ impl WrittenRule {
                     .into(),
                 origin: Origin::User,
             },
-            tools: list(&self.tool),
+            tools: Vec::new(),
             agents: list(&self.agent),
             senders: list(&self.sender),
             channels: list(&self.channel),
@@ -105,6 +109,7 @@ impl WrittenRule {
             each(own, &mut |text| patterns.add(text, loosens, machine))?;
             each(&self.path, &mut |text| patterns.add(text, loosens, machine))?;
         }
+        each(&self.tool, &mut |text| tool_pattern(text).map(|pattern| rule.tools.push(pattern)))?;
         each(&self.host, &mut |text| rule.hosts.add(text))?;
         each(&self.built_in, &mut |text| built_in(text).map(|()| rule.built_ins.push(text.into())))?;
 
@@ -166,6 +171,18 @@ impl WrittenRule {
             ..Call::default()
         })
     }
+}
+
+fn tool_pattern(text: &str) -> Result<String, Mistake> {
+    if text.contains([' ', ',', '|', '^', '$']) || text.starts_with("group:") {
+        return Err((
+            format!("`{text}` is not a tool's name"),
+            "List the tools, as in `[\"write\", \"edit\"]`; `*` is any text.".into(),
+        ));
+    }
+    Ok(text
+        .strip_prefix('!')
+        .map_or_else(|| usual_tool_name(text), |exception| format!("!{}", usual_tool_name(exception))))
 }
 
 fn built_in(name: &str) -> Result<(), Mistake> {

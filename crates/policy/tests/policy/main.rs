@@ -11,7 +11,7 @@ mod rules;
 use std::collections::HashMap;
 
 use creel_effects::{Access, Facts, Launch, Places, Question, Step};
-use creel_policy::{Call, Decision, Machine, NoLists, Policy, Problem, Sources, Verdict};
+use creel_policy::{Call, Decision, Machine, Policy, Problem, Sources, Verdict};
 
 const WORKSPACE: &str = "/home/user/project";
 
@@ -38,7 +38,7 @@ impl World {
             clients: vec!["/home/user/.openclaw".into()],
             guarded: Vec::new(),
         };
-        work(Machine { places: &places, facts: self, lists: &NoLists, translate })
+        work(Machine { places: &places, facts: self, translate })
     }
 
     fn load(&self, sources: &Sources) -> Result<Policy, Problem> {

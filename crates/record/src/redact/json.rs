@@ -30,7 +30,9 @@ pub fn redact_json(value: &mut Value) {
             }
             Value::Object(fields) => {
                 // Environments and headers are often lists of {"name": …, "value": …}.
-                let of_pair = fields.get("name").and_then(Value::as_str).and_then(secret_kind);
+                // So are the fields of a form, with a "type".
+                let of_pair =
+                    ["name", "type"].iter().find_map(|key| secret_kind(fields.get(*key)?.as_str()?));
                 let kind_of = |key: &str| if key == "value" { of_pair.or(kind) } else { secret_kind(key) };
                 pending.extend(fields.iter_mut().map(|(key, field)| (field, kind_of(key))));
             }

@@ -28,6 +28,20 @@ pub fn redact_text(text: &str) -> Cow<'_, str> {
     replace(text, find_secrets(text))
 }
 
+/// Redacts the value of each `NAME=value`, for text that is known to go into a file of secrets.
+pub fn redact_settings(text: &str) -> Cow<'_, str> {
+    let mut values = Values::new(text);
+    let mut secrets = Vec::new();
+    for (at, _) in text.match_indices('=') {
+        let is_named = text[..at].ends_with(|c: char| c.is_ascii_uppercase() || c.is_ascii_digit());
+        let start = at + 1 + usize::from(text[at + 1..].starts_with(['"', '\'']));
+        let span =
+            is_named.then(|| values.word_at(start)).flatten().filter(|_| !text[start..].starts_with(MARK));
+        secrets.extend(span.map(|span| Secret { span, kind: "setting" }));
+    }
+    replace(text, secrets)
+}
+
 struct Secret {
     span: Range<usize>,
     kind: &'static str,

@@ -22,7 +22,7 @@ const MOVING_KEYS: [&str; 19] = [
 
 /// `None` for an action that types nothing.
 pub(crate) fn typed_text(params: Params<'_>) -> Option<String> {
-    let mut text: String = params.texts(&["data", "text", "literal"]).collect();
+    let mut text: String = params.texts(&["data", "text", "literal", "chars"]).collect();
     let digits =
         params.texts(&["hex"]).map(|byte| byte.trim().trim_start_matches("0x").trim_start_matches("0X"));
     text.push_str(&String::from_utf8_lossy(
@@ -45,8 +45,10 @@ fn key(token: &str) -> String {
         (Some(letter), _) => char::from(letter.as_bytes()[0] & 0x1f).into(),
         (_, Some((_, text))) => (*text).into(),
         _ if MOVING_KEYS.contains(&name.as_str()) => "\x1b[A".into(),
-        _ if name.len() > 2 && ["s-", "m-", "c-"].iter().any(|modifier| name.starts_with(modifier)) => {
-            key(&token[2..])
+        // A modifier may leave the key as it is, or turn it into an edit.
+        _ if ["s-", "m-", "c-"].iter().any(|modifier| name.starts_with(modifier)) => {
+            let last = name.rsplit('-').next().unwrap_or_default();
+            ["\x1b[A", if NAMED_KEYS.contains(&(last, "\n")) { "\n" } else { token }].concat()
         }
         _ => token.into(),
     }

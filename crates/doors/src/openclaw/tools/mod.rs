@@ -9,7 +9,7 @@ mod path;
 mod unmapped;
 
 use creel_effects::{Access, Doubt, Hazard, Launch, Step};
-use creel_policy::{Call, Receiver};
+use creel_policy::{Call, Receiver, usual_tool_name};
 use serde_json::Value;
 
 pub(crate) use self::keys::typed_text;
@@ -19,6 +19,11 @@ use self::path::{file, media, without_markup};
 /// These only carry another call, which reaches the hook by itself.
 pub(crate) fn is_wrapper(tool: &str) -> bool {
     tool == "tool_call"
+}
+
+/// A model's provider runs this by itself under Codex, so its outcome comes with no check before it.
+pub(crate) fn is_hosted(tool: &str) -> bool {
+    tool == "web_search"
 }
 
 /// Tools that read or change only OpenClaw's own notes, lists and displays, or that ask its model provider.
@@ -84,7 +89,7 @@ const MEDIA_KEYS: [&str; 16] = [
 pub(super) fn steps(call: &Call) -> Vec<Step> {
     let params = Params(&call.params);
     let action = params.word("action");
-    let tool = call.tool.trim().to_ascii_lowercase();
+    let tool = usual_tool_name(&call.tool);
     let files = |access| params.texts(&PATH_KEYS).flat_map(|path| file(access, path)).collect::<Vec<_>>();
     let on_node = |access, tree| {
         params
@@ -95,13 +100,10 @@ pub(super) fn steps(call: &Call) -> Vec<Step> {
     let mut steps = match tool.as_str() {
         _ if call.tool_kind.as_deref() == Some("code_mode_exec") => javascript(params),
         "tool_search_code" => javascript(params),
-        "exec" | "bash" => exec(params),
+        "exec" => exec(params, call.tool == "node_exec"),
         "process" | "terminal" => typed(call, params, &tool),
         "read" | "memory_get" => files(Access::Read),
-        "grep" => params
-            .texts(&PATH_KEYS)
-            .map(|path| Step::File { access: Access::Read, path: path.into(), tree: true, remote: false })
-            .collect(),
+        "grep" => files(Access::Read).into_iter().map(Step::with_tree).collect(),
         "write" | "edit" | "multi_edit" | "notebook_edit" => files(Access::Write),
         "apply_patch" => {
             params.texts(&["input", "command", "value", "patch"]).flat_map(patch::steps).collect()
@@ -113,7 +115,7 @@ pub(super) fn steps(call: &Call) -> Vec<Step> {
         "view_image" | "image" | "pdf" | "image_generate" | "music_generate" | "video_generate" => {
             params.texts(&MEDIA_KEYS).flat_map(|source| media(source, Step::Fetch)).collect()
         }
-        "automations" | "cron" => automation::steps(&call.params),
+        "automations" => automation::steps(&call.params),
         "plugins" | "gateway" | "openclaw" => control(&tool, &action, params),
         "nodes" => nodes(params, &action),
         "file_fetch" => on_node(Access::Read, false),
@@ -152,8 +154,11 @@ pub(crate) fn launches(params: Params<'_>) -> Vec<Launch> {
         .collect()
 }
 
-fn exec(params: Params<'_>) -> Vec<Step> {
-    let mut steps: Vec<Step> = launches(params).into_iter().map(Step::Shell).collect();
+fn exec(params: Params<'_>, on_node: bool) -> Vec<Step> {
+    let mut steps: Vec<Step> = launches(params)
+        .into_iter()
+        .map(|launch| Step::Shell(Launch { remote: launch.remote || on_node, ..launch }))
+        .collect();
     if steps.is_empty() {
         // Without its tool kind, this is how a call in code mode looks.
         steps = javascript(params);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use creel_policy::is_same_key;
 use serde_json::Value;
 
 #[derive(Clone, Copy)]
@@ -12,7 +13,7 @@ impl<'a> Params<'a> {
     pub(crate) fn values(self, keys: &[&str]) -> impl Iterator<Item = &'a Value> + use<'a> {
         let fields = self.0.as_object().into_iter().flatten();
         let found: Vec<&Value> = fields
-            .filter(|(name, _)| keys.iter().any(|key| is_key(name, key)))
+            .filter(|(name, _)| keys.iter().any(|key| is_same_key(name, key)))
             .map(|(_, value)| value)
             .collect();
         found.into_iter()
@@ -43,11 +44,6 @@ impl<'a> Params<'a> {
             })
             .collect()
     }
-}
-
-pub(super) fn is_key(name: &str, key: &str) -> bool {
-    let letters = name.trim().bytes().filter(|byte| *byte != b'_').map(|byte| byte.to_ascii_lowercase());
-    letters.eq(key.bytes().map(|byte| byte.to_ascii_lowercase()))
 }
 
 pub(super) fn items(value: &Value) -> &[Value] {

@@ -22,11 +22,12 @@ pub(super) fn steps(patch: &str) -> Vec<Step> {
                 steps.extend(file(Access::Write, path));
             }
             // The content turns up under a new name, and the old one goes.
-            "Move to" => steps.extend(
-                [(Access::Read, updated), (Access::Delete, updated), (Access::Write, path)]
-                    .into_iter()
-                    .flat_map(|(access, path)| file(access, path)),
-            ),
+            "Move to" => {
+                let old = std::mem::take(&mut updated);
+                steps.extend(
+                    [file(Access::Read, old), file(Access::Delete, old), file(Access::Write, path)].concat(),
+                );
+            }
             _ => {}
         }
     }

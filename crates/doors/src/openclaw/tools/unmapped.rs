@@ -2,9 +2,10 @@
 //! its parameters.
 
 use creel_effects::{Access, Hazard, Launch, Step};
+use creel_policy::is_same_key;
 use serde_json::Value;
 
-use super::params::{is_key, items};
+use super::params::items;
 use super::path::file;
 use super::{Params, launches};
 
@@ -95,9 +96,9 @@ impl Tool {
             && !self.says(&["search"]);
         if is_url && !text.contains(char::is_whitespace) {
             steps.extend(creel_effects::Host::of(text).map(|_| Step::Reach(text.into())));
-        } else if is_key(key, "sql") || is_query {
+        } else if is_same_key(key, "sql") || is_query {
             steps.push(Step::Sql(text.into()));
-        } else if is_key(key, "script") && self.says(&["shell", "bash", "sh", "run", "exec"]) {
+        } else if is_same_key(key, "script") && self.says(&["shell", "bash", "sh", "run", "exec"]) {
             steps.push(Step::Foreign(Launch { remote: self.remote, ..Launch::new(text) }));
         } else if is_one_line && let Some(access) = self.access(&lower, text) {
             let tree = access == Access::Delete;
