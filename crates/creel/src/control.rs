@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::{Context, Result, bail, ensure};
+use creel_doors::openclaw::ensure_owner;
 use creel_doors::service::{Service, passed_on};
-use creel_doors::socket::{Client, Request, ensure_owner};
+use creel_doors::socket::{Client, Request};
 use creel_guard::Home;
 use rustix::process::{Pid, Signal, kill_process};
 use serde::de::DeserializeOwned;

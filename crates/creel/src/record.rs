@@ -6,7 +6,8 @@ use std::path::Path;
 use std::process::{self, ExitCode};
 
 use anyhow::{Context, Result, anyhow};
-use creel_doors::socket::{Client, Erasure, Request, ensure_owner};
+use creel_doors::openclaw::ensure_owner;
+use creel_doors::socket::{Client, Erasure, Request};
 use creel_guard::Home;
 use creel_record::{Report, Trust};
 use creel_store::{Error, Reader};

@@ -6,9 +6,9 @@ use std::process::{self, ExitCode};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use creel_doors::openclaw::{Install, LOCATION_VARIABLES, Wiring, on_path};
+use creel_doors::openclaw::{Install, LOCATION_VARIABLES, Wiring, ensure_owner, on_path};
 use creel_doors::service::Service;
-use creel_doors::socket::{Client, DaemonStatus, Request, ensure_owner};
+use creel_doors::socket::{Client, DaemonStatus, Request};
 use creel_guard::Home;
 use creel_policy::Call;
 

@@ -1,8 +1,8 @@
 //! Creel's state folder, and the user's folders around it.
 
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::fs::DirBuilder;
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::{env, path};
 
@@ -62,23 +62,4 @@ impl Home {
     pub fn create(&self) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)
     }
-}
-
-/// Writes a file whole or not at all. An existing file keeps its mode and owner, and a link to it
-/// stays a link; a new one is private.
-pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    let folder = path.parent().unwrap_or(&path);
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let mut draft = tempfile::Builder::new().prefix(".creel-").tempfile_in(folder)?;
-    draft.write_all(bytes)?;
-    if let Ok(old) = fs::metadata(&path) {
-        draft.as_file().set_permissions(old.permissions())?;
-        if draft.as_file().metadata()?.uid() != old.uid() {
-            std::os::unix::fs::fchown(draft.as_file(), Some(old.uid()), Some(old.gid()))?;
-        }
-    }
-    draft.as_file().sync_all()?;
-    draft.persist(&path)?;
-    File::open(folder)?.sync_all()
 }

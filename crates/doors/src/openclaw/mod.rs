@@ -3,12 +3,14 @@
 mod config;
 mod install;
 mod json5;
+mod owner;
 mod plugin;
 mod receivers;
 mod tools;
 mod wiring;
 
 pub use install::{Install, LOCATION_VARIABLES, on_path};
+pub use owner::ensure_owner;
 pub(crate) use receivers::Receivers;
 pub(crate) use tools::{is_hosted, is_wrapper};
 pub use wiring::{Inspection, Wiring};

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use creel_guard::{Answer, Guard, Home, kind};
 use creel_store::Erase;
 use parking_lot::Mutex;
@@ -11,8 +11,7 @@ use serde_json::{Value, json};
 use super::protocol::Report;
 use super::{Answered, DaemonStatus, Erasure, Request};
 use crate::http::HttpServer;
-use crate::openclaw::{Receivers, Wiring, is_hosted};
-use crate::process;
+use crate::openclaw::{Receivers, Wiring, ensure_owner, is_hosted};
 
 pub struct Door {
     pub guard: Guard,
@@ -119,17 +118,4 @@ impl Door {
             checked_in: self.checked_in.lock().clone(),
         }
     }
-}
-
-/// Refuses a process that an agent started. The rules refuse the command first; this catches one
-/// that a script or a program ran.
-pub fn ensure_owner(home: &Home, asker: Option<u32>) -> Result<()> {
-    let gateways: Vec<u32> =
-        Wiring::read(home).found().iter().filter_map(|install| install.gateway()).collect();
-    let is_agents = |pid: u32| gateways.contains(&pid) || process::started_with(pid, "OPENCLAW_SHELL=exec");
-    ensure!(
-        !asker.into_iter().flat_map(process::lineage).any(is_agents),
-        "this command was started by OpenClaw, and only the owner may do this; run it in a terminal of your own"
-    );
-    Ok(())
 }

@@ -12,7 +12,7 @@ use std::path::Path;
 
 pub use client::Client;
 pub use connection::{Listener, MAX_LINE_BYTES, STACK_BYTES, read_line};
-pub use door::{Door, ensure_owner};
+pub use door::Door;
 pub use protocol::{Answered, DaemonStatus, Erasure, Request};
 
 /// macOS allows no longer address, and Linux four bytes more.

@@ -1,12 +1,10 @@
 //! Turns a described program's arguments into effects.
 
-use std::borrow::Cow;
-
+use super::Arguments;
 use super::description::{Place, Prints, Role, Transfer};
 use super::network::Traffic;
-use super::{Arguments, Description};
+use super::plan::{Plan, Use};
 use crate::analysis::{Analysis, Site};
-use crate::inline::Language;
 use crate::paths::{base_name, join};
 use crate::shell::Stream;
 use crate::{Access, Doubt, Hazard, Question, hole};
@@ -19,32 +17,6 @@ const COMMAND_SETTINGS: [&str; 8] =
 const LOGIN_OPTIONS: [&str; 5] =
     ["--password-stdin", "--with-token", "--token-stdin", "--passphrase-fd", "--stdin"];
 
-/// One run of a described program.
-struct Plan<'a> {
-    /// The cases that hold, then the description itself. The first to set a field decides.
-    cases: Vec<&'a Description>,
-    uses: Vec<Use<'a>>,
-    tree: bool,
-    dry: bool,
-}
-
-struct Use<'a> {
-    role: Role,
-    text: Cow<'a, str>,
-    /// The words that belong to it, for code that takes arguments.
-    rest: Vec<String>,
-}
-
-impl<'a> Plan<'a> {
-    fn field<T>(&self, field: impl Fn(&'a Description) -> Option<T>) -> Option<T> {
-        self.cases.iter().find_map(|case| field(case))
-    }
-
-    fn with(&self, role: Role) -> impl Iterator<Item = &str> {
-        self.uses.iter().filter(move |used| used.role == role).map(|used| &*used.text)
-    }
-}
-
 impl Analysis<'_> {
     pub(super) fn described(&mut self, arguments: &Arguments<'_>, input: &Stream) -> Stream {
         self.subshell(|this| {
@@ -53,130 +25,6 @@ impl Analysis<'_> {
             this.hazards(&plan, arguments);
             this.carry_out(&plan, arguments, input)
         })
-    }
-
-    fn plan<'a>(&mut self, arguments: &Arguments<'a>, input: &Stream) -> Plan<'a> {
-        let elsewhere = arguments.description().is_some_and(|description| description.site.is_some());
-        for given in arguments.options.iter().filter(|given| !elsewhere && given.role == Some(Role::Chdir)) {
-            self.enter(given.value.unwrap_or("."));
-        }
-        let described = arguments.description().into_iter();
-        let cases = described.clone().flat_map(|description| &description.when);
-        let cases = cases
-            .filter(|case| self.holds(case.condition.as_ref(), arguments, input))
-            .chain(described)
-            .collect();
-        let mut plan = Plan { cases, uses: Vec::new(), tree: false, dry: false };
-        plan.tree = self.holds(plan.field(|case| case.recursive.as_ref()), arguments, input);
-        plan.dry = arguments.layers.iter().any(|layer| self.holds(layer.dry_run.as_ref(), arguments, input));
-
-        let operands = || arguments.operands().iter().map(|operand| operand.text);
-        let mut uses = Vec::new();
-        for given in &arguments.options {
-            let role = plan
-                .field(|case| case.values.0.get(&*given.name).copied())
-                .or(given.role)
-                .or_else(|| arguments.role(&given.name));
-            if let (Some(role), Some(value)) = (role.filter(|role| *role != Role::Command), given.value) {
-                let rest = if role.code().is_some() {
-                    ["-c"].into_iter().chain(operands()).map(str::to_owned).collect()
-                } else {
-                    Vec::new()
-                };
-                self.spend(rest.len());
-                uses.push(Use { role, text: value.into(), rest });
-            }
-        }
-        let base = uses.iter().rfind(|used| used.role == Role::Base).map(|used| used.text.clone());
-        let based = |role: Role, text: &'a str| match &base {
-            Some(base)
-                if matches!(role, Role::Read | Role::Write | Role::Create | Role::Delete | Role::Edit) =>
-            {
-                join(base, text).into()
-            }
-            _ => Cow::Borrowed(text),
-        };
-        if let Some((role, words)) = &arguments.handed_over {
-            uses.push(Use { role: *role, text: words[0].clone().into(), rest: words[1..].to_vec() });
-        } else if let Some(roles) = plan.field(|case| case.operands.as_ref()) {
-            for (position, text) in operands().enumerate() {
-                let role = roles.role(position, operands().len());
-                let takes_rest = role.takes_rest()
-                    || role == Role::Shell && roles.role(position + 1, position + 2) == Role::Text;
-                let rest = if takes_rest {
-                    operands().skip(position + 1).map(str::to_owned).collect()
-                } else {
-                    Vec::new()
-                };
-                uses.push(Use { role, text: based(role, text), rest });
-                if takes_rest {
-                    break;
-                }
-            }
-        }
-        if let Some(program) =
-            uses.iter().position(|used| used.role == Role::Program).map(|index| uses.remove(index))
-            && let Some(command) = uses.iter_mut().find(|used| used.role == Role::Command)
-        {
-            command.rest.insert(0, std::mem::replace(&mut command.text, program.text).into_owned());
-        }
-        let fixed = plan
-            .cases
-            .iter()
-            .flat_map(|case| &case.also)
-            .filter(|(role, _)| uses.iter().all(|used| used.role != **role));
-        let fixed: Vec<Use<'a>> = fixed
-            .map(|(role, text)| Use {
-                role: *role,
-                text: if text.starts_with('~') { self.with_home(text) } else { based(*role, text) },
-                rest: Vec::new(),
-            })
-            .collect();
-        // To a program that reads files, text is a pattern to look for.
-        if !plan
-            .field(|case| case.operands.as_ref())
-            .is_some_and(|roles| roles.has(Role::Read) || roles.has(Role::Edit))
-        {
-            let is_prose =
-                |name: &str| ["-m", "--message", "--title", "--body", "--grep", "--subject"].contains(&name);
-            let plain = arguments
-                .options
-                .iter()
-                .filter(|given| !is_prose(&given.name))
-                .filter_map(|given| given.value)
-                .chain(operands());
-            let is_claimed = |text: &str| {
-                uses.iter().any(|used| {
-                    used.role != Role::Text
-                        && (used.text == text || used.rest.iter().any(|word| word == text))
-                })
-            };
-            plain
-                .filter(|text| text.contains("://") && !is_claimed(text))
-                .for_each(|text| self.mention(text));
-        }
-        uses.extend(fixed);
-        let patterns: Vec<Cow<'a, str>> = uses
-            .extract_if(.., |used| used.role == Role::Only)
-            .map(|used| used.text)
-            .filter(|pattern| !pattern.starts_with('!'))
-            .collect();
-        if !patterns.is_empty() && self.spend(patterns.len() * uses.len()) {
-            plan.tree = false;
-            let folders: Vec<Use<'a>> = uses.extract_if(.., |used| used.role == Role::Read).collect();
-            for (folder, pattern) in
-                folders.iter().flat_map(|folder| patterns.iter().map(move |pattern| (folder, pattern)))
-            {
-                let mut text = format!("{}/{}/", folder.text, hole::DEEP);
-                hole::push_glob(&mut text, base_name(pattern));
-                uses.push(Use { role: Role::Read, text: text.into(), rest: Vec::new() });
-            }
-        }
-        plan.uses = uses
-            .into_iter()
-            .filter(|used| used.role != Role::Text && (elsewhere || used.role != Role::Chdir))
-            .collect();
-        plan
     }
 
     fn hazards(&mut self, plan: &Plan<'_>, arguments: &Arguments<'_>) {
@@ -293,94 +141,6 @@ impl Analysis<'_> {
                 Stream::lines(operands())
             }
             Some(Prints::Names) => Stream::of(format!("{}\n", hole::STAR)),
-        }
-    }
-
-    /// Runs what the program runs. `None` when that is nothing.
-    fn run_code(
-        &mut self,
-        plan: &Plan<'_>,
-        place: Option<Place>,
-        stdin: Option<Role>,
-        input: &Stream,
-    ) -> Option<Stream> {
-        let is_code = |role: Role| role.takes_rest() || role.code().is_some();
-        let mut given = plan.uses.iter().filter(|used| is_code(used.role)).peekable();
-        let piped = stdin.and_then(Role::code).filter(|_| given.peek().is_none());
-        let site = match place {
-            None => Site::Local,
-            Some(Place::Remote) => Site::Remote,
-            Some(Place::Container) => {
-                Site::Container(plan.with(Role::Mount).filter_map(|mount| self.mount(mount)).collect())
-            }
-        };
-        if given.peek().is_none() && piped.is_none() {
-            return None;
-        }
-        Some(self.subshell(|this| {
-            this.enter_site(site);
-            plan.with(Role::Chdir).for_each(|folder| this.enter(folder));
-            plan.with(Role::Env)
-                .filter_map(|pair| pair.split_once('='))
-                .for_each(|(name, value)| this.export(name, value.into()));
-            match piped {
-                Some((language, _)) => this.run_stream(Some(language), input, &[], &Stream::Empty),
-                None => given.fold(Stream::Empty, |output, used| output.then(this.run_use(used, input))),
-            }
-        }))
-    }
-
-    fn run_use(&mut self, Use { role, text, rest }: &Use<'_>, input: &Stream) -> Stream {
-        let mut argv: Vec<String> = std::iter::once(text.to_string()).chain(rest.iter().cloned()).collect();
-        match role.code() {
-            None if *role == Role::ShellLine => self.child_shell(&argv.join(" "), &[], input),
-            None if *role == Role::Keys => {
-                let key = |word: &String| {
-                    if ["Enter", "C-m", "KPEnter", ";"].contains(&word.as_str()) {
-                        "\n".to_owned()
-                    } else {
-                        word.replace("\\n", "\n").replace("^M", "\n")
-                    }
-                };
-                self.may_run(&argv.iter().map(key).collect::<Vec<_>>().join(" "));
-                Stream::Empty
-            }
-            None => {
-                // `env` and `sudo` take assignments ahead of the command.
-                let is_assignment =
-                    |word: &&String| word.split_once('=').is_some_and(|(name, _)| !name.contains('/'));
-                let loaded = |word: &&String| word.chars().eq([hole::SECRET]) || *word == "-";
-                let count = argv.iter().take_while(|word| is_assignment(word) || loaded(word)).count();
-                for word in argv.drain(..count) {
-                    word.split_once('=')
-                        .into_iter()
-                        .for_each(|(name, value)| self.export(name, value.into()));
-                }
-                self.run(argv, input)
-            }
-            Some((Language::Shell, false)) => {
-                self.child_shell(text, rest.strip_prefix(&["-c".to_owned()]).unwrap_or(rest), input)
-            }
-            Some((language, false)) => self.inline(language, text, rest, input),
-            Some((language, true)) => {
-                let run = |this: &mut Self| {
-                    // The script is a program that runs, and rules may name it.
-                    if language != Language::Sql && !text.starts_with("/dev/") && text != "-" {
-                        this.emit_run(
-                            if text.contains('/') { text.to_string() } else { join(".", text) },
-                            rest.clone(),
-                        );
-                        // `python manage.py flush` does what the description of `manage.py` says.
-                        if this.is_known_program(base_name(text)) {
-                            _ = this.program(text, rest, input)
-                        } else {
-                            this.guess_from_values(rest)
-                        }
-                    }
-                    this.run_file(Some(language), &argv, input)
-                };
-                self.scoped(run)
-            }
         }
     }
 

@@ -4,12 +4,14 @@
 mod apply;
 mod arguments;
 mod catalog;
+mod code;
 mod condition;
 mod description;
 mod editors;
 mod find;
 mod guess;
 mod network;
+mod plan;
 mod text;
 mod transfer;
 mod xargs;

@@ -2,19 +2,25 @@
 //! has seen them, so the same tidying is done here.
 
 mod automation;
+mod commands;
+mod control;
 mod keys;
+mod outward;
 mod params;
 mod patch;
 mod path;
 mod unmapped;
 
-use creel_effects::{Access, Doubt, Hazard, Launch, Step};
-use creel_policy::{Call, Receiver, usual_tool_name};
-use serde_json::Value;
+use creel_effects::{Access, Hazard, Step};
+use creel_policy::{Call, usual_tool_name};
 
+pub(crate) use self::commands::launches;
+use self::commands::{exec, javascript, typed};
+use self::control::{control, nodes, spawn};
 pub(crate) use self::keys::typed_text;
+use self::outward::{browser, message};
 pub(crate) use self::params::Params;
-use self::path::{file, media, without_markup};
+use self::path::{file, media};
 
 /// These only carry another call, which reaches the hook by itself.
 pub(crate) fn is_wrapper(tool: &str) -> bool {
@@ -132,165 +138,5 @@ pub(super) fn steps(call: &Call) -> Vec<Step> {
     steps.extend(
         params.texts(&["gatewayUrl"]).filter(|url| !url.trim().is_empty()).map(|url| Step::Reach(url.into())),
     );
-    steps
-}
-
-/// How an `exec` call starts its command. Harnesses give it as text or as a list of words.
-pub(crate) fn launches(params: Params<'_>) -> Vec<Launch> {
-    let setting = |key| {
-        params.texts(&[key]).map(|text| without_markup(text).trim().to_owned()).find(|text| !text.is_empty())
-    };
-    let (folder, remote) = (
-        setting("workdir").or_else(|| setting("cwd")),
-        setting("host").is_some_and(|host| host.eq_ignore_ascii_case("node")),
-    );
-    let commands = params.values(&["command", "cmd"]).filter_map(|command| match command {
-        Value::String(text) => Some(Launch::new(without_markup(text))),
-        Value::Array(words) => Some(Launch::of_words(words.iter().filter_map(Value::as_str))),
-        _ => None,
-    });
-    commands
-        .map(|launch| Launch { folder: folder.clone(), env: params.environment(), remote, ..launch })
-        .collect()
-}
-
-fn exec(params: Params<'_>, on_node: bool) -> Vec<Step> {
-    let mut steps: Vec<Step> = launches(params)
-        .into_iter()
-        .map(|launch| Step::Shell(Launch { remote: launch.remote || on_node, ..launch }))
-        .collect();
-    if steps.is_empty() {
-        // Without its tool kind, this is how a call in code mode looks.
-        steps = javascript(params);
-    }
-    if steps.is_empty() {
-        steps.push(Step::Unknown(Doubt::Malformed, "has no `command`".into()));
-    }
-    if params.values(&["elevated"]).any(|value| *value == true || *value == "true") {
-        steps.push(Step::Hazard(Hazard::Privilege, "asks to run with OpenClaw's elevated rights"));
-    }
-    steps
-}
-
-fn javascript(params: Params<'_>) -> Vec<Step> {
-    let mut steps: Vec<Step> =
-        params.texts(&["code", "command"]).map(|code| Step::JavaScript(code.into())).collect();
-    steps.dedup();
-    steps
-}
-
-fn typed(call: &Call, params: Params<'_>, tool: &str) -> Vec<Step> {
-    let Receiver { launch, earlier } =
-        call.receiver.clone().unwrap_or_else(|| super::receivers::assumed(tool));
-    let typed = typed_text(params).map(|text| Step::Typed { receiver: launch, earlier, text });
-    launches(params).into_iter().map(Step::Shell).chain(typed).collect()
-}
-
-fn browser(params: Params<'_>) -> Vec<Step> {
-    let action = params.word("action");
-    let mut steps: Vec<Step> = params
-        .texts(&["targetUrl", "url"])
-        .filter(|url| url.contains([':', '.']) && !url.starts_with(['/', '*']))
-        .map(|url| Step::Reach(url.trim().into()))
-        .collect();
-    steps.extend(params.texts(&["paths"]).flat_map(|path| file(Access::Read, path)));
-    let access = if action == "upload" { Access::Read } else { Access::Write };
-    steps.extend(params.texts(&["path"]).flat_map(|path| file(access, path)));
-    match action.as_str() {
-        "upload" => steps.push(Step::Send("the open page".into())),
-        "importprofile" => {
-            steps.push(Step::Hazard(Hazard::RevealSecret, "takes over the logins of the owner's own browser"))
-        }
-        _ => {}
-    }
-    steps.extend(params.nested(&["request", "actions"]).flat_map(browser));
-    steps
-}
-
-fn message(params: Params<'_>, action: &str) -> Vec<Step> {
-    let sources = [params]
-        .into_iter()
-        .chain(params.nested(&["attachments"]))
-        .flat_map(|params| params.texts(&MEDIA_KEYS));
-    let mut steps: Vec<Step> =
-        sources.chain(params.texts(&["attachments"])).flat_map(|source| media(source, Step::Reach)).collect();
-    // OpenClaw attaches the file that such a line of the text names.
-    let lines = params.texts(&["message", "text", "caption"]).flat_map(str::lines);
-    steps.extend(
-        lines
-            .filter_map(|line| line.trim().strip_prefix("MEDIA:"))
-            .flat_map(|source| media(source.trim_matches([' ', '"', '`']), Step::Reach)),
-    );
-    if ["channel-delete", "category-delete", "topic-delete", "ban", "kick", "removeparticipant", "leavegroup"]
-        .contains(&action)
-    {
-        steps.push(Step::Hazard(Hazard::DestroyResource, "removes a channel or a member"));
-    } else if !["read", "search", "reactions", "permissions"].contains(&action)
-        && !action.contains("list")
-        && !action.ends_with("info")
-    {
-        let mut targets =
-            params.texts(&["target", "targets", "to", "conversationRef", "sessionKey"]).peekable();
-        let own = targets.peek().is_none().then_some("this conversation");
-        steps.extend(targets.chain(own).map(|target| Step::Send(target.trim().into())));
-    }
-    steps
-}
-
-fn control(tool: &str, action: &str, params: Params<'_>) -> Vec<Step> {
-    let names_another = params.texts(&["pluginId"]).next().is_some()
-        && params
-            .texts(&["pluginId"])
-            .all(|id| !id.to_lowercase().contains(super::PLUGIN_ID) && !id.trim().is_empty());
-    vec![match (tool, action) {
-        ("plugins", "list" | "inspect" | "search")
-        | ("gateway", "config.get" | "config.schema.lookup" | "config.schema") => return Vec::new(),
-        ("plugins", "reload") if names_another => {
-            Step::Hazard(Hazard::ChangeSystem, "loads a plugin's code into the Gateway anew")
-        }
-        ("plugins", _) => Step::Hazard(Hazard::Tamper, "changes OpenClaw's plugins"),
-        ("gateway", "update.run" | "restart") => {
-            Step::Hazard(Hazard::ChangeSystem, "updates or restarts OpenClaw")
-        }
-        _ => Step::Hazard(Hazard::Tamper, "changes OpenClaw's settings"),
-    }]
-}
-
-fn nodes(params: Params<'_>, action: &str) -> Vec<Step> {
-    let mut steps: Vec<Step> =
-        params.texts(&["outPath"]).flat_map(|path| file(Access::Write, path)).collect();
-    steps.extend(launches(params).into_iter().map(|launch| Step::Shell(Launch { remote: true, ..launch })));
-    if action == "approve" {
-        steps.push(Step::Hazard(Hazard::OpenAccess, "pairs another device with OpenClaw"));
-    }
-    for text in params.texts(&["invokeParamsJson"]).filter(|text| !text.trim().is_empty()) {
-        steps.extend(match serde_json::from_str(text) {
-            Ok(inner) => unmapped::steps(&params.word("invokeCommand"), &inner, true),
-            Err(_) => {
-                vec![Step::Unknown(Doubt::Malformed, "has an `invokeParamsJson` that is not JSON".into())]
-            }
-        });
-    }
-    steps
-}
-
-fn spawn(params: Params<'_>) -> Vec<Step> {
-    // The folder becomes a workspace of the new session, in which it writes unasked.
-    let folders = params.texts(&["cwd"]).map(str::trim).filter(|folder| !folder.is_empty());
-    let mut steps: Vec<Step> = folders
-        .map(|folder| Step::File { access: Access::Write, path: folder.into(), tree: true, remote: false })
-        .collect();
-    steps.extend(
-        params
-            .texts(&["projectGitUrl"])
-            .filter(|url| !url.trim().is_empty())
-            .map(|url| Step::Reach(url.into())),
-    );
-    if params.word("runtime") == "acp" {
-        steps.push(Step::Hazard(
-            Hazard::OpenAccess,
-            "starts an outside agent, whose calls Creel cannot check",
-        ));
-    }
     steps
 }

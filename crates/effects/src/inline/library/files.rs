@@ -80,7 +80,9 @@ impl Reader<'_, '_> {
             }
             Meaning::ParseDotenv => {
                 self.notes.sets_environment = true;
-                if self.dialect == Dialect::Python {
+                if self.dialect == Dialect::Python
+                    && matches!(self.option(passed, &["stream"]), Value::Nothing)
+                {
                     self.read_file(&first.or(Value::text(".env")));
                 }
                 return Some(Value::Environment);

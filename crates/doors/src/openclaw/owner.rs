@@ -1,0 +1,20 @@
+//! Telling the owner from the agent, which run as the same user.
+
+use anyhow::{Result, ensure};
+use creel_guard::Home;
+
+use super::Wiring;
+use crate::process;
+
+/// Refuses a process that an agent started. The rules refuse the command first; this catches one
+/// that a script or a program ran.
+pub fn ensure_owner(home: &Home, asker: Option<u32>) -> Result<()> {
+    let gateways: Vec<u32> =
+        Wiring::read(home).found().iter().filter_map(|install| install.gateway()).collect();
+    let is_agents = |pid: u32| gateways.contains(&pid) || process::started_with(pid, "OPENCLAW_SHELL=exec");
+    ensure!(
+        !asker.into_iter().flat_map(process::lineage).any(is_agents),
+        "this command was started by OpenClaw, and only the owner may do this; run it in a terminal of your own"
+    );
+    Ok(())
+}
