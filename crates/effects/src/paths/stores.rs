@@ -330,7 +330,9 @@ pub(super) fn is_credential_name(path: &str, name: &str) -> bool {
     let spelled = name.chars().filter(char::is_ascii_alphabetic).count() >= 2;
     let globbed =
         spelled && !name.is_ascii() && USUAL_CREDENTIAL_NAMES.iter().any(|usual| may_name(name, usual));
-    (globbed || CREDENTIAL_NAMES.iter().any(|pattern| fits(pattern, name)))
+    (globbed
+        || !name.is_ascii() && name.trim_matches(hole::STAR) == ".env"
+        || CREDENTIAL_NAMES.iter().any(|pattern| fits(pattern, name)))
         && !components(path).rev().skip(1).take(3).any(|folder| {
             FIXTURE_FOLDERS.contains(&folder)
                 && (!is_dotenv(name) || !folder.starts_with("test") || folder == "testdata")

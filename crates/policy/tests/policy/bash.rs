@@ -152,7 +152,13 @@ fn every_command_that_bash_runs_is_among_the_effects() {
             .env("HOME", folder.path())
             .current_dir(&folder);
         bash.stdin(Stdio::null()).output().unwrap();
-        let ran: BTreeSet<String> = fs::read_to_string(&log).unwrap().lines().map(str::to_owned).collect();
+        // Inside `$( )`, bash 5.2 loses the `;` after a here-document, and a marker then may have no number.
+        let ran: BTreeSet<String> = fs::read_to_string(&log)
+            .unwrap()
+            .lines()
+            .filter(|number| !number.is_empty())
+            .map(str::to_owned)
+            .collect();
 
         let findings = World::default().decide(&Policy::default(), &Call::shell(&script, WORKSPACE)).findings;
         let number = |finding: &creel_policy::Finding| match &finding.effect.action {
