@@ -10,6 +10,8 @@ use ipnet::IpNet;
 pub struct HostList {
     /// Sorted hashes. In a million entries, one look-up in 10^13 meets another name's.
     names: Vec<u64>,
+    /// Where each bucket of hashes starts in `names`, and where the last ends.
+    starts: Vec<usize>,
     /// Sorted, without overlap. Both ends are in the range.
     v4: Vec<(u32, u32)>,
     v6: Vec<(u128, u128)>,
@@ -53,10 +55,13 @@ impl HostList {
             };
             parsed.skipped += usize::from(!understood);
         }
-        let HostList { names, v4, v6 } = &mut parsed.list;
+        let HostList { names, starts, v4, v6 } = &mut parsed.list;
         names.sort_unstable();
         names.dedup();
         names.shrink_to_fit();
+        let buckets = names.len() / NAMES_PER_BUCKET + 1;
+        *starts =
+            (0..=buckets).map(|start| names.partition_point(|hash| bucket(*hash, buckets) < start)).collect();
         merge(v4);
         merge(v6);
         parsed
@@ -77,19 +82,20 @@ impl HostList {
         }
     }
 
-    /// Hashes are spread evenly, so the search starts where this one should be.
     fn has_name(&self, hash: u64) -> bool {
-        let count = self.names.len();
-        let guess = ((u128::from(hash) * count as u128) >> 64) as usize;
-        let mut reach = 64;
-        loop {
-            let (low, high) = (guess.saturating_sub(reach), (guess + reach).min(count));
-            if (low == 0 || self.names[low] <= hash) && (high == count || self.names[high] > hash) {
-                return self.names[low..high].binary_search(&hash).is_ok();
-            }
-            reach *= 4;
-        }
+        let index = bucket(hash, self.starts.len().saturating_sub(1));
+        self.starts
+            .get(index..index + 2)
+            .is_some_and(|bounds| self.names[bounds[0]..bounds[1]].contains(&hash))
     }
+}
+
+/// Two cache lines.
+const NAMES_PER_BUCKET: usize = 16;
+
+/// Hashes are spread evenly, so their order is that of their buckets.
+fn bucket(hash: u64, buckets: usize) -> usize {
+    ((u128::from(hash) * buckets as u128) >> 64) as usize
 }
 
 impl ParsedList {

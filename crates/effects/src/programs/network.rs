@@ -63,7 +63,7 @@ impl Analysis<'_> {
             traffic.carry(content.text());
         };
         match role {
-            Role::Upload => upload(self, text),
+            Role::Upload => upload(self, text.strip_prefix('@').unwrap_or(text)),
             Role::Data => match attached_file(text) {
                 Some(path) => upload(self, path),
                 None => traffic.carry(text),
