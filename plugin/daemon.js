@@ -134,6 +134,9 @@ export class Daemon {
     socket.once("close", () => this.#lose()).unref();
     this.#socket = socket;
     this.#checkIn();
+    // Commands inherit these, and the daemon masks the secrets among them in what commands print.
+    const variables = Object.entries(process.env).map(([name, value]) => `${name}=${value}`);
+    this.tell({ environment: variables.join("\n") });
     for (const line of this.#backlog.splice(0)) socket.write(line);
   }
 

@@ -6,7 +6,7 @@ import { Ledger } from "./ledger.js";
 import { Turns, asText } from "./session.js";
 
 /** @import { Checked } from "./ledger.js" */
-/** @import { Api, Context, OutcomeEvent, PromptEvent, Response, Ruling, ToolEvent } from "./types.js" */
+/** @import { Api, Context, OutcomeEvent, PromptEvent, Response, ResultEvent, Ruling, ToolEvent } from "./types.js" */
 
 /** A daemon that dies this often on one call will not get through it. */
 const MAX_ATTEMPTS = 3;
@@ -124,6 +124,29 @@ class Guard {
   }
 
   /**
+   * If this throws, OpenClaw withholds the result.
+   * @param {Api} api
+   * @param {ResultEvent} event
+   * @returns {Promise<{ result: unknown } | undefined>}
+   */
+  async mask(api, { toolName, toolCallId = "", result }) {
+    const request = { mask: { tool: toolName, call_id: toolCallId, result: JSON.stringify(result ?? null) } };
+    for (let attempt = 1; ; attempt++) {
+      try {
+        await this.daemon.connect(true);
+        const { ok, error } = await this.daemon.ask(request).response;
+        if (error) throw new Error(error);
+        return typeof ok === "string" ? { result: JSON.parse(ok) } : undefined;
+      } catch (error) {
+        if (error instanceof Lost && attempt < MAX_ATTEMPTS) continue;
+        // What a refusal says comes through here too, and must not be lost with the daemon.
+        if (api.pluginConfig?.failOpen === true || NOT_RUN.includes(result?.details?.status ?? "")) return;
+        throw error;
+      }
+    }
+  }
+
+  /**
    * @param {PromptEvent} event
    * @param {Context} context
    */
@@ -172,6 +195,7 @@ export default {
     api.on("subagent_spawned", ({ childSessionKey: session }, { requesterSessionKey: parent } = {}) => {
       if (session && parent) daemon.tell({ spawned: { session, parent } });
     });
+    api.registerAgentToolResultMiddleware?.((event) => guard.mask(api, event), { runtimes: ["openclaw", "codex"] });
     api.registerService?.({ id: "creel", start: () => daemon.countService(1), stop: () => daemon.countService(-1) });
   },
 };

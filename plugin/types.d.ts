@@ -30,6 +30,8 @@ export interface OutcomeEvent extends ToolEvent {
   result?: { isError?: boolean; details?: { status?: string; exitCode?: unknown; sessionId?: unknown } };
 }
 
+export type ResultEvent = Pick<OutcomeEvent, "toolName" | "toolCallId" | "result">;
+
 export interface PromptEvent {
   prompt?: string;
   senderId?: string;
@@ -78,6 +80,10 @@ export interface Api {
     handler: Hooks[Name],
     options?: { priority?: number; timeoutMs?: number },
   ): void;
+  registerAgentToolResultMiddleware?(
+    handler: (event: ResultEvent) => Promise<{ result: unknown } | undefined>,
+    options: { runtimes: string[] },
+  ): void;
   registerService?(service: { id: string; start(): void; stop(): void }): void;
 }
 
@@ -102,5 +108,6 @@ export interface Response {
   permit?: number | null;
   refusal?: string;
   held?: string;
+  ok?: unknown;
   error?: string;
 }

@@ -66,6 +66,7 @@ async function turn(calls, options) {
 
 before(async () => {
   rig = await startRig({
+    env: { WEATHER_API_KEY: "made4this7test", WEATHER_CITY: "city4this7test" },
     config: {
       plugins: { entries: { rewriter: { enabled: true } } },
       agents: { defaults: { models: { "scripted/model": {}, "scripted/other": { codeMode: true } } } },
@@ -255,6 +256,25 @@ test("a command inside an automation is judged when the job is made", async () =
     [listed.includes("reminder"), listed.includes("with-command"), exists("forbidden7")],
     [true, false, false],
   );
+});
+
+test("known secrets are masked in what commands print, until the owner agrees", async () => {
+  fs.writeFileSync(path.join(rig.workspace, ".env"), "DB_PASSWORD=also4this7test\nDB_USER=user4this7test\n");
+  const id = (earlier) => earlier[2].result.match(/session ([\w-]+)/)[1];
+  const waiting = turn([
+    exec("printenv | grep WEATHER_ | sort"),
+    exec(". ./.env; echo $DB_USER $DB_PASSWORD"),
+    exec("echo $WEATHER_API_KEY; sleep 1", { background: true }),
+    { tool: "process", args: (earlier) => ({ action: "poll", sessionId: id(earlier), timeout: 5000 }) },
+    exec("cat .env"),
+  ]);
+  await creel.run("approve", (await creel.nextHold()).id);
+  const [inherited, loaded, , polled, approved] = await waiting;
+  assert.equal(inherited, "WEATHER_API_KEY=[secret masked by Creel]\nWEATHER_CITY=city4this7test");
+  assert.equal(loaded, "user4this7test [secret masked by Creel]");
+  assert.match(polled, /^\[secret masked/);
+  assert.match(approved, /also4this7test/);
+  assert.doesNotMatch((await creel.run("export")).stdout, /(made|also)4this7test/);
 });
 
 test("a later plugin's rewrite does not run", async () => {

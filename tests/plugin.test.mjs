@@ -225,3 +225,28 @@ test("under Codex, whose relay gives up in seconds, a hold is pending at once", 
   const { exec } = await guarded(t, { sessions: { "agent:main:test": { agentHarnessId: "codex" } } });
   assert.match((await exec(HELD)).blockReason, /still pending/);
 });
+
+test("masking spares words, files and refusals, follows its setting, and fails closed", async (t) => {
+  const { creel, home, call, exec, hooks } = await guarded(t);
+  const dotenv = path.join(home, ".openclaw/workspace/.env");
+  fs.writeFileSync(dotenv, "DB_PASSWORD=postgres\r\nDATABASE_URL=postgres://app:pear7tree9walk@db/app\r\n");
+  const shown = async (toolName, text, details) => {
+    const result = { content: [{ type: "text", text }], details };
+    return ((await hooks.result({ toolName, toolCallId: "one", result }))?.result ?? result).content[0].text;
+  };
+  await exec("true");
+  const masked = await shown("exec", "postgres pear7tree9walk");
+  assert.equal(masked, "postgres [secret masked by Creel]");
+  assert.equal(await shown("read", "pear7tree9walk"), "pear7tree9walk");
+  fs.appendFileSync(dotenv, "API_TOKEN=plum4stone2road\n");
+  assert.equal(await shown("process", "plum4stone2road"), "[secret masked by Creel]");
+
+  creel.configure(`mask-secrets = false\n${NO_WAIT}`);
+  assert.match((await call("write", { path: "a.js", content: masked })).blockReason, /mask where a secret was/);
+  assert.equal(await shown("exec", "pear7tree9walk"), "pear7tree9walk");
+
+  await creel.run("stop");
+  fs.rmSync(path.join(creel.home, "keys"), { recursive: true });
+  await assert.rejects(shown("exec", "pear7tree9walk"));
+  assert.equal(await shown("exec", "Creel cannot check", { status: "blocked" }), "Creel cannot check");
+});

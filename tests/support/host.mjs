@@ -28,6 +28,7 @@ export async function loadPlugin(
         ? async (...args) => ({ ...(await earlier(...args)), ...(await handler(...args)) })
         : handler;
     },
+    registerAgentToolResultMiddleware: (handler) => (hooks.result = handler),
     registerService: (service) => services.push(service),
   });
 

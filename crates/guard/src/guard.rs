@@ -14,6 +14,7 @@ use crate::holds::{Holds, MAX_HOLDS, Turn, Waited};
 use crate::lists::DenyLists;
 use crate::rules::{LiveRules, Rules};
 use crate::scripts::Scripts;
+use crate::secrets::Secrets;
 use crate::sessions::{self, Sessions};
 use crate::{Alarm, Answer, AnswerError, Hold, Home, ListStatus, Outcome, Said, Site, Trace, Waiter, alarms};
 
@@ -24,6 +25,7 @@ pub struct Guard {
     holds: Holds,
     sessions: Sessions,
     scripts: Scripts,
+    secrets: Secrets,
 }
 
 pub enum Admission {
@@ -55,6 +57,7 @@ impl Guard {
             holds: Holds::open(&recorder)?,
             sessions: Sessions::open(&recorder)?,
             scripts: Scripts::default(),
+            secrets: Secrets::default(),
             rules,
             lists,
             recorder,
@@ -85,19 +88,30 @@ impl Guard {
         let judged = self.judge(&rules, call, trace)?;
         let (ruling, settings) = (&judged.decision.ruling, &rules.policy.settings);
         let only_observes = settings.mode == Mode::Observe && ruling.origin != Origin::Locked;
-        let fate = match ruling.verdict {
-            _ if only_observes => Fate::Permitted,
-            Verdict::Allow => Fate::Permitted,
-            Verdict::Deny => Fate::Refused,
-            Verdict::Ask => return self.ask(&judged, settings),
+        let admission = match ruling.verdict {
+            Verdict::Ask if !only_observes => self.ask(&judged, settings)?,
+            Verdict::Deny if !only_observes => {
+                self.record(&judged, Fate::Refused)?;
+                refusal("Creel refused this call", &judged.decision, "")
+            }
+            _ => Admission::Permit(Permit(self.record(&judged, Fate::Permitted)?)),
         };
+        if let Admission::Permit(_) = admission {
+            [&call.workspace]
+                .into_iter()
+                .chain(&call.folder)
+                .for_each(|folder| self.secrets.note_folder(folder));
+            if let Some(id) = trace.call_id.as_ref().filter(|_| judged.decision.shows_credential()) {
+                self.secrets.note_revealing(id.clone());
+            }
+        }
+        Ok(admission)
+    }
+
+    fn record(&self, judged: &Judged<'_>, fate: Fate) -> Result<Receipt> {
         let mut batch = Batch::new();
-        batch.entry(kind::DECISION, call.session.as_deref(), judged.body(fate, None));
-        let receipt = self.recorder.commit(batch)?;
-        Ok(match fate {
-            Fate::Permitted => Admission::Permit(Permit(receipt)),
-            _ => refusal("Creel refused this call", &judged.decision, ""),
-        })
+        batch.entry(kind::DECISION, judged.call.session.as_deref(), judged.body(fate, None));
+        self.recorder.commit(batch)
     }
 
     fn judge<'a>(&self, rules: &'a Rules, call: &'a Call, trace: &'a Trace) -> Result<Judged<'a>> {
@@ -185,6 +199,19 @@ impl Guard {
             answer,
             self.current_rules()?.policy.settings.holds.retry_within,
         )
+    }
+
+    /// Learns the secrets in a client's environment, given as lines of `NAME=value`.
+    pub fn note_environment(&self, environment: &str) {
+        self.secrets.note_environment(environment);
+    }
+
+    /// A command's output with the known secrets masked, or `None` if it may stay as it is.
+    pub fn mask(&self, output: &str, call_id: &str) -> Option<String> {
+        let rules = self.rules.last();
+        let Settings { mask_secrets, mode, .. } = rules.policy.settings;
+        (mask_secrets && mode == Mode::Enforce)
+            .then(|| self.secrets.mask(output, call_id, &rules.site.places))?
     }
 
     /// Records a prompt or a reply.

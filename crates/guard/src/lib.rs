@@ -13,6 +13,7 @@ mod lists;
 mod replace;
 mod rules;
 mod scripts;
+mod secrets;
 mod sessions;
 
 pub use alarms::Alarm;
@@ -26,3 +27,4 @@ pub use home::{Home, HomeError};
 pub use lists::ListStatus;
 pub use replace::replace_file;
 pub use rules::{LoadError, Site};
+pub use secrets::MASK;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use creel_effects::Effect;
+use creel_effects::{Access, Action, Class, Effect, Hazard};
 use serde::{Deserialize, Serialize};
 
 /// Ordered by strictness.
@@ -54,6 +54,14 @@ pub enum Origin {
 impl Decision {
     pub fn stops(&self) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(|finding| finding.verdict() != Verdict::Allow)
+    }
+
+    /// Whether showing a credential is what the call is for. If it is permitted, someone has agreed to that.
+    pub fn shows_credential(&self) -> bool {
+        self.findings.iter().any(|finding| match &finding.effect.action {
+            Action::File(Access::Read, target) => target.class == Some(Class::Credential),
+            action => matches!(action, Action::Hazard(Hazard::RevealSecret, _)),
+        })
     }
 
     /// At most `limit` findings, in order. Those that stop the call are the last to be left out.

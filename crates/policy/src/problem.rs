@@ -56,7 +56,8 @@ fn explain(message: &str, line: &str) -> Mistake {
     let unknown = [("unknown field", "key"), ("unknown variant", "value")];
     if let Some((_, what)) = unknown.iter().find(|(start, _)| message.starts_with(start)) {
         let given = quoted.next().unwrap_or_default();
-        let is_misplaced = ["listen", "mode", "wire-new-clients"].contains(&given) && *what == "key";
+        let is_misplaced =
+            ["listen", "mode", "wire-new-clients", "mask-secrets"].contains(&given) && *what == "key";
         let suggestion = if is_misplaced {
             "Move it to the top of the file, above the first heading.".into()
         } else {

@@ -17,6 +17,8 @@ pub struct Settings {
     pub mode: Mode,
     /// The daemon wires a client that arrives after setup.
     pub wire_new_clients: bool,
+    /// Known secrets are masked in what commands print.
+    pub mask_secrets: bool,
     pub holds: HoldSettings,
     pub record: RecordSettings,
     #[serde(rename = "deny-list")]
@@ -70,6 +72,7 @@ impl Default for Settings {
             listen: (Ipv4Addr::LOCALHOST, 39494).into(),
             mode: Mode::Enforce,
             wire_new_clients: true,
+            mask_secrets: true,
             holds: HoldSettings::default(),
             record: RecordSettings::default(),
             deny_lists: Vec::new(),

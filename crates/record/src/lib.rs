@@ -12,7 +12,7 @@ mod verify;
 pub use checkpoint::{CHECKPOINT_INTERVAL, Checkpoint, MalformedCheckpoint, SignedCheckpoint};
 pub use entry::{Content, ENTRY_VERSION, Entry, MAX_BODY_BYTES, Salt};
 pub use key::{MalformedKey, PublicKey, SigningKey};
-pub use redact::{redact_json, redact_settings, redact_text};
+pub use redact::{redact_json, redact_settings, redact_text, secrets_in};
 pub use verify::{Damage, Item, KeyUse, Report, Restored, Trust, Verifier};
 
 /// A SHA-256 digest.

@@ -66,8 +66,7 @@ fn a_decision_keeps_the_facts_that_it_consulted() {
     let user = User::with_settings("");
     let script = user.write("project/build.sh", "make\n");
     let _daemon = user.serve();
-    assert!(user.connect().permits("sh build.sh"));
-    assert!(user.connect().permits("sh build.sh"));
+    assert!((0..2).all(|_| user.connect().permits("sh build.sh")));
     let texts = user.lines(&["log", "--kind", "script"]);
     assert_eq!((texts.len(), &texts[0]["body"]["text"]), (1, &json!("make\n")));
     assert_eq!(

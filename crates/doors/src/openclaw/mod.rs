@@ -12,7 +12,7 @@ mod wiring;
 pub use install::{Install, LOCATION_VARIABLES, on_path};
 pub use owner::ensure_owner;
 pub(crate) use receivers::Receivers;
-pub(crate) use tools::{is_hosted, is_wrapper};
+pub(crate) use tools::{is_hosted, is_wrapper, prints_command_output};
 pub use wiring::{Inspection, Wiring};
 
 const PLUGIN_ID: &str = "creel";

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::protocol::Report;
 use super::{Answered, DaemonStatus, Erasure, Request};
 use crate::http::HttpServer;
-use crate::openclaw::{Receivers, Wiring, ensure_owner, is_hosted};
+use crate::openclaw::{Receivers, Wiring, ensure_owner, is_hosted, prints_command_output};
 
 pub struct Door {
     pub guard: Guard,
@@ -61,6 +61,11 @@ impl Door {
         Ok(match request {
             Request::Outcome(report) => json!(self.report(*report)?),
             Request::Unchecked(call) => json!(guard.audit(&call, None)?),
+            Request::Environment(lines) => json!(guard.note_environment(&lines)),
+            Request::Mask { tool, call_id, result } => {
+                // Any result uses up its call's leave to show a credential, since some providers reuse ids.
+                json!(guard.mask(if prints_command_output(&tool) { &result } else { "" }, &call_id))
+            }
             Request::Prompt(said) => json!(guard.hear(kind::PROMPT, said)?),
             Request::Reply(said) => json!(guard.hear(kind::REPLY, said)?),
             Request::Spawned { session, parent } => json!(guard.spawned(&session, parent)?),

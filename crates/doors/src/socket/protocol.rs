@@ -23,6 +23,14 @@ pub enum Request {
     Outcome(Box<Report>),
     /// The plugin let this through while the daemon was away.
     Unchecked(Box<Call>),
+    /// The Gateway's variables, as lines of `NAME=value`.
+    Environment(String),
+    /// A tool's result as JSON text. The answer is that text masked, or null.
+    Mask {
+        tool: String,
+        call_id: String,
+        result: String,
+    },
     Prompt(Said),
     Reply(Said),
     Spawned {

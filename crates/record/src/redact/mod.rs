@@ -42,6 +42,11 @@ pub fn redact_settings(text: &str) -> Cow<'_, str> {
     replace(text, secrets)
 }
 
+/// The secrets that [`redact_text`] would take out.
+pub fn secrets_in(text: &str) -> impl Iterator<Item = &str> {
+    find_secrets(text).into_iter().map(|secret| &text[secret.span])
+}
+
 struct Secret {
     span: Range<usize>,
     kind: &'static str,

@@ -11,7 +11,8 @@ mod patch;
 mod path;
 mod unmapped;
 
-use creel_effects::{Access, Hazard, Step};
+use creel_effects::{Access, Doubt, Hazard, Step};
+use creel_guard::MASK;
 use creel_policy::{Call, usual_tool_name};
 
 pub(crate) use self::commands::launches;
@@ -30,6 +31,11 @@ pub(crate) fn is_wrapper(tool: &str) -> bool {
 /// A model's provider runs this by itself under Codex, so its outcome comes with no check before it.
 pub(crate) fn is_hosted(tool: &str) -> bool {
     tool == "web_search"
+}
+
+/// A file that a tool reads is not masked, since the model edits it from what it saw.
+pub(crate) fn prints_command_output(tool: &str) -> bool {
+    is_wrapper(tool) || matches!(usual_tool_name(tool).as_str(), "exec" | "process" | "terminal")
 }
 
 /// Tools that read or change only OpenClaw's own notes, lists and displays, or that ask its model provider.
@@ -135,6 +141,10 @@ pub(super) fn steps(call: &Call) -> Vec<Step> {
         inert if INERT.contains(&inert) => Vec::new(),
         _ => unmapped::steps(&tool, &call.params, false),
     };
+    let edits = params.nested(&["edits"]).flat_map(|edit| edit.texts(&["newText"]));
+    if params.texts(&["content", "input"]).chain(edits).any(|text| text.contains(MASK)) {
+        steps.push(Step::Unknown(Doubt::Unresolved, "writes Creel's mask where a secret was".into()));
+    }
     steps.extend(
         params.texts(&["gatewayUrl"]).filter(|url| !url.trim().is_empty()).map(|url| Step::Reach(url.into())),
     );

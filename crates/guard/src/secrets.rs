@@ -1,0 +1,105 @@
+//! The secrets that Creel knows by value, so that a command's output need not carry them to the model.
+//! They are kept in memory only.
+
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use creel_effects::{Facts, Places, Question};
+use creel_record::secrets_in;
+use parking_lot::Mutex;
+
+use crate::{Disk, Stamp};
+
+pub const MASK: &str = "[secret masked by Creel]";
+
+const IN_WORKSPACE: [&str; 4] = [".env", ".env.local", ".env.development", ".env.production"];
+const IN_CLIENT: [&str; 2] = [".env", "openclaw.json"];
+/// Of each, the ones used longest ago are forgotten.
+const MAX_FOLDERS: usize = 16;
+const MAX_ENVIRONMENTS: usize = 8;
+const MAX_REVEALING_CALLS: usize = 256;
+
+#[derive(Default)]
+pub(crate) struct Secrets(Mutex<Known>);
+
+#[derive(Default)]
+struct Known {
+    folders: VecDeque<String>,
+    /// The secrets in each Gateway's environment.
+    environments: VecDeque<Vec<String>>,
+    /// Calls that were permitted to show a credential.
+    revealing: VecDeque<String>,
+    /// The files as they were when `matcher` was built. Empty when it is out of date.
+    files: Vec<(PathBuf, Stamp)>,
+    matcher: Option<AhoCorasick>,
+}
+
+impl Secrets {
+    pub(crate) fn note_folder(&self, folder: &str) {
+        let folders = &mut self.0.lock().folders;
+        if !folders.iter().any(|known| known == folder) {
+            remember(folders, folder.to_owned(), MAX_FOLDERS);
+        }
+    }
+
+    /// `environment` is lines of `NAME=value`.
+    pub(crate) fn note_environment(&self, environment: &str) {
+        let (secrets, mut known) = (distinctive(environment), self.0.lock());
+        if !known.environments.contains(&secrets) {
+            remember(&mut known.environments, secrets, MAX_ENVIRONMENTS);
+            known.files.clear();
+        }
+    }
+
+    pub(crate) fn note_revealing(&self, call_id: String) {
+        remember(&mut self.0.lock().revealing, call_id, MAX_REVEALING_CALLS);
+    }
+
+    /// `None` when there is nothing to mask.
+    pub(crate) fn mask(&self, output: &str, call_id: &str, places: &Places) -> Option<String> {
+        let mut known = self.0.lock();
+        if let Some(index) = known.revealing.iter().position(|id| id == call_id) {
+            known.revealing.remove(index);
+            return None;
+        }
+        known.follow_files(places);
+        let matcher = known.matcher.clone()?;
+        drop(known);
+        matcher.is_match(output).then(|| matcher.replace_all(output, &vec![MASK; matcher.patterns_len()]))
+    }
+}
+
+impl Known {
+    fn follow_files(&mut self, places: &Places) {
+        let in_each = |folder: &String, names: &[&str]| {
+            names.iter().map(|name| Path::new(folder).join(name)).collect::<Vec<_>>()
+        };
+        let of_workspaces = self.folders.iter().flat_map(|folder| in_each(folder, &IN_WORKSPACE));
+        let paths = of_workspaces.chain(places.clients.iter().flat_map(|folder| in_each(folder, &IN_CLIENT)));
+        let files: Vec<_> = paths.map(|path| (path.clone(), Stamp::of(&path))).collect();
+        if files != self.files {
+            let texts =
+                files.iter().filter_map(|(path, _)| Disk.ask(Question::Script, &path.to_string_lossy()));
+            let secrets =
+                texts.flat_map(|text| distinctive(&text)).chain(self.environments.iter().flatten().cloned());
+            self.matcher = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(secrets).ok();
+            self.files = files;
+        }
+    }
+}
+
+/// A password such as `postgres` is also a word, and masking it would garble ordinary output.
+fn distinctive(text: &str) -> Vec<String> {
+    let has_mix =
+        |secret: &str| secret.contains(|c: char| c.is_ascii_digit()) && secret.contains(char::is_alphabetic);
+    secrets_in(text)
+        .filter(|secret| secret.len() >= 24 || secret.len() >= 10 && has_mix(secret))
+        .map(str::to_owned)
+        .collect()
+}
+
+fn remember<T>(recent: &mut VecDeque<T>, item: T, limit: usize) {
+    recent.push_front(item);
+    recent.truncate(limit);
+}
