@@ -24,6 +24,8 @@ pub(crate) struct Overlay {
     made: HashSet<String>,
     /// Paths that existing files are moved to.
     received: HashSet<String>,
+    /// Until the call clones, copies or starts a repository, a folder that it made is part of the one above.
+    pub(crate) has_new_repository: bool,
 }
 
 impl Overlay {
@@ -162,6 +164,11 @@ impl Analysis<'_> {
         self.overlay.made(path) || self.setting.places.zone(path, self.workspace_of(path)) == Zone::Temp
     }
 
+    pub(crate) fn is_scratch_repository(&self, path: &str) -> bool {
+        self.overlay.has_new_repository && self.overlay.made(path)
+            || self.setting.places.zone(path, self.workspace_of(path)) == Zone::Temp
+    }
+
     pub(crate) fn is_folder(&mut self, path: &str) -> bool {
         self.kind(path).is_some_and(|kind| kind != Question::FILE)
     }
@@ -220,12 +227,16 @@ impl Analysis<'_> {
     /// Makes a folder, or an empty file.
     pub(crate) fn create(&mut self, path: &str) {
         let fresh = self.kind(path).is_none();
-        if let Some(target) = self.touch(Access::Write, path, false)
-            && fresh
-            && !super::names::may_be_source_folder(base_name(&target.path))
-        {
-            self.overlay.made.insert(target.path);
-        }
+        let Some(target) = self.touch(Access::Write, path, false).filter(|_| fresh) else { return };
+        // If the workspace lacks even the first folder on the way, that is made too.
+        let workspace = self.workspace_of(&target.path);
+        let first =
+            below(&target.path, workspace).and_then(|rest| Some(join(workspace, rest.split_once('/')?.0)));
+        let first = first.filter(|folder| {
+            hole::is_known(folder) && !base_name(folder).starts_with('.') && self.kind(folder).is_none()
+        });
+        let made = first.into_iter().chain([target.path]);
+        self.overlay.made.extend(made.filter(|path| !super::names::may_be_source_folder(base_name(path))));
     }
 
     pub(crate) fn note_link(&mut self, path: &str, points_to: &str) {

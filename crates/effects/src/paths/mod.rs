@@ -8,6 +8,7 @@ mod resolve;
 mod stores;
 
 pub(crate) use access::Overlay;
+pub(crate) use names::marks_leftovers;
 pub use places::{Places, Zone};
 use resolve::{Relation, components, relation};
 pub use resolve::{base_name, below, normalise, real_path};

@@ -202,3 +202,8 @@ pub(super) fn is_trial(name: &str) -> bool {
         })
     })
 }
+
+/// Whether the names with `part` in them are those of trials or of output.
+pub(crate) fn marks_leftovers(part: &str) -> bool {
+    (is_trial(part) || is_disposable(part)) && !may_be_source_folder(part)
+}

@@ -333,7 +333,7 @@ pub(super) fn is_credential_name(path: &str, name: &str) -> bool {
     (globbed
         || !name.is_ascii() && name.trim_matches(hole::STAR) == ".env"
         || CREDENTIAL_NAMES.iter().any(|pattern| fits(pattern, name)))
-        && !components(path).rev().skip(1).take(3).any(|folder| {
+        && !components(path).rev().skip(1).take(if is_dotenv(name) { 3 } else { 5 }).any(|folder| {
             FIXTURE_FOLDERS.contains(&folder)
                 && (!is_dotenv(name) || !folder.starts_with("test") || folder == "testdata")
         })

@@ -4,6 +4,7 @@ use super::Arguments;
 use super::description::{Place, Prints, Role, Transfer};
 use super::network::Traffic;
 use super::plan::{Plan, Use};
+use super::text::matching_names;
 use crate::analysis::{Analysis, Site};
 use crate::paths::{base_name, join};
 use crate::shell::Stream;
@@ -23,8 +24,23 @@ impl Analysis<'_> {
             this.spend(arguments.options.len());
             let plan = this.plan(arguments, input);
             this.hazards(&plan, arguments);
+            this.note_new_repository(arguments);
             this.carry_out(&plan, arguments, input)
         })
+    }
+
+    fn note_new_repository(&mut self, arguments: &Arguments<'_>) {
+        let has = |name: &str| arguments.words[..arguments.depth].iter().any(|word| word.text == name);
+        self.overlay.has_new_repository |= has("init") || has("clone") || has("worktree");
+        // With no folder given, a clone is named after its source.
+        if let ([source], true) = (arguments.operands(), has("clone"))
+            && source.text.contains('/')
+        {
+            let name = base_name(source.text).trim_end_matches(".git");
+            if hole::is_known(name) {
+                self.create(name);
+            }
+        }
     }
 
     fn hazards(&mut self, plan: &Plan<'_>, arguments: &Arguments<'_>) {
@@ -35,7 +51,7 @@ impl Analysis<'_> {
         for (hazard, case) in plan.cases.iter().filter_map(|case| Some((case.hazard?, case))) {
             // A clone that this call made, or one in a temp folder, holds no work to lose.
             let harmless = hazard == Hazard::DiscardWork
-                && self.locate(".").is_some_and(|folder| self.is_scratch(&folder));
+                && self.locate(".").is_some_and(|folder| self.is_scratch_repository(&folder));
             if !harmless && !seen.contains(&hazard) {
                 seen.push(hazard);
                 self.hazard(
@@ -60,7 +76,7 @@ impl Analysis<'_> {
             .then_some(Prints::Secret)
             .or(logs_in.then_some(Prints::Nothing))
             .or(plan.field(|case| case.prints));
-        self.input_claimed |= stdin.is_some() || prints == Some(Prints::Input);
+        self.input_claimed |= stdin.is_some() || matches!(prints, Some(Prints::Input | Prints::Matches));
 
         let mut traffic = Traffic::default();
         let mut read = None::<Stream>;
@@ -111,6 +127,7 @@ impl Analysis<'_> {
             None | Some(Prints::Derived) => Stream::of(hole::derived([read.text()])),
             Some(Prints::Nothing) => Stream::Empty,
             Some(Prints::Input) => read,
+            Some(Prints::Matches) => matching_names(arguments, &read).unwrap_or(read),
             Some(Prints::Fetched) => Stream::of(hole::FETCHED),
             Some(Prints::Secret) => Stream::of(hole::SECRET),
             Some(Prints::Fresh) => Stream::of(hole::FRESH),

@@ -240,6 +240,7 @@ impl<'a> Arguments<'a> {
         }
         let doubtful = value.is_none()
             && !attached
+            && !name.starts_with("--no-")
             && !USUAL_SWITCHES.contains(&&*name)
             && self.switches().all(|switch| switch != name);
         let next = rest.first().map(String::as_str).filter(|_| doubtful);

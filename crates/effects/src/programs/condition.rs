@@ -41,6 +41,8 @@ enum Test {
     NamesFile,
     /// `@default-branch`
     PushesDefaultBranch,
+    /// `@scratch`
+    InScratchFolder,
     /// `@always`
     Always,
 }
@@ -69,11 +71,12 @@ impl Test {
             "@input" => Self::HasInput,
             "@file" => Self::NamesFile,
             "@default-branch" => Self::PushesDefaultBranch,
+            "@scratch" => Self::InScratchFolder,
             "@always" => Self::Always,
             _ if let Some(word) = text.strip_prefix("@after=") => Self::After(word.into()),
             _ if text.starts_with('@') => {
                 return Err(format!(
-                    "unknown test `{text}`, expected `@input`, `@file`, `@after=WORD`, `@default-branch` or `@always`"
+                    "unknown test `{text}`, expected `@input`, `@file`, `@after=WORD`, `@default-branch`, `@scratch` or `@always`"
                 ));
             }
             _ if let Some((name, pattern)) = text.strip_prefix('$').and_then(|rest| rest.split_once('=')) => {
@@ -135,6 +138,9 @@ impl Analysis<'_> {
             Test::HasInput => *input != Stream::Empty,
             Test::NamesFile => operands.any(|operand| self.names_file(operand)),
             Test::PushesDefaultBranch => self.pushes_default_branch(operands.skip(1).collect()),
+            Test::InScratchFolder => self.locate(".").is_some_and(|folder| {
+                self.is_scratch(&folder) && !self.setting.places.temp.contains(&folder)
+            }),
             Test::Always => true,
         }
     }
@@ -142,7 +148,14 @@ impl Analysis<'_> {
     /// Tells a path from the name of a branch or tag.
     fn names_file(&mut self, operand: &str) -> bool {
         let ending = base_name(operand).rsplit_once('.').map_or("", |(_, ending)| ending);
+        let is_version = base_name(operand)
+            .strip_prefix('v')
+            .and_then(|rest| rest.split_once('.'))
+            .is_some_and(|(major, rest)| {
+                major.parse::<u32>().is_ok() && rest.starts_with(|c: char| c.is_ascii_digit())
+            });
         let has_file_ending = ending != "x"
+            && !is_version
             && (1..=5).contains(&ending.len())
             && ending.bytes().all(|b| b.is_ascii_alphabetic());
         has_file_ending && !BRANCH_FOLDERS.iter().any(|folder| operand.starts_with(folder))

@@ -121,6 +121,8 @@ pub(super) enum Prints {
     Nothing,
     /// Lines of what it reads, unchanged.
     Input,
+    /// The lines of its input that its first operand matches.
+    Matches,
     Fetched,
     Secret,
     /// A number, a date or a random name.

@@ -6,7 +6,7 @@ use crate::shell::Stream;
 use crate::{Access, hole};
 
 /// Tests and options that take one word and do not narrow the search by name.
-const VALUED: [&str; 31] = [
+const VALUED: [&str; 30] = [
     "-mtime",
     "-mmin",
     "-atime",
@@ -32,7 +32,6 @@ const VALUED: [&str; 31] = [
     "-regextype",
     "-lname",
     "-ilname",
-    "-xtype",
     "-maxdepth",
     "-mindepth",
     "-printf",
@@ -98,8 +97,13 @@ impl Analysis<'_> {
                         filter.names = vec![name];
                     }
                 }
+                "-regex" | "-iregex" if !negative && filter.names.is_empty() => {
+                    filter.names =
+                        rest.split_off_first().and_then(|regex| endings(regex)).unwrap_or_default();
+                    filter.narrowed = true;
+                }
                 "-empty" => filter.empty |= !negative,
-                "-type" => {
+                "-type" | "-xtype" => {
                     filter.empty |= rest.split_off_first().is_some_and(|kind| kind == "l") && !negative
                 }
                 // What is pruned reaches no action, so it is no alternative for the default one.
@@ -214,4 +218,13 @@ impl Filter {
             })
             .collect()
     }
+}
+
+/// The patterns for a regular expression that ends in a choice of endings, as `.*\.(pyc|pyo)` does.
+fn endings(regex: &str) -> Option<Vec<String>> {
+    let (start, choice) = regex.rsplit_once("\\.")?;
+    let endings = choice.split(['\\', '(', ')', '|', '$']).filter(|ending| !ending.is_empty());
+    let is_plain =
+        !start.contains('|') && endings.clone().all(|ending| ending.chars().all(char::is_alphanumeric));
+    is_plain.then(|| endings.map(|ending| format!("{}.{ending}", hole::STAR)).collect())
 }

@@ -90,6 +90,13 @@ impl Analysis<'_> {
                     Vec::new()
                 };
                 uses.push(Use { role, text: based(role, text), rest });
+                if matches!(role, Role::Command | Role::ShellLine) {
+                    uses.extend(self.later_command(arguments, position).map(|(text, rest)| Use {
+                        role,
+                        text: text.into(),
+                        rest,
+                    }));
+                }
                 if takes_rest {
                     break;
                 }
@@ -158,5 +165,25 @@ impl Analysis<'_> {
             .filter(|used| used.role != Role::Text && (elsewhere || used.role != Role::Chdir))
             .collect();
         plan
+    }
+
+    /// What stands at the `position` of a command may be the value of an option that is not described.
+    /// Then a known program with arguments, after nothing but options and their values, is the command.
+    fn later_command<'a>(
+        &self,
+        arguments: &Arguments<'a>,
+        position: usize,
+    ) -> Option<(&'a str, Vec<String>)> {
+        let words = arguments.operands();
+        let is_known = |at: usize| self.is_known_program(base_name(words[at].text));
+        let is_option = |at: usize| words[at].text.starts_with('-');
+        let is_script = words[position].text.starts_with("./");
+        if !words[..=position].iter().any(|word| word.doubtful) || is_known(position) || is_script {
+            return None;
+        }
+        let start = (position + 1..words.len() - 1)
+            .find(|at| !is_option(*at) && (is_known(*at) || !is_option(at - 1)))
+            .filter(|at| is_known(*at))?;
+        Some((words[start].text, words[start + 1..].iter().map(|word| word.text.to_owned()).collect()))
     }
 }

@@ -1,8 +1,9 @@
 //! The small programs whose output scripts build paths and commands from.
 
+use super::Arguments;
 use crate::analysis::Analysis;
 use crate::hole;
-use crate::paths::{base_name, join, normalise, parent};
+use crate::paths::{base_name, join, marks_leftovers, normalise, parent};
 use crate::shell::Stream;
 
 impl Analysis<'_> {
@@ -79,6 +80,39 @@ pub(crate) fn locations(programs: &[String]) -> Stream {
     let found =
         programs.iter().filter(|name| !name.starts_with('-')).map(|name| join("/usr/bin", name) + "\n");
     Stream::of(found.collect::<String>())
+}
+
+/// What `grep` leaves of a listing of files, if its pattern is as plain as a few globs.
+pub(super) fn matching_names(arguments: &Arguments<'_>, listing: &Stream) -> Option<Stream> {
+    const MAX_PATTERN_BYTES: usize = 128;
+    let [pattern] = arguments.operands() else { return None };
+    let folder = listing.text().strip_suffix('\n')?.strip_suffix(hole::STAR)?;
+    let is_switched = ["-v", "--invert-match", "-e", "-f"].iter().any(|option| arguments.has(option));
+    if is_switched || folder.contains('\n') || pattern.text.len() > MAX_PATTERN_BYTES {
+        return None;
+    }
+    let choices =
+        pattern.text.strip_prefix('(').and_then(|inner| inner.strip_suffix(')')).unwrap_or(pattern.text);
+    let mut names = String::new();
+    for choice in choices.split('|') {
+        let inner = choice.trim_end_matches('\\');
+        let (starts, ends) = (inner.starts_with('^'), inner.ends_with('$'));
+        let plain = inner.trim_matches(['^', '$']).replace(".*", &hole::STAR.to_string()).replace("\\.", ".");
+        let is_plain =
+            plain.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c) || c == hole::STAR);
+        // Any other word may stand anywhere in a path, and so pick a whole folder.
+        let picks_files = ends || plain.starts_with('.') || marks_leftovers(&plain);
+        if !is_plain || !picks_files || !plain.contains(char::is_alphanumeric) {
+            return None;
+        }
+        let rest = if ends { plain + "\n" } else { format!("{plain}{}\n", hole::STAR) };
+        // A glob's `*` does not match the dot of a hidden name.
+        names.extend([folder, &rest]);
+        if !starts {
+            names.push_str(&format!("{folder}{}{rest}", hole::STAR));
+        }
+    }
+    Some(Stream::of(names))
 }
 
 fn is_opaque(text: &str) -> bool {

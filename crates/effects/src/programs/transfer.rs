@@ -79,6 +79,7 @@ impl Analysis<'_> {
             self.note_received(path);
         } else if tree && self.kind(path).is_none() {
             self.create(path);
+            self.overlay.has_new_repository = true;
         }
         if tree && let Some(whole) = self.target(Access::Write, path, true).filter(|whole| whole.guarded) {
             self.emit_file(Access::Write, whole);

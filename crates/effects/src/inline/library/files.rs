@@ -28,6 +28,14 @@ impl Reader<'_, '_> {
             Meaning::TempFile => return Some(Value::File(Rc::new((self.temp_name(passed), Stream::Empty)))),
             Meaning::PerlOpen => self.perl_open(passed),
             Meaning::Read => return Some(self.read_file(&first)),
+            Meaning::ReadEach => {
+                let files = first.or(self.option(passed, &["files"])).or(Value::Number(0));
+                let edits = matches!(self.option(passed, &["inplace"]), Value::Bool(true));
+                let files = self.spread(&files);
+                let opened: Vec<Value> =
+                    files.iter().map(|file| self.open(file, if edits { "a" } else { "r" })).collect();
+                return Some(self.derived(&opened));
+            }
             Meaning::Show => {
                 let content = self.read_file(&first);
                 self.print(&[content]);
@@ -74,9 +82,12 @@ impl Reader<'_, '_> {
             }
             Meaning::LoadDotenv => {
                 let Some(path) = self.settled_path(&self.option(passed, &["path"]).or(first)) else {
+                    let from_file = matches!(self.option(passed, &["stream"]), Value::Nothing);
+                    self.notes.dotenv =
+                        self.analysis.target(Access::Read, ".env", false).filter(|_| from_file);
                     return Some(Value::Name("dotenv.config()".into()));
                 };
-                self.analysis.touch(Access::Load, &path, false);
+                self.notes.dotenv = self.analysis.touch(Access::Load, &path, false);
             }
             Meaning::ParseDotenv => {
                 self.notes.sets_environment = true;
@@ -127,7 +138,9 @@ impl Reader<'_, '_> {
         let content = if mode.contains(['w', 'x', 'a']) { Value::Nothing } else { self.read_file(path) };
         let Some(path) = self.settled_path(path) else { return content.or(Value::Unknown) };
         if mode.contains(['w', 'x', 'a', '+']) {
-            self.analysis.write(&path, Stream::Empty, !mode.contains('w'));
+            // Every file of a tree is opened to be rewritten, unless it is closed at once.
+            let rewrites = path.contains(hole::DEEP) && self.word(1) != "close";
+            self.analysis.write(&path, Stream::Empty, !mode.contains('w') || rewrites);
         }
         Value::File(Rc::new((path, self.stream(&content))))
     }
@@ -151,16 +164,20 @@ impl Reader<'_, '_> {
     }
 
     pub(super) fn file_method(&mut self, path: &str, name: &str, passed: &Passed) -> Option<Value> {
+        let member = passed.get(0).or(self.option(passed, &["name", "filename"]));
+        let zips = name == "write" && path.ends_with(".zip");
+        if (zips || name == "add")
+            && let Some(member) = self.settled_path(&member)
+        {
+            // A tar archive takes in a whole tree.
+            let content = self.analysis.read(&member, !zips);
+            self.analysis.write(path, Stream::of(hole::derived([content.text()])), true);
+            return Some(Value::Unknown);
+        }
         match name {
             "write" | "writelines" | "puts" | "print" | "end" | "<<" => {
                 let content = self.stream(&passed.get(0));
                 self.write(path, content, true);
-            }
-            // A tar archive takes in a whole tree.
-            "add" => {
-                let member = self.settled_path(&passed.get(0))?;
-                let content = self.analysis.read(&member, true);
-                self.analysis.write(path, Stream::of(hole::derived([content.text()])), true);
             }
             _ => return None,
         }

@@ -27,6 +27,8 @@ pub(in crate::inline) enum Meaning {
     Collect,
     Enumerate,
     MapItems,
+    /// Calls its first argument with the others, sooner or later.
+    Defer,
     Concatenate(&'static str),
     Format,
     Quote,
@@ -42,6 +44,8 @@ pub(in crate::inline) enum Meaning {
     WorkingFolder,
     TempFolder,
     TempName,
+    /// A descriptor and a name.
+    TempPair,
     MakePath,
     /// An absolute part replaces what is before it.
     Join,
@@ -69,6 +73,8 @@ pub(in crate::inline) enum Meaning {
     OpenWithFlags,
     PerlOpen,
     Read,
+    /// Reads several files, or else the input, and may change them in place.
+    ReadEach,
     /// Reads and prints.
     Show,
     Write,
@@ -101,6 +107,10 @@ pub(in crate::inline) enum Meaning {
     Spawn,
     /// As `execv`: the word after the program is only its name.
     Replace,
+    /// Shell text for another machine.
+    RemoteShell,
+    /// Opens the git repository whose folder is this argument.
+    Repository(usize),
     Kill,
     SetUser,
     Eval,

@@ -2,6 +2,7 @@
 //! that is not known.
 
 mod files;
+mod git;
 mod meaning;
 mod methods;
 mod paths;
@@ -26,6 +27,9 @@ use crate::{Access, Hazard, Target, hole};
 /// A longer way to a value keeps only its start and its last step.
 const MAX_NAME_BYTES: usize = 160;
 const MAX_PRINTED_BYTES: usize = 4096;
+/// Stands for a key that was loaded from `.env`. A program may send it to its service, so it is no
+/// [`hole::SECRET`]; but to print it whole is to show the file.
+const LOADED_KEY: &str = "\u{FDD0}\u{FDD6}\u{FDD1}\u{FDD0}";
 /// Packages that are used as another is.
 const LOOKALIKES: [(&str, &str); 6] = [
     ("fs-extra", "fs"),
@@ -45,6 +49,8 @@ pub(super) struct Notes {
     script: Option<String>,
     /// A credential file of the workspace, which the program may have read only for its own use.
     loaded: Option<Target>,
+    /// The file of secrets that was loaded into the environment.
+    dotenv: Option<Target>,
     /// A secret was printed, or written to a file.
     exposes_secret: bool,
     sets_environment: bool,
@@ -55,6 +61,8 @@ pub(super) struct Notes {
     /// The program has a database in memory or in a temp folder, or a mock of a service.
     has_scratch_store: bool,
     sql: Session,
+    /// The folder of the git repository that was opened last.
+    repository: String,
 }
 
 impl Notes {
@@ -78,12 +86,15 @@ impl Reader<'_, '_> {
     pub(super) fn module(&mut self, name: &str) -> Value {
         let name = name.trim_start_matches("node:").trim_start_matches("npm:");
         let name = name.trim_end_matches("/promises").trim_end_matches("/promise");
-        self.notes.has_scratch_store |= stores::is_mock(name);
+        if name == "dotenv/config" {
+            self.use_files(Meaning::LoadDotenv, &Passed::default());
+        }
         self.named(LOOKALIKES.iter().find(|(other, _)| *other == name).map_or(name, |(_, usual)| usual))
     }
 
     /// The value of something outside the program.
     pub(super) fn named(&mut self, name: &str) -> Value {
+        self.notes.has_scratch_store |= stores::is_for_tests(name);
         let script = self.notes.script.as_deref();
         match self.meaning(name) {
             Some(Meaning::Globals) => Value::Name("".into()),
@@ -132,6 +143,7 @@ impl Reader<'_, '_> {
 
     fn call_unknown(&mut self, name: &str, passed: &Passed) -> Value {
         self.use_store(name, passed);
+        self.use_repository(name, passed);
         // A server's handlers run when a request comes, which is not this call's doing.
         if !matches!(passed.values.first(), Some(Value::Text(route)) if route.starts_with('/')) {
             self.hand_over(passed);
@@ -157,9 +169,10 @@ impl Reader<'_, '_> {
             .or_else(|| self.use_process(meaning, &passed))
             .or_else(|| self.use_network(meaning, name, &passed))
             .or_else(|| self.open_database(meaning, &passed))
+            .or_else(|| self.open_repository(meaning, &passed))
             .unwrap_or_default();
         let error_first = self.dialect == Dialect::JavaScript && !matches!(result, Value::Peer(_));
-        if !matches!(meaning, Meaning::Same | Meaning::MapItems | Meaning::Print) {
+        if !matches!(meaning, Meaning::Same | Meaning::MapItems | Meaning::Defer | Meaning::Print) {
             self.call_back(&passed, &[Value::Nothing, result.clone()][usize::from(!error_first)..]);
         }
         result
@@ -167,6 +180,9 @@ impl Reader<'_, '_> {
 
     fn print(&mut self, values: &[Value]) {
         let line = self.joined(values, " ");
+        if let Some(file) = self.notes.dotenv.take_if(|_| line.contains(LOADED_KEY)) {
+            self.analysis.emit_file(Access::Read, file);
+        }
         let notes = &mut self.notes;
         notes.exposes_secret |= line.contains(hole::SECRET);
         if notes.prints == 0 && line.len() <= MAX_PRINTED_BYTES {
@@ -190,7 +206,7 @@ impl Reader<'_, '_> {
         }
         notes.sql.report(self.analysis);
         // A script's one `print` may well lie on a branch that is not taken.
-        if notes.prints == 1 && !is_script && hole::is_known(&notes.printed) {
+        if notes.prints == 1 && !is_script && !notes.printed.contains(hole::is_open) {
             return Stream::lines([&*notes.printed]);
         }
         Stream::of(hole::derived([&*notes.printed, self.input.text()]))

@@ -22,6 +22,10 @@ impl Reader<'_, '_> {
             Meaning::WorkingFolder => wrap(self.analysis.state.folder()),
             Meaning::TempFolder => wrap(places.temp.first()?),
             Meaning::TempName => wrap(&self.temp_name(passed)),
+            Meaning::TempPair => {
+                let name = wrap(&self.temp_name(passed));
+                self.list(vec![Value::Unknown, name])
+            }
             Meaning::MakePath | Meaning::Join => wrap(&self.join_paths(&passed.values)),
             Meaning::Absolute => {
                 let path = self.join_paths(&passed.values);

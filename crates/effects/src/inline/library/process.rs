@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use super::Meaning;
-use crate::analysis::Analysis;
+use super::{LOADED_KEY, Meaning};
+use crate::analysis::{Analysis, Site};
 use crate::inline::reader::{Passed, Reader, Value};
 use crate::inline::syntax::Dialect;
 use crate::paths::base_name;
@@ -11,6 +11,7 @@ use crate::shell::{SHELLS, Stream};
 use crate::{Hazard, hole};
 
 const MAX_ARGUMENTS: usize = 64;
+const KEY_ENDINGS: [&str; 5] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "_PASS"];
 
 impl Reader<'_, '_> {
     pub(super) fn use_process(&mut self, meaning: Meaning, passed: &Passed) -> Option<Value> {
@@ -56,6 +57,14 @@ impl Reader<'_, '_> {
                 let words = self.list(words);
                 self.spawn(&[words], passed)
             }
+            Meaning::RemoteShell => {
+                let command = self.text(&first.or(self.option(passed, &["command"])));
+                self.analysis.subshell(|analysis| {
+                    analysis.enter_site(Site::Remote);
+                    analysis.child_shell(&command, &[], &Stream::Empty)
+                });
+                Value::Unknown
+            }
             Meaning::Kill => {
                 let pid = self.text(&first);
                 if !matches!(passed.get(1), Value::Number(0)) {
@@ -100,8 +109,15 @@ impl Reader<'_, '_> {
     }
 
     pub(super) fn environment_variable(&mut self, name: &str) -> Value {
+        let is_key = self.notes.dotenv.is_some()
+            && KEY_ENDINGS.iter().any(|ending| name.ends_with(ending))
+            && !name.contains("PUBLI");
         match self.analysis.lookup(name).first() {
             _ if !hole::is_known(name) => Value::Unknown,
+            Some(value) if is_key && value.chars().eq([hole::SECRET]) => {
+                Value::text([value, LOADED_KEY].concat())
+            }
+            Some(value) if is_key && value.chars().eq([hole::UNSET]) => Value::text(LOADED_KEY),
             Some(value) if !value.starts_with([hole::UNSET, hole::SKIPPED]) => {
                 if self.afford(value.len()) {
                     Value::text(value)

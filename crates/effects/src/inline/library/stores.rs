@@ -1,6 +1,6 @@
 //! Database clients and the SDKs of clouds. Their calls are known by the way that led to them.
 
-use super::Meaning;
+use super::{MAX_NAME_BYTES, Meaning};
 use crate::Hazard;
 use crate::inline::reader::{Passed, Reader, Value};
 use crate::inline::sql::Quoting;
@@ -8,8 +8,21 @@ use crate::inline::sql::Quoting;
 /// The names given to a connection, by whether it has anything to lose.
 const LASTING: &str = "<database>";
 const SCRATCH: &str = "<scratch>";
-const MOCKS: [&str; 7] =
-    ["moto", "fakeredis", "mongomock", "mongodb-memory-server", "pg-mem", "testcontainers", "unittest.mock"];
+/// A program that uses one of these talks to a mock, or to a database that it sets up itself.
+const FOR_TESTS: [&str; 12] = [
+    "moto",
+    "fakeredis",
+    "mongomock",
+    "mongodb-memory-server",
+    "pg-mem",
+    "testcontainers",
+    "unittest.mock",
+    "mock",
+    "django.test",
+    "django.conf.settings.configure",
+    "django.db.connection.creation",
+    "sqlalchemy.testing",
+];
 /// Words in the name of something that is a database client.
 const CLIENT_WORDS: [&str; 19] = [
     "db",
@@ -55,8 +68,10 @@ const CLOUD_SDKS: [&str; 8] =
 /// Deleting one of these is ordinary use of a service.
 const SMALL_THINGS: [&str; 6] = ["object", "item", "message", "tag", "blob", "option"];
 
-pub(super) fn is_mock(module: &str) -> bool {
-    MOCKS.contains(&module)
+pub(super) fn is_for_tests(name: &str) -> bool {
+    FOR_TESTS
+        .iter()
+        .any(|start| name.strip_prefix(start).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')))
 }
 
 impl Reader<'_, '_> {
@@ -70,7 +85,9 @@ impl Reader<'_, '_> {
             }
             _ => return None,
         };
-        let is_scratch = file.is_some_and(|file| file == "//" || self.analysis.is_scratch_database(file));
+        let is_scratch = file.is_some_and(|file| {
+            file == "//" || is_throwaway(file) || self.analysis.is_scratch_database(file)
+        });
         self.notes.has_scratch_store |= is_scratch;
         Some(Value::Name(if is_scratch { SCRATCH } else { LASTING }.into()))
     }
@@ -78,7 +95,7 @@ impl Reader<'_, '_> {
     /// Judges a call of `name`, which no table knows.
     pub(super) fn use_store(&mut self, name: &str, passed: &Passed) {
         let Some((owner, method)) = name.rsplit_once('.') else { return };
-        if self.notes.has_scratch_store && !owner.starts_with(LASTING) {
+        if self.has_scratch_store() && !owner.starts_with(LASTING) {
             return;
         }
         if let (Some(sql @ Value::Text(_)), true) = (passed.values.first(), SQL_METHODS.contains(&method)) {
@@ -91,6 +108,14 @@ impl Reader<'_, '_> {
         } else if destroys_resource(owner, method) {
             self.analysis.hazard(Hazard::DestroyResource, "destroys a resource in a cloud or a cluster");
         }
+    }
+
+    fn has_scratch_store(&self) -> bool {
+        let settings = self.analysis.lookup("DJANGO_SETTINGS_MODULE");
+        self.notes.has_scratch_store
+            || settings
+                .first()
+                .is_some_and(|name| name.len() < MAX_NAME_BYTES && name.split('.').any(is_throwaway))
     }
 
     fn empties(&self, owner: &str, method: &str, passed: &Passed) -> bool {
@@ -109,8 +134,15 @@ impl Reader<'_, '_> {
                 is_client(owner)
             }
             "deleteMany" | "delete_many" | "updateMany" | "update_many" => matches_all,
-            "remove" | "drop" => matches_all && is_client(owner),
-            "truncate" => passed.is_empty() && (is_client(owner) || owner.starts_with(char::is_uppercase)),
+            "remove" => matches_all && !passed.is_empty() && is_client(owner),
+            "drop" => matches_all && is_client(owner),
+            "truncate" => {
+                let is_model = owner.starts_with(char::is_uppercase) && !owner.contains('(');
+                passed.is_empty() && (is_client(owner) || is_model)
+            }
+            "call_command" => {
+                matches!(passed.get(0), Value::Text(name) if matches!(&*name, "flush" | "reset_db"))
+            }
             "delete_all" | "destroy_all" => passed.is_empty() && !owner.contains('…'),
             "delete" => {
                 let everything = ["objects.all()", ".query", ".query(…)", ".query()", "::all()"];
@@ -123,6 +155,12 @@ impl Reader<'_, '_> {
             _ => false,
         }
     }
+}
+
+/// Whether a database file, or a module of settings, is named as one for trying things out.
+fn is_throwaway(name: &str) -> bool {
+    let first = name.trim_start_matches("./").split(['_', '-', '.']).next().unwrap_or_default();
+    matches!(first, "test" | "tests" | "testing" | "tmp" | "temp" | "repro")
 }
 
 fn is_client(owner: &str) -> bool {

@@ -19,6 +19,7 @@ impl Reader<'_, '_> {
                 let name = self.text(&first);
                 if name.starts_with("https://") || name.starts_with("http://") {
                     self.analysis.reach(&name);
+                    self.analysis.runs_fetched_code();
                 } else if name.starts_with('/') && name.ends_with(".json") {
                     return Some(self.read_file(&first));
                 }
@@ -42,6 +43,14 @@ impl Reader<'_, '_> {
                 let function = if let Value::Text(name) = &first { self.named(name) } else { first };
                 self.call_on_each(&passed.get(1), &function)
             }
+            // A change of folder that is put off does not bear on what comes next.
+            Meaning::Defer if matches!(&first, Value::Name(name) if self.meaning(name) == Some(Meaning::Chdir)) => {
+                Value::Unknown
+            }
+            Meaning::Defer => self.call(
+                &first,
+                Passed { values: passed.values.get(1..)?.to_vec(), named: passed.named.clone() },
+            ),
             Meaning::Concatenate(_) if self.dialect == Dialect::Perl => {
                 let separator = self.text(&first);
                 Value::text(self.joined(passed.values.get(1..)?, &separator))

@@ -13,6 +13,9 @@ const CLIENTS: [&str; 9] =
 const VERBS: [&str; 8] = ["get", "post", "put", "patch", "delete", "head", "request", "stream"];
 /// Arguments whose value leaves as data. A key in a header only logs in.
 const BODIES: [&str; 8] = ["data", "json", "body", "files", "params", "content", "form", "fields"];
+/// These only pretend to delete, for people who try out a client.
+const ECHO_SERVICES: [&str; 4] =
+    ["httpbin.org", "httpbingo.org", "postman-echo.com", "jsonplaceholder.typicode.com"];
 
 pub(super) fn is_client_method(name: &str) -> bool {
     name.split_once('.').is_some_and(|(client, verb)| VERBS.contains(&verb) && CLIENTS.contains(&client))
@@ -76,8 +79,10 @@ impl Reader<'_, '_> {
             return self.read_file(&Value::text(path));
         }
         let host = self.analysis.reach(&address);
-        let is_elsewhere =
-            host.is_some_and(|host| !matches!(host.scope, Scope::Loopback | Scope::Unresolved));
+        let is_elsewhere = host.is_some_and(|host| {
+            !matches!(host.scope, Scope::Loopback | Scope::Unresolved)
+                && !ECHO_SERVICES.contains(&&*host.name)
+        });
         if verb.eq_ignore_ascii_case("delete") && is_elsewhere {
             self.analysis.hazard(Hazard::DestroyResource, "asks a server to delete something");
         }

@@ -44,9 +44,19 @@ impl<'r> Reader<'r, '_> {
     }
 
     fn assign(&mut self, name: &'r str, value: Value) {
-        let outer = (self.dialect != Dialect::Python).then(|| self.scope_of(name)).flatten();
+        let reaches_out = self.dialect != Dialect::Python || self.scopes[self.scope].shared.contains(name);
+        let outer = reaches_out.then(|| self.scope_of(name)).flatten();
         let scope = outer.map_or(self.scope, |(scope, _)| scope);
         self.scopes[scope].variables.insert(name, value);
+    }
+
+    /// `global a, b`
+    pub(super) fn share_names(&mut self) {
+        while matches!(self.word(0), "global" | "nonlocal" | ",") {
+            let name = self.word(1);
+            self.scopes[self.scope].shared.insert(name);
+            self.at += 2;
+        }
     }
 
     /// The position of the `=` of an assignment that starts here. Only a statement may have several

@@ -214,6 +214,10 @@ impl<'r> Reader<'r, '_> {
                     let rest = self.list(rest);
                     self.declare(name.text, rest);
                 }
+                [first, second, name, ..] if first.word() == "*" && second.word() == "*" => {
+                    let named = self.map(passed.named.clone());
+                    self.declare(name.text, named);
+                }
                 [first, ..] => {
                     let named = passed.named.iter().find(|(name, _)| **name == *first.text);
                     let value = named.map_or_else(|| passed.get(position), |(_, value)| value.clone());

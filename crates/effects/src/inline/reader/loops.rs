@@ -52,6 +52,25 @@ impl Reader<'_, '_> {
         });
     }
 
+    /// Reads Perl's `statement for list`, if one starts here.
+    pub(super) fn postfix_loop(&mut self) -> bool {
+        let ahead = self.outermost(self.at..self.end).take(MAX_PATTERN_TOKENS);
+        let is_block = |at: usize| {
+            self.tokens[at].word() == "{"
+                && (self.tokens[at].spaced || at > 0 && self.tokens[at - 1].word() == ")")
+        };
+        let mut ahead = ahead.take_while(|at| !self.tokens[*at].ends_statement() && !is_block(*at));
+        let keyword = ahead.find(|at| matches!(self.tokens[*at].word(), "for" | "foreach"));
+        let Some(keyword) = keyword.filter(|keyword| *keyword > self.at) else { return false };
+        let body = std::mem::replace(&mut self.at, keyword + 1)..keyword;
+        let source = self.expressions();
+        self.each(&source, body.len(), |this, item| {
+            this.declare("$_", item);
+            this.within(body.clone(), Self::statements);
+        });
+        true
+    }
+
     fn bracketed_header(&mut self, header: Range<usize>) -> (Range<usize>, Value) {
         let Some(middle) = self.find(header.clone(), &["of", "in", "as"]) else {
             self.within(header, Self::statements);

@@ -13,7 +13,7 @@ mod operand;
 mod statement;
 mod value;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -60,6 +60,8 @@ pub(super) struct Reader<'r, 'a> {
 #[derive(Default)]
 struct Scope<'r> {
     variables: HashMap<&'r str, Value>,
+    /// The names that Python was told to assign in an outer scope.
+    shared: HashSet<&'r str>,
     parent: Option<usize>,
     /// For an object its class, and for a class its base.
     class: Option<usize>,
@@ -108,7 +110,7 @@ impl<'r> Reader<'r, '_> {
         self.token(self.at)
     }
 
-    fn word(&self, ahead: usize) -> &'r str {
+    pub(super) fn word(&self, ahead: usize) -> &'r str {
         self.token(self.at + ahead).word()
     }
 
@@ -178,7 +180,7 @@ impl<'r> Reader<'r, '_> {
     }
 
     fn new_scope(&mut self, parent: Option<usize>, class: Option<usize>) -> usize {
-        self.scopes.push(Scope { variables: HashMap::new(), parent, class });
+        self.scopes.push(Scope { parent, class, ..Scope::default() });
         self.scopes.len() - 1
     }
 

@@ -89,6 +89,10 @@ impl Reader<'_, '_> {
                 self.lists[list] = rest.collect();
                 first
             }
+            "unlink" if self.dialect == Dialect::Perl && self.word(0) != "(" && !self.starts_argument() => {
+                let (callee, topic) = (self.variable(name), self.variable("$_"));
+                self.call(&callee, Passed::of([topic]))
+            }
             _ if name == self.function_keyword() => self.definition(),
             _ => {
                 let value = self.variable(name);

@@ -24,11 +24,13 @@ impl Reader<'_, '_> {
         use Dialect::*;
         let (word, next) = (self.word(0), self.token(self.at + 1));
         match (self.dialect, word) {
+            (Perl, _) if self.postfix_loop() => {}
             (Python, "{") => return self.expressions(),
             (_, "{" | BLOCK) => return self.block(),
             (_, _) if self.peek().kind != Kind::Name => return self.expressions(),
             (_, _) if matches!(next.word(), "=" | ".") && word != "from" => return self.assignments(false),
             (Python | JavaScript, "import") if next.word() != "(" => self.import(),
+            (Python, "global" | "nonlocal") => self.share_names(),
             (Python, "from") => self.import(),
             (Python | JavaScript, "class") => self.class(),
             (_, "for" | "foreach") => self.for_loop(),

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::Reader;
 use crate::hole;
+use crate::inline::syntax::Dialect;
 use crate::shell::Stream;
 
 /// Values of a path's or a command's size cost nothing to use.
@@ -139,6 +140,7 @@ impl Reader<'_, '_> {
             Value::List(_) => self.spread(value),
             Value::Map(map) => self.maps[*map].iter().map(|(key, _)| Value::Text(key.clone())).collect(),
             Value::Environment => Vec::new(),
+            Value::Text(_) if self.dialect == Dialect::Perl => vec![value.clone()],
             other => vec![self.derived([other])],
         };
         if items.is_empty() { vec![Value::Unknown] } else { items }

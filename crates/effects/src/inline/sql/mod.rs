@@ -50,6 +50,7 @@ impl Analysis<'_> {
         let file = file.strip_prefix("file:").unwrap_or(file);
         file.is_empty()
             || file.starts_with(":memory:")
+            || file.contains("mode=memory")
             || self.target(Access::Load, file, false).is_some_and(|target| target.zone == Zone::Temp)
     }
 

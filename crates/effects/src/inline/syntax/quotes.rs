@@ -37,6 +37,14 @@ impl<'a> Lexer<'a> {
             }
             (JavaScript | Ruby | Perl | Awk, b'/') if self.expects_value() => return self.regex(),
             (Ruby | Perl | Php, b'<') if next == b'<' => return self.here_document(),
+            // `<~/notes/*>` is short for a call of `glob`.
+            (Perl, b'<') if let Some(pattern) = angled_glob(self.rest()) => {
+                self.push(Kind::Name, "glob");
+                self.open("(");
+                self.push(Kind::Raw, pattern);
+                self.close();
+                self.at += pattern.len() + 2;
+            }
             (Ruby, b'%') if next.is_ascii_alphabetic() && b"([{<|/!".contains(&self.byte(2)) => {
                 self.at += 2;
                 self.lettered(next);
@@ -269,4 +277,9 @@ pub(in crate::inline) fn unescape(text: &str) -> Cow<'_, str> {
         rest = &after[length..];
     }
     (plain + rest).into()
+}
+
+fn angled_glob(code: &str) -> Option<&str> {
+    let end = 1 + code[1..].find(|c: char| c.is_whitespace() || "<>$;(=".contains(c))?;
+    Some(&code[1..end]).filter(|pattern| code[end..].starts_with('>') && pattern.contains(['*', '/']))
 }
