@@ -52,7 +52,12 @@ impl Analysis<'_> {
         argv.drain(..skipped);
         let Some((program, args)) = argv.split_first() else { return Stream::Empty };
         self.scoped(|this| {
-            this.spend_bytes(input.len() + argv.iter().map(String::len).sum::<usize>());
+            // Each wrapper reads all the words after it again.
+            if !(this.spend(argv.len() / 2)
+                && this.spend_bytes(input.len() + argv.iter().map(String::len).sum::<usize>()))
+            {
+                return Stream::Empty;
+            }
             this.emit_run(program.clone(), args.to_vec());
             let known = this.identify(program);
             if let Some(output) = this.builtin(program, args, input) {

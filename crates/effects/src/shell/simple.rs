@@ -217,7 +217,7 @@ impl Analysis<'_> {
     /// Changes the working folder.
     pub(crate) fn enter(&mut self, folder: &str) {
         let folder = normalise(&join(self.state.folder(), folder));
-        self.spend(folder.len() / 32);
+        self.spend(folder.len() / 8);
         self.set(FOLDER, scalar(folder));
         self.state.stranded = None;
     }

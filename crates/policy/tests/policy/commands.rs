@@ -45,6 +45,7 @@ fn a_call_past_a_limit_is_asked_about_and_told_which() {
         (format!("a=x; {} echo $a", "a=$a$a; ".repeat(60)), "steps"),
         (nested("for i in 1 2 3 4 5 6 7 8; do ", "; done", 12), "steps"),
         (format!("echo {}", "{a,b}".repeat(40)), "brace"),
+        ("env -x a ".repeat(5000), "steps"),
         ("cd a; ".repeat(20_000), "steps"),
         (format!("rm {}", "a/".repeat(3000)), "4096"),
     ] {
