@@ -79,6 +79,7 @@ class Guard {
         if (!(error instanceof Lost)) release();
         if (!(error instanceof Lost) || attempt >= MAX_ATTEMPTS) throw error;
       } finally {
+        checked.release = undefined;
         abortSignal?.removeEventListener("abort", withdraw);
       }
     }
@@ -94,7 +95,7 @@ class Guard {
     const { status, exitCode, sessionId } = event.result?.details ?? {};
     const mayNotHaveRun = event.error !== undefined || NOT_RUN.includes(status ?? "");
     // OpenClaw gave up on the hook, so nothing is left to use an approval.
-    if (checked && checked.decision === undefined) checked.release?.();
+    checked?.release?.();
     if (checked?.decision === null || (checked?.decision === undefined && mayNotHaveRun)) return;
 
     const permitted = checked?.decision === undefined ? undefined : checked;

@@ -8,6 +8,8 @@ use std::borrow::Cow;
 
 /// Any text, perhaps none.
 pub const UNKNOWN: char = '\u{FDD0}';
+/// [`UNKNOWN`] alone, where a `str` is needed.
+pub(crate) const UNKNOWN_TEXT: &str = "\u{FDD0}";
 /// A variable that the command never sets: inherited, or empty.
 pub const UNSET: char = '\u{FDD1}';
 /// A variable whose assignment may not have run.

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use creel_effects::{Access, Action, Question};
 use creel_policy::{Call, Decision, Finding, Verdict};
 use creel_record::{redact_json, redact_settings, redact_text};
+use creel_store::Batch;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -135,7 +136,14 @@ impl Judged<'_> {
         call
     }
 
-    pub(crate) fn body(&self, result: Fate, hold: Option<&str>) -> String {
+    /// A batch that starts with this decision's entry.
+    pub(crate) fn batch(&self, result: Fate, hold: Option<&str>) -> Batch {
+        let mut batch = Batch::new();
+        batch.entry(kind::DECISION, self.call.session.as_deref(), self.body(result, hold));
+        batch
+    }
+
+    fn body(&self, result: Fate, hold: Option<&str>) -> String {
         let Decision { ruling, reason, findings } = &self.decision;
         let effects = self.decision.telling(MAX_EFFECTS).map(|Finding { effect, ruling }| EffectBody {
             kind: effect.action.kind(),

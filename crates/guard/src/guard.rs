@@ -91,10 +91,10 @@ impl Guard {
         let admission = match ruling.verdict {
             Verdict::Ask if !only_observes => self.ask(&judged, settings)?,
             Verdict::Deny if !only_observes => {
-                self.record(&judged, Fate::Refused)?;
+                self.recorder.commit(judged.batch(Fate::Refused, None))?;
                 refusal("Creel refused this call", &judged.decision, "")
             }
-            _ => Admission::Permit(Permit(self.record(&judged, Fate::Permitted)?)),
+            _ => Admission::Permit(Permit(self.recorder.commit(judged.batch(Fate::Permitted, None))?)),
         };
         if let Admission::Permit(_) = admission {
             [&call.workspace]
@@ -106,12 +106,6 @@ impl Guard {
             }
         }
         Ok(admission)
-    }
-
-    fn record(&self, judged: &Judged<'_>, fate: Fate) -> Result<Receipt> {
-        let mut batch = Batch::new();
-        batch.entry(kind::DECISION, judged.call.session.as_deref(), judged.body(fate, None));
-        self.recorder.commit(batch)
     }
 
     fn judge<'a>(&self, rules: &'a Rules, call: &'a Call, trace: &'a Trace) -> Result<Judged<'a>> {

@@ -81,11 +81,8 @@ impl Holds {
         let mut slots = self.slots.lock();
         self.expire_in(&mut slots, recorder)?;
         let known = slots.get(&key).map(|slot| slot.hold.clone());
-        let mut batch = Batch::new();
-        let session = judged.call.session.as_deref();
         if known.is_none() && slots.len() >= MAX_HOLDS {
-            batch.entry(kind::DECISION, session, judged.body(Fate::Refused, None));
-            return recorder.commit(batch).map(|_| Turn::Full);
+            return recorder.commit(judged.batch(Fate::Refused, None)).map(|_| Turn::Full);
         }
         let hold = match known {
             Some(hold) => hold,
@@ -95,7 +92,7 @@ impl Holds {
             .answer
             .as_ref()
             .map_or(Fate::Held, |answer| if answer.approved { Fate::Permitted } else { Fate::Refused });
-        batch.entry(kind::DECISION, session, judged.body(fate, Some(&hold.id)));
+        let mut batch = judged.batch(fate, Some(&hold.id));
         if fate == Fate::Held {
             batch.put(SPACE, &key, json!(hold).to_string());
             recorder.commit(batch)?;

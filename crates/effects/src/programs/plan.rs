@@ -1,6 +1,7 @@
 //! Gives each argument of a described program its role.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use super::description::Role;
 use super::{Arguments, Description};
@@ -121,50 +122,49 @@ impl Analysis<'_> {
             })
             .collect();
         // To a program that reads files, text is a pattern to look for.
-        if !plan
-            .field(|case| case.operands.as_ref())
-            .is_some_and(|roles| roles.has(Role::Read) || roles.has(Role::Edit))
-        {
-            let is_prose =
-                |name: &str| ["-m", "--message", "--title", "--body", "--grep", "--subject"].contains(&name);
-            let plain = arguments
-                .options
-                .iter()
-                .filter(|given| !is_prose(&given.name))
-                .filter_map(|given| given.value)
-                .chain(operands());
-            let is_claimed = |text: &str| {
-                uses.iter().any(|used| {
-                    used.role != Role::Text
-                        && (used.text == text || used.rest.iter().any(|word| word == text))
-                })
-            };
-            plain
-                .filter(|text| text.contains("://") && !is_claimed(text))
-                .for_each(|text| self.mention(text));
+        let roles = plan.field(|case| case.operands.as_ref());
+        if !roles.is_some_and(|roles| roles.has(Role::Read) || roles.has(Role::Edit)) {
+            self.mention_plain_urls(arguments, &uses);
         }
         uses.extend(fixed);
-        let patterns: Vec<Cow<'a, str>> = uses
-            .extract_if(.., |used| used.role == Role::Only)
-            .map(|used| used.text)
-            .filter(|pattern| !pattern.starts_with('!'))
-            .collect();
-        if !patterns.is_empty() && self.spend(patterns.len() * uses.len()) {
-            plan.tree = false;
-            let folders: Vec<Use<'a>> = uses.extract_if(.., |used| used.role == Role::Read).collect();
-            for (folder, pattern) in
-                folders.iter().flat_map(|folder| patterns.iter().map(move |pattern| (folder, pattern)))
-            {
-                let mut text = format!("{}/{}/", folder.text, hole::DEEP);
-                hole::push_glob(&mut text, base_name(pattern));
-                uses.push(Use { role: Role::Read, text: text.into(), rest: Vec::new() });
-            }
-        }
+        plan.tree &= !self.narrow_reads(&mut uses);
         plan.uses = uses
             .into_iter()
             .filter(|used| used.role != Role::Text && (elsewhere || used.role != Role::Chdir))
             .collect();
         plan
+    }
+
+    /// Notes the URLs among the arguments that no role has claimed.
+    fn mention_plain_urls(&mut self, arguments: &Arguments<'_>, uses: &[Use<'_>]) {
+        let is_prose =
+            |name: &str| ["-m", "--message", "--title", "--body", "--grep", "--subject"].contains(&name);
+        let is_url = |text: &&str| text.contains("://");
+        let with_role = uses.iter().filter(|used| used.role != Role::Text);
+        let words = with_role.flat_map(|used| used.rest.iter().map(String::as_str).chain([&*used.text]));
+        let claimed: HashSet<&str> = words.filter(is_url).collect();
+        let values =
+            arguments.options.iter().filter(|given| !is_prose(&given.name)).filter_map(|given| given.value);
+        let plain = values.chain(arguments.operands().iter().map(|operand| operand.text));
+        plain.filter(is_url).filter(|url| !claimed.contains(url)).for_each(|url| self.mention(url));
+    }
+
+    /// Turns each folder that is read into the names below it that `only` patterns pick. Tells whether it did.
+    fn narrow_reads(&mut self, uses: &mut Vec<Use<'_>>) -> bool {
+        let patterns = uses.extract_if(.., |used| used.role == Role::Only).map(|used| used.text);
+        let patterns: Vec<_> = patterns.filter(|pattern| !pattern.starts_with('!')).collect();
+        if patterns.is_empty() || !self.spend(patterns.len() * uses.len()) {
+            return false;
+        }
+        let folders: Vec<_> = uses.extract_if(.., |used| used.role == Role::Read).collect();
+        for folder in &folders {
+            for pattern in &patterns {
+                let mut text = format!("{}/{}/", folder.text, hole::DEEP);
+                hole::push_glob(&mut text, base_name(pattern));
+                uses.push(Use { role: Role::Read, text: text.into(), rest: Vec::new() });
+            }
+        }
+        true
     }
 
     /// What stands at the `position` of a command may be the value of an option that is not described.

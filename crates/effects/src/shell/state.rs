@@ -49,7 +49,7 @@ impl State {
     pub(crate) fn folder(&self) -> &str {
         match self.variable(FOLDER).map(|folder| folder.choices.as_slice()) {
             Some([only]) if only.len() == 1 => &only[0],
-            _ => "\u{FDD0}",
+            _ => hole::UNKNOWN_TEXT,
         }
     }
 

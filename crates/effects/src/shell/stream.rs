@@ -13,8 +13,6 @@ pub(crate) enum Stream {
     File(Rc<str>),
 }
 
-const UNKNOWN: &str = "\u{FDD0}";
-
 impl Stream {
     pub(crate) fn of(text: impl Into<String>) -> Self {
         Self::Text(Rc::new(text.into()))
@@ -32,7 +30,7 @@ impl Stream {
         match self {
             Self::Empty => "",
             Self::Text(text) => text,
-            Self::File(_) => UNKNOWN,
+            Self::File(_) => hole::UNKNOWN_TEXT,
         }
     }
 
@@ -47,7 +45,7 @@ impl Stream {
                 Rc::make_mut(&mut text).push_str(next.text());
                 Self::Text(text)
             }
-            (Self::File(_), next) => Self::of([UNKNOWN, "\n", next.text()].concat()),
+            (Self::File(_), next) => Self::of([hole::UNKNOWN_TEXT, "\n", next.text()].concat()),
         }
     }
 }
