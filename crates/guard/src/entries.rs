@@ -120,22 +120,6 @@ struct EffectBody<'a> {
 }
 
 impl Judged<'_> {
-    /// Only the parameters and the receiver come from the agent. The rest are the client's names for things.
-    pub(crate) fn redacted_call(&self) -> Call {
-        let mut call = self.call.clone();
-        redact_json(&mut call.params);
-        let writes_secrets = |finding: &Finding| matches!(&finding.effect.action, Action::File(Access::Write, target) if target.holds_secrets());
-        if self.decision.findings.iter().any(writes_secrets) {
-            mask_settings(&mut call.params);
-        }
-        call.receiver = call.receiver.and_then(|receiver| {
-            let mut value = json!({ "launch": receiver.launch });
-            redact_json(&mut value);
-            serde_json::from_value(value).ok()
-        });
-        call
-    }
-
     /// A batch that starts with this decision's entry.
     pub(crate) fn batch(&self, result: Fate, hold: Option<&str>) -> Batch {
         let mut batch = Batch::new();
@@ -150,7 +134,7 @@ impl Judged<'_> {
             object: redact_text(&effect.action.object()).into_owned(),
             rule: ruling.as_ref().map(|ruling| &*ruling.rule),
         });
-        let call = self.redacted_call();
+        let call = redacted(self.call, &self.decision);
         let body = DecisionBody {
             redacted: call.params != self.call.params,
             call,
@@ -172,6 +156,22 @@ impl Judged<'_> {
         // It has no map with odd keys, so this cannot fail. An empty body would be refused.
         serde_json::to_string(&body).unwrap_or_default()
     }
+}
+
+/// Only the parameters and the receiver come from the agent. The rest are the client's names for things.
+pub(crate) fn redacted(call: &Call, decision: &Decision) -> Call {
+    let mut call = call.clone();
+    redact_json(&mut call.params);
+    let writes_secrets = |finding: &Finding| matches!(&finding.effect.action, Action::File(Access::Write, target) if target.holds_secrets());
+    if decision.findings.iter().any(writes_secrets) {
+        mask_settings(&mut call.params);
+    }
+    call.receiver = call.receiver.and_then(|receiver| {
+        let mut value = json!({ "launch": receiver.launch });
+        redact_json(&mut value);
+        serde_json::from_value(value).ok()
+    });
+    call
 }
 
 fn mask_settings(value: &mut Value) {

@@ -9,7 +9,7 @@ use creel_store::{Batch, Erase, Receipt, Recorder, Result};
 use serde_json::json;
 
 use crate::disk::Consulted;
-use crate::entries::{Fate, Judged, body, kind};
+use crate::entries::{Fate, Judged, body, kind, redacted};
 use crate::holds::{Holds, MAX_HOLDS, Turn, Waited};
 use crate::lists::DenyLists;
 use crate::rules::{LiveRules, Rules};
@@ -249,19 +249,14 @@ impl Guard {
 
     /// Raises an alarm for a call that ran with no decision, or with more to stop than the `checked` one had.
     pub fn audit(&self, ran: &Call, checked: Option<&Call>) -> Result<()> {
-        let Some(checked) = checked else {
-            return alarms::raise(&self.recorder, "ran with no decision", ran);
-        };
         let rules = self.current_rules()?;
-        let [after, before] =
-            [ran, checked].map(|call| rules.policy.decide(call, rules.site.machine(&self.lists)));
+        let decide = |call| rules.policy.decide(call, rules.site.machine(&self.lists));
+        let after = decide(ran);
+        let raise = |cause| alarms::raise(&self.recorder, cause, &redacted(ran, &after));
+        let Some(before) = checked.map(decide) else { return raise("ran with no decision") };
         let is_new = |stop: &Finding| before.stops().all(|known| known.effect.action != stop.effect.action);
         if after.stops().any(is_new) || after.ruling.verdict > before.ruling.verdict {
-            alarms::raise(
-                &self.recorder,
-                "was changed by another plugin after its check, into one that the rules stop",
-                ran,
-            )?;
+            raise("was changed by another plugin after its check, into one that the rules stop")?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::entries::{Judged, summary};
+use crate::entries::{Judged, redacted, summary};
 
 /// Larger parameters are only in the record, where `creel log --hold` finds them.
 const MAX_SHOWN_BYTES: usize = 16 << 10;
@@ -57,7 +57,7 @@ pub struct Answer {
 impl Hold {
     pub(crate) fn new(id: String, judged: &Judged<'_>, lifetime: Duration) -> Self {
         let (call, decision) = (judged.call, &judged.decision);
-        let params = judged.redacted_call().params;
+        let params = redacted(call, decision).params;
         let mut summary = summary(&params);
         let is_whole = summary.len() <= MAX_SHOWN_BYTES;
         summary.truncate(summary.floor_char_boundary(MAX_SHOWN_BYTES));

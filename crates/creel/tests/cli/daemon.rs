@@ -179,3 +179,15 @@ fn erasing_a_session_takes_its_holds_too() {
     let left = [user.ok(&["holds"]), user.ok(&["export"])];
     assert!(left.iter().all(|text| text.contains("kept-word") && !text.contains("gone")), "{left:?}");
 }
+
+#[test]
+fn an_alarm_redacts_its_call_as_a_decision_does() {
+    let user = User::with_settings("");
+    let _daemon = user.serve();
+    let call = json!({ "tool": "write", "params": { "path": ".env", "content": "DB_PW=plum" }, "workspace": "/srv/app" });
+    user.connect().ask(&json!({ "unchecked": call }));
+    assert_eq!(
+        user.lines(&["log", "--kind", "alarm"])[0]["body"]["params"]["content"],
+        "DB_PW=[redacted:setting]"
+    );
+}
