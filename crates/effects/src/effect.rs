@@ -41,6 +41,15 @@ pub struct Run {
     /// As it was named, with any folder.
     pub program: String,
     pub args: Vec<String>,
+    pub venue: Venue,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Venue {
+    Local,
+    /// Another machine, or a container that lives on.
+    Remote,
+    NewContainer,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -16,7 +16,7 @@ mod step;
 mod typed;
 
 pub use analysis::{Setting, analyse};
-pub use effect::{Access, Action, Doubt, Effect, Hazard, Run};
+pub use effect::{Access, Action, Doubt, Effect, Hazard, Run, Venue};
 pub use facts::{Facts, NoFacts, Question};
 pub use host::{Host, Scope};
 pub use paths::{Class, Places, Target, Zone, base_name, below, normalise, real_path};

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use creel_effects::{Facts, Question};
-use creel_policy::{Call, Decision, Mode, Policy};
+use creel_policy::{Call, Decision, Mode, Policy, Sources};
 
 use crate::lists::DenyLists;
 use crate::rules::read_sources;
@@ -19,7 +19,12 @@ pub struct Checker {
 
 impl Checker {
     pub fn open(home: &Home, site: Site) -> Result<Self, LoadError> {
-        let policy = site.load(home, &read_sources(home)?)?;
+        Self::with_overlay(home, site, String::new())
+    }
+
+    /// Adds the rules of one run to the owner's.
+    pub fn with_overlay(home: &Home, site: Site, overlay: String) -> Result<Self, LoadError> {
+        let policy = site.load(home, &Sources { overlay, ..read_sources(home)? })?;
         Ok(Self { home: home.clone(), site, policy, lists: OnceCell::new() })
     }
 

@@ -70,7 +70,8 @@ impl Site {
 pub(crate) fn read_sources(home: &Home) -> Result<Sources, LoadError> {
     let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let programs = program_files(home).into_iter().map(|path| Ok((name(&path), read(&path)?)));
-    Ok(Sources { programs: programs.collect::<Result<_, LoadError>>()?, settings: read(&home.settings())? })
+    let programs = programs.collect::<Result<_, LoadError>>()?;
+    Ok(Sources { programs, settings: read(&home.settings())?, ..Sources::default() })
 }
 
 fn program_files(home: &Home) -> Vec<PathBuf> {
@@ -192,11 +193,12 @@ impl Rules {
         let problem = self.problem.clone();
         let mut batch = Batch::new();
         if self.hash != recorded.0 {
-            let Sources { settings, programs } = &self.sources;
+            let Sources { settings, programs, overlay } = &self.sources;
             let (version, mode) = (env!("CARGO_PKG_VERSION"), self.policy.settings.mode);
             let entry = json!({
                 "policy": self.hash, "version": version, "mode": mode,
                 "settings": settings, "programs": programs, "places": self.site.places,
+                "overlay": Some(overlay).filter(|overlay| !overlay.is_empty()),
             });
             batch.entry(creel_record::kind::POLICY, None, body(entry));
             if problem.is_none() {

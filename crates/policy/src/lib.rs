@@ -3,6 +3,7 @@
 
 mod built_in;
 mod call;
+pub mod confine;
 mod decision;
 mod list;
 mod policy;

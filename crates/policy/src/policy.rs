@@ -11,7 +11,7 @@ use toml::Spanned;
 
 use crate::built_in::{LISTED_HOST, default_ruling};
 use crate::problem::File;
-use crate::rule::{Match, Rule, Subject};
+use crate::rule::{Match, Rule, Subject, WrittenRule};
 use crate::{BUILT_IN, Call, Decision, Finding, Origin, Problem, Ruling, Settings, Verdict};
 
 #[derive(Debug, Default)]
@@ -29,6 +29,9 @@ pub struct Sources {
     /// The files in `programs/`, by name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub programs: BTreeMap<String, String>,
+    /// Rules and a `[sandbox]` table that one run adds, such as Fence's settings compile to.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub overlay: String,
 }
 
 /// A door's reading of its client's tools.
@@ -68,8 +71,26 @@ impl Policy {
         let workspace = format!("{}/project", machine.places.home);
         let bare = Machine { facts: &NoFacts, ..machine };
         policy.add_programs(&sources.programs, folder, with_examples.then_some(&workspace), bare)?;
-
         let written = std::mem::take(&mut policy.settings.rules);
+        policy.add_rules(&written, file, &workspace, machine, with_examples)?;
+        if !sources.overlay.is_empty() {
+            let file = File { name: "the settings of this run", text: &sources.overlay };
+            let overlay: Settings = file.parse()?;
+            policy.settings.sandbox.merge(overlay.sandbox);
+            policy.add_rules(&overlay.rules, file, &workspace, machine, with_examples)?;
+        }
+        Ok(policy)
+    }
+
+    fn add_rules(
+        &mut self,
+        written: &[Spanned<WrittenRule>],
+        file: File<'_>,
+        workspace: &str,
+        machine: Machine<'_>,
+        with_examples: bool,
+    ) -> Result<(), Problem> {
+        let bare = Machine { facts: &NoFacts, ..machine };
         for (position, written_rule) in written.iter().map(Spanned::get_ref).enumerate() {
             let name = written_rule.name.get_ref();
             let earlier = written[..position].iter().map(|rule| rule.get_ref().name.get_ref().as_str());
@@ -84,21 +105,21 @@ impl Policy {
                 ));
             }
             let effects_of = |command: &str| {
-                policy.effects(&[Step::Shell(Launch::new(command))], &workspace, &workspace, bare)
+                self.effects(&[Step::Shell(Launch::new(command))], workspace, workspace, bare)
             };
             let rule = written_rule.compile(file, machine, effects_of)?;
             let matches = |call| {
-                let call = Call { workspace: workspace.clone(), ..call };
+                let call = Call { workspace: workspace.into(), ..call };
                 let machine = Machine { facts: &OnlyLinks(machine.facts), ..machine };
-                policy.decide_by(std::slice::from_ref(&rule), &call, machine, true).ruling.origin
+                self.decide_by(std::slice::from_ref(&rule), &call, machine, true).ruling.origin
                     == Origin::User
             };
             if with_examples {
                 written_rule.check_examples(file, matches)?;
             }
-            policy.rules.push(rule);
+            self.rules.push(rule);
         }
-        Ok(policy)
+        Ok(())
     }
 
     fn add_programs(

@@ -7,6 +7,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 use toml::Spanned;
 
+use crate::confine::SandboxSettings;
 use crate::rule::WrittenRule;
 
 #[derive(Debug, Deserialize)]
@@ -21,6 +22,7 @@ pub struct Settings {
     pub mask_secrets: bool,
     pub holds: HoldSettings,
     pub record: RecordSettings,
+    pub sandbox: SandboxSettings,
     #[serde(rename = "deny-list")]
     pub deny_lists: Vec<ListSettings>,
     #[serde(rename = "rule")]
@@ -75,6 +77,7 @@ impl Default for Settings {
             mask_secrets: true,
             holds: HoldSettings::default(),
             record: RecordSettings::default(),
+            sandbox: SandboxSettings::default(),
             deny_lists: Vec::new(),
             rules: Vec::new(),
         }
@@ -116,7 +119,7 @@ pub fn parse_period(text: &str) -> Result<Duration, String> {
     period.ok_or_else(|| format!("`{text}` is not a length of time; try \"90s\", \"5m\", \"24h\" or \"7d\""))
 }
 
-fn period<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+pub(crate) fn period<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
     let value = toml::Value::deserialize(deserializer)?;
     parse_period(&value.as_str().map_or_else(|| value.to_string(), str::to_owned)).map_err(D::Error::custom)
 }

@@ -23,10 +23,10 @@ pub(crate) use description::Transfer;
 pub(crate) use network::Traffic;
 pub(crate) use text::locations;
 
-use crate::analysis::Analysis;
+use crate::analysis::{Analysis, Site};
 use crate::paths::base_name;
 use crate::shell::Stream;
-use crate::{Access, Action, Doubt, Hazard, Run, Zone, hole};
+use crate::{Access, Action, Doubt, Hazard, Run, Venue, Zone, hole};
 
 /// With one of these, a tool prints settings for `eval`. To run them is to trust the tool, which running it did already.
 const SETUP_WORDS: [&str; 12] = [
@@ -111,7 +111,12 @@ impl Analysis<'_> {
     }
 
     pub(crate) fn emit_run(&mut self, program: String, args: Vec<String>) {
-        self.emit_cause(Action::Run(Run { program, args }));
+        let venue = match self.context.site {
+            Site::Local => Venue::Local,
+            Site::Remote => Venue::Remote,
+            Site::Container(_) => Venue::NewContainer,
+        };
+        self.emit_cause(Action::Run(Run { program, args, venue }));
     }
 
     pub(crate) fn is_known_program(&self, name: &str) -> bool {

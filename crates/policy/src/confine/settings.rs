@@ -1,0 +1,167 @@
+//! The `[sandbox]` table of `creel.toml`. Paths and hosts are matters for rules.
+
+use std::time::Duration;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::settings::period;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct SandboxSettings {
+    pub profile: Profile,
+    /// With none, it is filtered in the strict profile only.
+    pub network: Option<NetworkMode>,
+    /// With a filtered network, commands may serve on loopback.
+    pub listen: bool,
+    /// With a filtered network, the loopback ports that commands reach. `"*"` is all.
+    #[serde(deserialize_with = "ports")]
+    pub local_ports: Option<Vec<u16>>,
+    pub proxy_ports: Vec<u16>,
+    /// Takes the hosts that no rule names.
+    #[serde(deserialize_with = "proxy_url")]
+    pub upstream_proxy: Option<String>,
+    /// Allowed hosts whose names may resolve to private addresses, as a mirror's does.
+    pub private_hosts: Vec<String>,
+    /// Unix sockets, or folders of them.
+    pub sockets: Vec<String>,
+    pub pass_variables: Vec<String>,
+    pub hide_variables: Vec<String>,
+    #[serde(deserialize_with = "size")]
+    pub memory: Option<u64>,
+    pub processes: Option<u32>,
+    #[serde(deserialize_with = "time")]
+    pub time: Option<Duration>,
+    pub namespaces: bool,
+    pub max_landlock_abi: Option<u8>,
+    pub macos: MacSettings,
+}
+
+/// Ordered by strictness.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Profile {
+    Off,
+    Default,
+    /// Of home, scripts read only the workspace and toolchains, and the network is filtered.
+    Strict,
+}
+
+/// Ordered by strictness.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum NetworkMode {
+    Open,
+    Filtered,
+}
+
+/// Each counts a command with all that it starts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    /// In bytes.
+    pub memory: Option<u64>,
+    pub processes: Option<u32>,
+    pub time: Option<Duration>,
+}
+
+/// Names of Mach services, each with at most one `*` at its end.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct MacSettings {
+    pub mach_lookup: Vec<String>,
+    pub mach_register: Vec<String>,
+}
+
+impl Default for SandboxSettings {
+    fn default() -> Self {
+        Self {
+            profile: Profile::Default,
+            network: None,
+            listen: true,
+            local_ports: Some(Vec::new()),
+            proxy_ports: Vec::new(),
+            upstream_proxy: None,
+            private_hosts: Vec::new(),
+            sockets: Vec::new(),
+            pass_variables: Vec::new(),
+            hide_variables: Vec::new(),
+            memory: None,
+            processes: None,
+            time: None,
+            namespaces: true,
+            max_landlock_abi: None,
+            macos: MacSettings::default(),
+        }
+    }
+}
+
+impl SandboxSettings {
+    pub fn is_filtered(&self) -> bool {
+        self.network.map_or(self.profile == Profile::Strict, |network| network == NetworkMode::Filtered)
+    }
+
+    /// The owner's settings with those of one run: the stricter of two choices, and both of two lists.
+    pub(crate) fn merge(&mut self, run: Self) {
+        fn lower<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
+            a.into_iter().chain(b).min()
+        }
+        self.network = Some(if self.is_filtered() || run.is_filtered() {
+            NetworkMode::Filtered
+        } else {
+            NetworkMode::Open
+        });
+        self.profile = self.profile.max(run.profile);
+        self.listen &= run.listen;
+        self.namespaces &= run.namespaces;
+        self.local_ports = self.local_ports.take().zip(run.local_ports).map(|(a, b)| [a, b].concat());
+        self.upstream_proxy = run.upstream_proxy.or(self.upstream_proxy.take());
+        self.proxy_ports.extend(run.proxy_ports);
+        self.private_hosts.extend(run.private_hosts);
+        self.sockets.extend(run.sockets);
+        self.pass_variables.extend(run.pass_variables);
+        self.hide_variables.extend(run.hide_variables);
+        self.macos.mach_lookup.extend(run.macos.mach_lookup);
+        self.macos.mach_register.extend(run.macos.mach_register);
+        self.memory = lower(self.memory, run.memory);
+        self.processes = lower(self.processes, run.processes);
+        self.time = lower(self.time, run.time);
+        self.max_landlock_abi = lower(self.max_landlock_abi, run.max_landlock_abi);
+    }
+}
+
+fn ports<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<u16>>, D::Error> {
+    match toml::Value::deserialize(deserializer)? {
+        all if all.as_str() == Some("*") => Ok(None),
+        list => list
+            .try_into()
+            .map(Some)
+            .map_err(|_| D::Error::custom("these are not ports; try [5432, 6379], or \"*\" for all")),
+    }
+}
+
+fn proxy_url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    let url = String::deserialize(deserializer)?.trim().to_owned();
+    let is_http = url.get(..7).is_some_and(|scheme| scheme.eq_ignore_ascii_case("http://"));
+    if is_http && creel_effects::Host::of(&url).is_some() {
+        return Ok(Some(url));
+    }
+    Err(D::Error::custom("this is not the URL of an HTTP proxy; try \"http://proxy.example.com:3128\""))
+}
+
+fn time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    period(deserializer).map(Some)
+}
+
+fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    let value = toml::Value::deserialize(deserializer)?;
+    let text = value.as_str().unwrap_or_default().trim().to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(0));
+    let shift = ["k", "m", "g", "t"].iter().position(|known| *known == unit.trim_end_matches(['i', 'b']));
+    match (number.trim().parse::<f64>(), shift) {
+        (Ok(number), Some(shift)) if number > 0.0 => {
+            Ok(Some((number * (1024u64 << (10 * shift)) as f64) as u64))
+        }
+        _ => Err(D::Error::custom(format!("{value} is not an amount of memory; try \"512M\" or \"4G\""))),
+    }
+}
