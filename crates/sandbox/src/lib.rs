@@ -1,6 +1,7 @@
 //! Runs a command inside what its permit allows. This is the only crate with unsafe or macOS code.
 
 mod environment;
+mod proxy;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;

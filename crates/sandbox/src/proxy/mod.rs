@@ -1,0 +1,58 @@
+//! The only way out of a filtered network: an HTTP and SOCKS5 proxy on one port.
+//!
+//! It holds no policy and resolves no target's name. It asks for a route, and obeys.
+
+mod body;
+mod dial;
+mod head;
+mod http;
+mod relay;
+mod socks;
+#[cfg(target_os = "linux")]
+mod splice;
+mod target;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use std::io::BufRead;
+use std::net::TcpStream;
+use std::time::Duration;
+
+use creel_policy::confine::Route;
+
+use self::wire::Incoming;
+
+/// How long a client may take to say what it wants.
+const HEAD_TIME: Duration = Duration::from_secs(30);
+
+/// Gives the route to a host and a port, and may wait for a person.
+type Router<'a> = dyn Fn(&str, u16) -> Route + Sync + 'a;
+
+/// Why a client does not get what it asked for, in words for it to show.
+#[derive(Debug)]
+enum Failure {
+    Malformed(String),
+    Refused(String),
+    Unreachable(String),
+}
+
+/// Handles one connection to its end. `route` gets a name in lower case, or an address with no brackets.
+///
+/// It wants a thread of its own, in which it may leave `SIGPIPE` blocked.
+pub(crate) fn serve(client: TcpStream, route: &Router) {
+    serve_within(HEAD_TIME, &client, route);
+}
+
+fn serve_within(head_time: Duration, client: &TcpStream, route: &Router) {
+    // On macOS an accepted socket takes over its listener's mode.
+    let _ = (client.set_nonblocking(false), client.set_nodelay(true));
+    let mut from_client = Incoming::new(client);
+    from_client.limit_time(Some(head_time));
+    // An error means that the client has gone, so there is nobody to tell.
+    let _ = match from_client.fill_buf() {
+        Ok([socks::VERSION, ..]) => socks::serve(from_client, route),
+        Ok([_, ..]) => http::serve(from_client, route),
+        Ok([]) | Err(_) => Ok(()),
+    };
+}
