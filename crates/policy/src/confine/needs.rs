@@ -8,9 +8,17 @@ use serde::Deserialize;
 
 use super::Children;
 
+const TABLE: &str = concat!(
+    include_str!("needs.toml"),
+    include_str!("needs/assistants.toml"),
+    include_str!("needs/host.toml"),
+    include_str!("needs/packages.toml"),
+    include_str!("needs/services.toml"),
+);
+
 static NEEDS: LazyLock<BTreeMap<String, Need>> =
     // A test loads the table.
-    LazyLock::new(|| toml::from_str(include_str!("needs.toml")).expect("a valid table of needs"));
+    LazyLock::new(|| toml::from_str(TABLE).expect("a valid table of needs"));
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -95,6 +103,17 @@ mod tests {
                     "{name}: {example}"
                 );
             }
+        }
+    }
+
+    #[test]
+    fn likes_are_one_step_deep_and_helpers_end() {
+        fn ends_within(need: &'static Need, steps: usize) -> bool {
+            need.helpers().all(|(_, helper)| steps > 0 && ends_within(helper, steps - 1))
+        }
+        for (name, need) in NEEDS.iter() {
+            assert!(need.parts().skip(1).all(|part| part.like.is_empty()), "{name}");
+            assert!(ends_within(need, 4), "{name}");
         }
     }
 }
