@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
 use clap::{Args, Parser, Subcommand};
+use creel_doors::fence::Choice;
 use creel_guard::kind;
 use creel_policy::parse_period;
 use jiff::Timestamp;
@@ -39,6 +40,9 @@ pub(crate) enum Command {
     Status,
     /// Explain the verdict on a command or on tool calls; run and record nothing
     Check(Check),
+    /// Show or trust the Fence settings that apply here
+    #[command(subcommand)]
+    Config(ConfigCommand),
     /// List the calls that wait for an answer
     Holds,
     /// Let a held call run, once
@@ -91,6 +95,37 @@ pub(crate) enum KeyCommand {
     Show,
     /// Sign with a new key from now on
     Rotate,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum ConfigCommand {
+    /// Print the merged settings as JSON, and on standard error where they come from
+    Show {
+        #[command(flatten)]
+        settings: FenceSettings,
+        /// Print the rules that they compile to, for creel.toml
+        #[arg(long)]
+        toml: bool,
+    },
+    /// Let the settings file found from this folder loosen the sandbox, until it changes
+    Trust,
+}
+
+#[derive(Args)]
+pub(crate) struct FenceSettings {
+    /// A Fence settings file [default: the nearest fence.json, or your own]
+    #[arg(short, long, value_name = "FILE")]
+    settings: Option<PathBuf>,
+    /// One of Fence's templates, in place of any file
+    #[arg(short, long, value_name = "NAME")]
+    template: Option<String>,
+}
+
+impl FenceSettings {
+    pub(crate) fn choice(&self) -> Choice {
+        let template = self.template.clone().map(Choice::Template);
+        template.or_else(|| self.settings.clone().map(Choice::File)).unwrap_or(Choice::Search)
+    }
 }
 
 #[derive(Args)]

@@ -5,6 +5,7 @@ mod args;
 mod check;
 mod control;
 mod daemon;
+mod fence;
 mod holds;
 mod log;
 mod record;
@@ -19,14 +20,17 @@ use anyhow::Result;
 use clap::Parser;
 use creel_guard::Home;
 
-use crate::args::{Arguments, Command, KeyCommand};
+use crate::args::{Arguments, Command, ConfigCommand, KeyCommand};
 
 /// The command could not do its job. 1 is for an answer of "no": not guarded, or damaged.
 const FAILED: u8 = 2;
 
 fn main() -> ExitCode {
-    let Arguments { command, json } = Arguments::parse();
-    run(command, json).unwrap_or_else(|error| {
+    let outcome = fence::hook().unwrap_or_else(|| {
+        let Arguments { command, json } = Arguments::parse();
+        run(command, json)
+    });
+    outcome.unwrap_or_else(|error| {
         let is_closed_pipe = |cause: &(dyn std::error::Error + 'static)| {
             let of_export = match cause.downcast_ref() {
                 Some(creel_store::Error::Output(cause)) => Some(&**cause),
@@ -55,6 +59,10 @@ fn run(command: Command, json: bool) -> Result<ExitCode> {
         Command::Serve { detach } => daemon::serve(home, detach),
         Command::Start => control::start_command(home),
         Command::Stop => control::stop_command(home),
+        Command::Config(ConfigCommand::Show { settings, toml }) => {
+            fence::show(home, &settings.choice(), toml, json)
+        }
+        Command::Config(ConfigCommand::Trust) => fence::trust(home),
         Command::Holds => holds::list(home, json),
         Command::Approve { id, note } => holds::answer(home, id, true, note, json),
         Command::Deny { id, note } => holds::answer(home, id, false, note, json),

@@ -4,6 +4,7 @@
 mod check;
 mod daemon;
 mod durability;
+mod fence;
 mod lists;
 mod record;
 mod setup;

@@ -7,6 +7,13 @@ use super::{Match, Subject};
 use crate::built_in::default_ruling;
 use crate::problem::Mistake;
 
+/// The `command` condition of one rule.
+#[derive(Debug, Default)]
+pub(super) struct CommandPatterns {
+    pub(super) plain: Vec<CommandPattern>,
+    exceptions: Vec<CommandPattern>,
+}
+
 #[derive(Debug)]
 pub(super) struct CommandPattern {
     program: String,
@@ -18,9 +25,58 @@ pub(super) struct CommandPattern {
     lifts: Vec<String>,
 }
 
+impl CommandPatterns {
+    /// `effects_of` reads a shell command.
+    pub(super) fn add(
+        &mut self,
+        text: &str,
+        loosens: bool,
+        effects_of: impl Fn(&str) -> Vec<Effect>,
+    ) -> Result<(), Mistake> {
+        let exception = text.strip_prefix('!').map(str::trim_start);
+        let (text, cautious) = exception.map_or((text, loosens), |text| (text, !loosens));
+        let pattern = match CommandPattern::of_plain_words(text).filter(|_| !cautious) {
+            Some(pattern) => pattern,
+            None => CommandPattern::new(&effects_of(text), cautious)?,
+        };
+        match exception {
+            // It lifts no built-in rule, so further operands get the verdict that they would have anyway.
+            Some(_) => self.exceptions.push(CommandPattern { closed: false, ..pattern }),
+            None => self.plain.push(pattern),
+        }
+        Ok(())
+    }
+
+    /// Exceptions alone stand for all other commands.
+    pub(super) fn complete(&mut self, loosens: bool) {
+        if self.plain.is_empty() && !self.exceptions.is_empty() {
+            self.plain
+                .extend(CommandPattern::of_plain_words("*").map(|any| CommandPattern { loosens, ..any }));
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.plain.is_empty()
+    }
+
+    /// Whether each effect is a run that an exception takes out. Empty with no exceptions.
+    pub(super) fn excepted(&self, subject: Subject<'_>) -> Vec<bool> {
+        let each = self.exceptions.iter().map(|exception| exception.excepts(subject));
+        each.reduce(|any, next| any.into_iter().zip(next).map(|(a, b)| a || b).collect()).unwrap_or_default()
+    }
+}
+
 impl CommandPattern {
+    /// A stopping pattern that the shell would only split. Analysing each would slow the loading of long lists.
+    fn of_plain_words(text: &str) -> Option<Self> {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || " -_./:=*".contains(c);
+        let mut words = text.split_ascii_whitespace().map(str::to_owned);
+        let program = words.next().filter(|program| !program.contains('=') && text.chars().all(is_plain))?;
+        Some(Self { program, args: words.collect(), loosens: false, closed: false, lifts: Vec::new() })
+    }
+
     /// `effects` are those of the pattern, read as a command.
-    pub(super) fn new(effects: &[Effect], loosens: bool) -> Result<Self, Mistake> {
+    fn new(effects: &[Effect], loosens: bool) -> Result<Self, Mistake> {
         let mut outermost = effects.iter().filter(|effect| effect.cause.is_none());
         let (Some(Action::Run(run)), None) =
             (outermost.next().map(|effect| &effect.action), outermost.next())
@@ -61,15 +117,22 @@ impl CommandPattern {
 
     /// How it matches each effect. A command's match passes to what it does. A pattern that loosens stops
     /// at the programs that its words do not name, so that allowing `sudo` does not allow all that `sudo` could run.
-    pub(super) fn reach(&self, Subject { effects, catalog, .. }: Subject<'_>) -> Vec<Match> {
+    pub(super) fn reach(
+        &self,
+        Subject { effects, catalog, .. }: Subject<'_>,
+        excepted: &[bool],
+    ) -> Vec<Match> {
         let mut found: Vec<Match> = Vec::with_capacity(effects.len());
         for effect in effects {
+            if excepted.get(found.len()) == Some(&true) {
+                found.push(Match::No);
+                continue;
+            }
             let of =
                 |index: Option<usize>| index.and_then(|index| found.get(index).copied()).unwrap_or(Match::No);
             found.push(of(effect.script).max(match &effect.action {
                 Action::Run(run) => {
-                    let inherits =
-                        !self.loosens || self.args.iter().any(|word| base_name(word) == run.name());
+                    let inherits = !self.loosens || self.wraps(run);
                     self.matches(run, catalog).max(of(effect.cause.filter(|_| inherits)))
                 }
                 _ => of(effect.cause),
@@ -78,8 +141,27 @@ impl CommandPattern {
         found
     }
 
+    /// The runs that it takes out as an exception: its own, and those that its words name.
+    fn excepts(&self, Subject { effects, catalog, .. }: Subject<'_>) -> Vec<bool> {
+        let least = if self.loosens { Match::Yes } else { Match::Maybe };
+        let mut found: Vec<bool> = Vec::with_capacity(effects.len());
+        for effect in effects {
+            let follows = effect.cause.is_some_and(|cause| found.get(cause) == Some(&true));
+            found.push(matches!(&effect.action, Action::Run(run)
+                if follows && self.wraps(run) || self.matches(run, catalog) >= least));
+        }
+        found
+    }
+
+    fn wraps(&self, run: &Run) -> bool {
+        self.args.iter().any(|word| base_name(word) == run.name())
+    }
+
     fn matches(&self, run: &Run, catalog: &Catalog) -> Match {
-        if !self.is_program(run) {
+        // Reading the arguments drops a `--`, which is all that tells `git checkout --` from `git checkout`.
+        let ends_options = |args: &[String]| args.iter().any(|word| word == "--");
+        let needs_dashes = self.args.last().is_some_and(|last| last == "--");
+        if !self.is_program(run) || needs_dashes && !ends_options(&run.args) {
             return Match::No;
         }
         let (wanted, given) = (catalog.read(run.name(), &self.args), catalog.read(run.name(), &run.args));

@@ -3,12 +3,13 @@
 mod command;
 mod host;
 mod path;
+mod place;
 mod written;
 
 use creel_effects::{Access, Action, Catalog, Class, Effect, hole};
 use serde_json::Value;
 
-use self::command::CommandPattern;
+use self::command::{CommandPattern, CommandPatterns};
 use self::host::HostPatterns;
 use self::path::PathPatterns;
 pub(crate) use self::written::WrittenRule;
@@ -23,7 +24,9 @@ pub(crate) struct Rule {
     senders: Vec<String>,
     channels: Vec<String>,
     params: Vec<(String, Vec<String>)>,
-    commands: Vec<CommandPattern>,
+    commands: CommandPatterns,
+    /// Where the effect takes place.
+    places: Vec<String>,
     reads: PathPatterns,
     writes: PathPatterns,
     deletes: PathPatterns,
@@ -73,7 +76,10 @@ impl Rule {
 
     /// Whether it speaks of the call as a whole, whatever its effects.
     pub(crate) fn is_about_whole_call(&self) -> bool {
-        self.commands.is_empty() && self.built_ins.is_empty() && !self.names_objects()
+        self.commands.is_empty()
+            && self.places.is_empty()
+            && self.built_ins.is_empty()
+            && !self.names_objects()
     }
 
     pub(crate) fn applies_to(&self, call: &Call) -> bool {
@@ -108,14 +114,29 @@ impl Rule {
 
     /// How the rule matches each effect.
     pub(crate) fn matches(&self, subject: Subject<'_>) -> Vec<Match> {
-        let each = self.commands.iter().map(|pattern| self.matches_with(Some(pattern), subject));
+        let excepted = self.commands.excepted(subject);
+        let each =
+            self.commands.plain.iter().map(|pattern| self.matches_with(Some(pattern), &excepted, subject));
         let best = each.reduce(|best, next| best.into_iter().zip(next).map(|(a, b)| a.max(b)).collect());
-        best.unwrap_or_else(|| self.matches_with(None, subject))
+        let mut best = best.unwrap_or_else(|| self.matches_with(None, &[], subject));
+        if !self.places.is_empty() {
+            for (found, place) in best.iter_mut().zip(place::of_each(subject.effects)) {
+                *found = (*found).min(names(&self.places, place).into());
+            }
+        }
+        best
     }
 
-    fn matches_with(&self, command: Option<&CommandPattern>, subject: Subject<'_>) -> Vec<Match> {
-        let by_command =
-            command.map_or_else(|| vec![Match::Yes; subject.effects.len()], |pattern| pattern.reach(subject));
+    fn matches_with(
+        &self,
+        command: Option<&CommandPattern>,
+        excepted: &[bool],
+        subject: Subject<'_>,
+    ) -> Vec<Match> {
+        let by_command = command.map_or_else(
+            || vec![Match::Yes; subject.effects.len()],
+            |pattern| pattern.reach(subject, excepted),
+        );
         let each = subject.effects.iter().zip(subject.defaults).zip(by_command);
         each.map(|((effect, default), by_command)| {
             let named = |name: &String| default.as_ref().is_some_and(|default| default.rule == *name);

@@ -8,7 +8,7 @@ use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
-use super::{CommandPattern, HostPatterns, PathPatterns, Rule};
+use super::{CommandPatterns, HostPatterns, PathPatterns, Rule};
 use crate::problem::{File, Mistake, Problem, suggest};
 use crate::{BUILT_IN, Call, Machine, Origin, Ruling, Verdict, usual_tool_name};
 
@@ -20,6 +20,7 @@ pub(crate) struct WrittenRule {
     reason: Option<String>,
     instead: Option<String>,
     command: Option<Spanned<Texts>>,
+    r#where: Option<Texts>,
     path: Option<Spanned<Texts>>,
     read: Option<Spanned<Texts>>,
     write: Option<Spanned<Texts>>,
@@ -81,7 +82,8 @@ impl WrittenRule {
             senders: list(&self.sender),
             channels: list(&self.channel),
             params: self.params.iter().flat_map(|(key, value)| param_patterns(key, value)).collect(),
-            commands: Vec::new(),
+            commands: CommandPatterns::default(),
+            places: list(&self.r#where),
             reads: PathPatterns::default(),
             writes: PathPatterns::default(),
             deletes: PathPatterns::default(),
@@ -98,9 +100,8 @@ impl WrittenRule {
                     .map_err(|mistake| file.problem(texts.span(), mistake))
             })
         };
-        each(&self.command, &mut |text| {
-            CommandPattern::new(&effects_of(text), loosens).map(|new| rule.commands.push(new))
-        })?;
+        each(&self.command, &mut |text| rule.commands.add(text, loosens, &effects_of))?;
+        rule.commands.complete(loosens);
         for (own, patterns) in [
             (&self.read, &mut rule.reads),
             (&self.write, &mut rule.writes),
