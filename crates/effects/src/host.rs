@@ -81,7 +81,7 @@ impl Host {
         Some(Self { name, scope })
     }
 
-    fn of_address(address: IpAddr) -> Self {
+    pub fn of_address(address: IpAddr) -> Self {
         let address = match address {
             IpAddr::V6(v6) => embedded_v4(v6).map_or(address, IpAddr::V4),
             IpAddr::V4(_) => address,

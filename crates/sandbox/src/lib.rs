@@ -1,15 +1,23 @@
 //! Runs a command inside what its permit allows. This is the only crate with unsafe or macOS code.
 
 mod environment;
+#[cfg(target_os = "linux")]
+mod linux;
 mod proxy;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
+use std::sync::Arc;
 
 use creel_policy::confine::{Confinement, Denial, Enforced, Route};
 
 pub use self::environment::IN_SANDBOX;
+#[cfg(target_os = "linux")]
+pub use self::linux::{is_stand_in, is_supervisor, probe, run, stand_in};
+
+/// A wrapped Gateway's launcher gets each of the command's variables under a name that starts so.
+pub const PASSED: &str = "CREEL_PASSED_";
 
 pub struct Job {
     pub confinement: Confinement,
@@ -19,6 +27,20 @@ pub struct Job {
     pub environment: Environment,
     /// The program is the shell that reads the call's text.
     pub is_shell: bool,
+    /// It gives up its terminal.
+    pub starts_session: bool,
+    pub gateway: Option<Gateway>,
+}
+
+/// What a wrapped Gateway needs of its sandbox: its plugin reaches the daemon, and its calls get sandboxes of their own.
+#[derive(Clone)]
+pub struct Gateway {
+    pub daemon_socket: String,
+    /// Sent first on each of its connections to the daemon.
+    pub greeting: String,
+    pub start_daemon: Arc<dyn Fn() + Send + Sync>,
+    /// The arguments with which Creel, outside the sandbox, launches one call. That call's follow.
+    pub launcher: Vec<OsString>,
 }
 
 pub type Environment = BTreeMap<OsString, OsString>;
@@ -51,4 +73,33 @@ pub enum Error {
     Unenforceable(String),
     #[error("the sandbox cannot {step}: {cause}")]
     Step { step: &'static str, cause: io::Error },
+    /// One of the above, from another process.
+    #[error("{0}")]
+    Reported(String),
+}
+
+impl Error {
+    fn at<E: Into<io::Error>>(step: &'static str) -> impl Fn(E) -> Self {
+        move |cause| Self::Step { step, cause: cause.into() }
+    }
+}
+
+impl Ending {
+    /// Ends this process as the command ended.
+    pub fn imitate(self) -> ! {
+        let code = match self {
+            Self::Code(code) => code.into(),
+            Self::Signal(signal) => {
+                let none = rustix::process::Rlimit { current: Some(0), maximum: Some(0) };
+                let _ = rustix::process::setrlimit(rustix::process::Resource::Core, none);
+                // SAFETY: no handler is installed.
+                unsafe {
+                    libc::signal(signal, libc::SIG_DFL);
+                    libc::raise(signal);
+                }
+                128 + signal
+            }
+        };
+        std::process::exit(code)
+    }
 }

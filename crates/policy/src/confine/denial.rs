@@ -30,6 +30,9 @@ pub enum Wanted {
 }
 
 impl Denial {
+    /// The object when a program looks a name up by itself, under a filtered network.
+    pub const NAME_SERVER: &str = "a name server";
+
     pub fn new(wanted: Wanted, object: impl Into<String>) -> Self {
         Self { wanted, object: object.into() }
     }

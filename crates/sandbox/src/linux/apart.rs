@@ -1,0 +1,185 @@
+//! Starts a stand-in's program: with its grant, back in the call's sandbox, or for a wrapped Gateway as a call of its own.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{env, fs};
+
+use creel_effects::{base_name, below, hole};
+use creel_policy::confine::{Children, Level};
+use rustix::process::Pid;
+
+use super::front::Caller;
+use super::programs::Detour;
+use super::spawn::Process;
+use super::stand_in::Introduction;
+use super::supervisor::{Role, Supervisor};
+use super::{PASSED, passing};
+use crate::Environment;
+
+/// Variables by which a caller could make a program run the caller's code.
+const STEERING: [&str; 24] = [
+    "LD_*",
+    "GCONV_PATH",
+    "BASH_ENV",
+    "ENV",
+    "BASH_FUNC_*",
+    "PYTHONPATH",
+    "PYTHONHOME",
+    "PYTHONSTARTUP",
+    "PYTHONUSERBASE",
+    "NODE_OPTIONS",
+    "NODE_PATH",
+    "PERL5*",
+    "RUBYOPT",
+    "RUBYLIB",
+    "HOME",
+    "XDG_CONFIG_*",
+    "XDG_DATA_*",
+    "GIT_EXEC_PATH",
+    "OPENSSL_*",
+    "*CONFIG",
+    "*_CONFIG_DIR",
+    "*_CONFIG_FILE",
+    "SSH_ASKPASS",
+    "SSH_SK_*",
+];
+
+impl Supervisor {
+    /// Whether the call, or an earlier one, may have written the file.
+    pub(super) fn is_agents(&self, path: &str) -> bool {
+        let files = &self.base.files;
+        // A hook may not be changed, but it runs the workspace's code.
+        let is_in = |folder: &String| below(path, folder).is_some() && files.level(folder) == Level::Write;
+        path.is_empty() || files.level(path) == Level::Write || files.repositories.iter().any(is_in)
+    }
+
+    /// With no `detour`, a wrapped Gateway asks.
+    pub(super) fn start_apart(
+        self: Arc<Self>,
+        line: UnixStream,
+        detour: Option<Detour>,
+        folder: OsString,
+        umask: u32,
+        group: Pid,
+    ) {
+        let Ok((message, files)) = passing::receive(&line) else { return };
+        let Ok(Introduction { argv, environment, numbers }) = serde_json::from_slice(&message) else {
+            return;
+        };
+        let files =
+            numbers.into_iter().zip(files).filter(|(number, _)| (0..1 << 16).contains(number)).collect();
+        let environment = environment.into_iter().collect();
+        let mut process = Process {
+            program: None,
+            argv,
+            environment,
+            folder: Some(folder),
+            files,
+            umask,
+            group: Some(group),
+        };
+        let role = match (detour, &self.gateway) {
+            (Some(detour), _) => self.prepare(&mut process, detour),
+            (None, Some(gateway)) => {
+                // What runs outside is Creel, which none of the Gateway's variables may steer.
+                let passed = |(name, value): (OsString, OsString)| {
+                    ([PASSED.as_ref(), &*name].join(OsStr::new("")), value)
+                };
+                process.environment = self.unconfined(process.environment).into_iter().map(passed).collect();
+                process.argv = gateway.launcher.iter().cloned().chain(process.argv).collect();
+                process.program = Some("/proc/self/exe".into());
+                Role::Unconfined
+            }
+            (None, None) => return,
+        };
+        let caller = Arc::new(Caller::new(line));
+        match self.start(process, role, &caller) {
+            Ok(sandbox) => self.attend(&caller, sandbox),
+            Err(error) => caller.fail(&error),
+        }
+    }
+
+    fn prepare(&self, process: &mut Process, Detour { program, mut argv, grant, .. }: Detour) -> Role {
+        // One file may be several programs, told apart by this word.
+        let name = base_name(&program.to_string_lossy()).to_owned();
+        if argv.first().is_none_or(|first| base_name(&first.to_string_lossy()) != name) {
+            argv.splice(..argv.len().min(1), [program.clone()]);
+        }
+        let prefix = self.prefix(program.as_ref());
+        (process.program, process.argv) = (Some(program), argv);
+        let Some(grant) = grant else { return Role::Returned };
+        if grant.children != Children::All || grant.is_unconfined {
+            if let Some(variable) = self.steering_variable(&process.environment) {
+                self.show(&format!("`{name}` runs without what it usually gets, since {variable} could make it run other code."));
+                return Role::Returned;
+            }
+            let folders =
+                process.environment.get(OsStr::new("PATH")).map(env::split_paths).into_iter().flatten();
+            let path = env::join_paths(folders.filter(|folder| self.is_owners(folder))).unwrap_or_default();
+            process.environment.insert("PATH".into(), path);
+        }
+        for name in &grant.variables {
+            if let Some(value) = self.owners.get(OsStr::new(name)) {
+                process.environment.entry(name.into()).or_insert_with(|| value.clone());
+            }
+        }
+        if grant.is_unconfined {
+            process.environment = self.unconfined(std::mem::take(&mut process.environment));
+            return Role::Unconfined;
+        }
+        Role::Granted { name, grant, prefix }
+    }
+
+    /// Puts back the variables that the sandbox changed.
+    fn unconfined(&self, mut environment: Environment) -> Environment {
+        for (name, ours) in self.confined(Environment::new(), &self.base) {
+            if environment.get(&name) == Some(&ours) {
+                match self.owners.get(&name) {
+                    Some(value) => environment.insert(name, value.clone()),
+                    None => environment.remove(&name),
+                };
+            }
+        }
+        environment
+    }
+
+    fn steering_variable(&self, environment: &Environment) -> Option<String> {
+        let steers = |(name, value): &(&OsString, &OsString)| {
+            let text = name.to_string_lossy();
+            let is_owners = self.owners.get(*name) == Some(value)
+                && !self.base.assigned.iter().any(|assigned| *assigned == text);
+            let is_harmless = || {
+                value.is_empty()
+                    || hole::fits("--max-old-space-size=*", &value.to_string_lossy())
+                        && !value.to_string_lossy().contains(' ')
+                    || env::split_paths(value).all(|path| self.is_owners(&path))
+            };
+            !is_owners && STEERING.iter().any(|pattern| hole::fits_exactly(pattern, &text)) && !is_harmless()
+        };
+        environment.iter().find(steers).map(|(name, _)| name.to_string_lossy().into_owned())
+    }
+
+    fn is_owners(&self, path: &Path) -> bool {
+        let is_theirs = |path: &Path| !self.is_agents(&creel_effects::normalise(&path.to_string_lossy()));
+        // Below `/proc` a path means something else to each process.
+        path.is_absolute()
+            && !path.starts_with("/proc")
+            && !path.starts_with("/dev/fd")
+            && is_theirs(path)
+            && fs::canonicalize(path).ok().is_none_or(|real| is_theirs(&real))
+    }
+
+    /// The folder above the one that holds `program`, if an installer may write there.
+    fn prefix(&self, program: &Path) -> Option<String> {
+        let folder =
+            program.parent().filter(|folder| folder.ends_with("bin") || folder.ends_with("shims"))?;
+        let prefix = match folder.parent()? {
+            system if system == Path::new("/") || system == Path::new("/usr") => PathBuf::from("/usr/local"),
+            prefix => prefix.to_owned(),
+        };
+        let home = self.owners.get(OsStr::new("HOME")).and_then(|home| fs::canonicalize(home).ok());
+        Some(prefix).filter(|prefix| Some(prefix) != home.as_ref())?.into_os_string().into_string().ok()
+    }
+}

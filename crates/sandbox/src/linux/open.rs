@@ -1,0 +1,136 @@
+//! Opening files. A write is always made for the caller; a read only where Landlock cannot judge it.
+
+use creel_effects::{below, normalise};
+use creel_policy::confine::{Level, Wanted};
+use rustix::fs::{FileType, Mode, OFlags};
+use rustix::io::{Errno, Result};
+
+use super::entries::Named;
+use super::floor::{Hiding, is_stream};
+use super::notify::{Reply, Request};
+use super::processes;
+use super::repository::Touch;
+use super::resolve::Place;
+use super::sandbox::Sandbox;
+
+/// Most reads are of these, which hold no links to anything of the user's.
+const SYSTEM: [&str; 3] = ["/usr", "/lib", "/sys"];
+/// In a process's folder of `/proc`: what it sets for itself, and what anyone may read.
+const OWN_SETTINGS: [&str; 7] =
+    ["comm", "oom_score_adj", "uid_map", "gid_map", "setgroups", "clear_refs", "coredump_filter"];
+const PUBLIC_FACTS: [&str; 6] = ["stat", "statm", "status", "cmdline", "comm", "cgroup"];
+/// `openat2` refuses the bits that `open` ignores.
+const KNOWN_FLAGS: i32 = 0o37_777_703;
+
+impl Sandbox {
+    pub(super) fn open(
+        &self,
+        request: &Request,
+        (folder, path): Named,
+        flags: i32,
+        mode: u32,
+    ) -> Result<Reply> {
+        let has = |bits| flags & bits == bits;
+        let changes = flags & (libc::O_ACCMODE | libc::O_TRUNC) != 0;
+        if !changes && !has(libc::O_CREAT) && self.is_plainly_readable(&path) {
+            return Ok(Reply::Proceed);
+        }
+        let is_exclusive = has(libc::O_CREAT | libc::O_EXCL);
+        let place = request.locate(
+            folder,
+            &path,
+            !(has(libc::O_NOFOLLOW) || is_exclusive) || path.ends_with(b"/"),
+        )?;
+        let creates = has(libc::O_TMPFILE) || place.stat.is_none();
+        match place.stat {
+            None if !has(libc::O_CREAT) => return Err(Errno::NOENT),
+            Some(_) if is_exclusive => return Err(Errno::EXIST),
+            _ => {}
+        }
+        // With `O_CREAT`, a file that was there a moment ago may be made.
+        let may_create =
+            creates || has(libc::O_CREAT) && self.confinement.files.level(&place.path) == Level::Write;
+        let flags = if changes || may_create { flags } else { flags & !libc::O_CREAT };
+        let has = |bits| flags & bits == bits;
+        let is_left_to_landlock =
+            if changes || may_create { self.judge_write(&place)? } else { self.judge_read(&place)? };
+        // Before its third version, Landlock lets a file be emptied that may only be read.
+        if is_left_to_landlock && (!changes || flags & libc::O_ACCMODE != 0) {
+            return Ok(Reply::Proceed);
+        }
+        let mode = match (creates, has(libc::O_CREAT)) {
+            (true, _) => request.masked(mode),
+            // It counts only if the file is deleted just now, and then errs on the private side.
+            (false, true) => Mode::from_raw_mode(mode & 0o700),
+            (false, false) => Mode::empty(),
+        };
+        let own_flags = OFlags::from_bits_retain((flags & KNOWN_FLAGS | libc::O_NOCTTY) as u32);
+        let closes_on_exec = has(libc::O_CLOEXEC);
+        let blocks = !has(libc::O_NONBLOCK) && place.is(FileType::Fifo);
+        let open = move || place.open(own_flags, mode).map(|file| Reply::File { file, closes_on_exec });
+        if blocks { Ok(Reply::Later(Box::new(open))) } else { open() }
+    }
+
+    fn is_plainly_readable(&self, path: &[u8]) -> bool {
+        let is_system = |path: &str| SYSTEM.iter().any(|folder| below(path, folder).is_some());
+        let Some(path) = str::from_utf8(path).ok().filter(|path| is_system(path)).map(normalise) else {
+            return false;
+        };
+        let floor = self.floor.lock();
+        floor.hiding != Hiding::Supervisor
+            && floor.covers("/usr/", 0)
+            && is_system(&path)
+            && self.confinement.files.level(&path) > Level::Hidden
+    }
+
+    /// Tells whether the kernel may open it.
+    fn judge_read(&self, place: &Place) -> Result<bool> {
+        let floor = self.floor.lock();
+        let trusts_landlock = floor.hiding != Hiding::Supervisor;
+        let Place { path, stat, .. } = place;
+        if path.is_empty() || is_stream(path) {
+            return Ok(trusts_landlock);
+        }
+        if self.confinement.files.level(path) == Level::Hidden && !self.supervisor.was_given(place, false) {
+            return Err(self.deny(Wanted::Read, path));
+        }
+        if trusts_landlock && floor.covers(path, stat.map_or(0, |stat| stat.st_ino)) {
+            return Ok(true);
+        }
+        // The kernel asks who opens these, and the supervisor may see more than its caller.
+        let is_private = match process_entry(path) {
+            Some((id, name)) => !PUBLIC_FACTS.contains(&name) && !processes::is_own(id),
+            None => ["/proc/kcore", "/proc/kmsg"].contains(&path.as_str()),
+        };
+        if is_private { Err(Errno::ACCESS) } else { Ok(false) }
+    }
+
+    /// Tells whether the kernel may open it.
+    fn judge_write(&self, place: &Place) -> Result<bool> {
+        let path = &place.path;
+        if path.is_empty() || is_stream(path) {
+            return Ok(true);
+        }
+        let is_own_setting = process_entry(path)
+            .is_some_and(|(id, name)| OWN_SETTINGS.contains(&name) && processes::is_own(id));
+        if !is_own_setting && !self.supervisor.was_given(place, true) {
+            self.ensure_writable(place, Touch::Content)?;
+        }
+        Ok(place.is_device())
+    }
+}
+
+impl Request {
+    /// The supervisor's own umask is 0.
+    pub(super) fn masked(&self, mode: u32) -> Mode {
+        Mode::from_raw_mode(
+            mode & 0o7777 & !processes::Status::of(self.thread).map_or(0o077, |status| status.umask),
+        )
+    }
+}
+
+/// The process and the last name of a path such as `/proc/12/task/13/comm`.
+fn process_entry(path: &str) -> Option<(i32, &str)> {
+    let (id, rest) = below(path, "/proc")?.split_once('/')?;
+    Some((id.parse().ok()?, creel_effects::base_name(rest)))
+}

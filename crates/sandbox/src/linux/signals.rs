@@ -1,0 +1,107 @@
+//! Signals. A confined process reaches those of any sandbox, so that one call can stop another's server.
+
+use std::fs;
+
+use creel_policy::confine::Wanted;
+use rustix::io::{Errno, Result};
+use rustix::process::{Pid, getpgid};
+
+use super::notify::{DONE, Reply, Request, checked};
+use super::processes::{self, Kind, Status, field};
+use super::sandbox::Sandbox;
+
+impl Sandbox {
+    pub(super) fn signal(&self, request: &Request, target: i32, signal: i32) -> Result<Reply> {
+        if target > 0 || target < 0 && has_own_ids(request) {
+            return self.reach_process(request, target);
+        }
+        if target == -1 {
+            return Err(self.deny(Wanted::Signal, "every process"));
+        }
+        // A group may hold the process that started Creel, and the caller may change its group meanwhile.
+        let group_of = |id| getpgid(Pid::from_raw(id)).ok().map(Pid::as_raw_pid);
+        let group = if target == 0 { group_of(request.thread) } else { target.checked_neg() };
+        let members: Vec<i32> =
+            processes::all().filter(|id| group.is_some() && group_of(*id) == group).collect();
+        let reached: Vec<i32> = members
+            .iter()
+            .copied()
+            .filter(|id| processes::kind(*id).is_some_and(|kind| self.may_signal(kind)))
+            .collect();
+        reached.iter().for_each(|id| _ = send(*id, signal));
+        match (members.first(), reached.is_empty()) {
+            (None, _) => Err(Errno::SRCH),
+            (Some(first), true) => Err(self.deny_signal(*first)),
+            _ => Ok(DONE),
+        }
+    }
+
+    /// For the calls that name one process by a number. `F_SETOWN` takes a group as a negative one.
+    pub(super) fn reach_process(&self, request: &Request, target: i32) -> Result<Reply> {
+        if target == 0
+            || fs::exists(request.in_proc(format_args!("task/{target}"))).unwrap_or(false)
+            || has_own_ids(request)
+        {
+            return Ok(Reply::Proceed);
+        }
+        match processes::kind(target) {
+            None => Err(if target < 0 { Errno::PERM } else { Errno::SRCH }),
+            Some(kind) if self.may_signal(kind) => Ok(Reply::Proceed),
+            Some(_) => Err(self.deny_signal(target)),
+        }
+    }
+
+    /// The descriptor could be swapped after a look, so the signal is sent from here.
+    pub(super) fn signal_by_descriptor(&self, request: &Request) -> Result<Reply> {
+        let facts = fs::read_to_string(request.in_proc(format_args!("fdinfo/{}", request.int(0))))
+            .map_err(|_| Errno::BADF)?;
+        let target: i32 = field(&facts, "Pid").and_then(|id| id.parse().ok()).ok_or(Errno::BADF)?;
+        match processes::kind(target).ok_or(Errno::SRCH)? {
+            kind if self.may_signal(kind) => send(target, request.int(1)).map(|()| DONE),
+            _ => Err(self.deny_signal(target)),
+        }
+    }
+
+    fn may_signal(&self, kind: Kind) -> bool {
+        kind == Kind::Confined || kind == Kind::Other && self.confinement.signals_others
+    }
+
+    fn deny_signal(&self, target: i32) -> Errno {
+        let name = Status::of(target).map(|status| status.name).unwrap_or_default();
+        self.deny(Wanted::Signal, format!("process {target} ({name})"))
+    }
+}
+
+/// In a namespace of its own, as a browser makes, a process can name only what is in there.
+fn has_own_ids(request: &Request) -> bool {
+    let namespace = |path: &str| fs::read_link(path).ok();
+    namespace(&request.in_proc("ns/pid"))
+        .zip(namespace("/proc/self/ns/pid"))
+        .is_some_and(|(theirs, ours)| theirs != ours)
+}
+
+pub(super) fn send(process: i32, signal: i32) -> Result<()> {
+    // SAFETY: it takes no pointers.
+    checked(unsafe { libc::kill(process, signal) }).map(drop)
+}
+
+/// The supervisor must outlive what it supervises.
+pub(super) fn block_all() {
+    set_mask(libc::sigfillset);
+}
+
+/// Gives a new process the signals that a shell would.
+pub(super) fn reset() {
+    // SAFETY: no handler is installed.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+    set_mask(libc::sigemptyset);
+}
+
+fn set_mask(fill: unsafe extern "C" fn(*mut libc::sigset_t) -> i32) {
+    let mut set = std::mem::MaybeUninit::uninit();
+    // SAFETY: `fill` initialises the set before it is read.
+    unsafe {
+        fill(set.as_mut_ptr());
+        libc::sigprocmask(libc::SIG_SETMASK, set.as_ptr(), std::ptr::null_mut());
+    }
+}
