@@ -47,6 +47,9 @@ pub(crate) fn serve(client: TcpStream, route: &Router) {
 fn serve_within(head_time: Duration, client: &TcpStream, route: &Router) {
     // On macOS an accepted socket takes over its listener's mode.
     let _ = (client.set_nonblocking(false), client.set_nodelay(true));
+    // The client is on this machine, where a default that paces, such as BBR, only halves the throughput.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::net::sockopt::set_tcp_congestion(client, "reno");
     let mut from_client = Incoming::new(client);
     from_client.limit_time(Some(head_time));
     // An error means that the client has gone, so there is nobody to tell.
