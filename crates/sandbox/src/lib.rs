@@ -3,6 +3,8 @@
 mod environment;
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(any(target_os = "macos", test))]
+mod macos;
 mod proxy;
 
 use std::collections::BTreeMap;
@@ -15,6 +17,8 @@ use creel_policy::confine::{Confinement, Denial, Enforced, Route};
 pub use self::environment::IN_SANDBOX;
 #[cfg(target_os = "linux")]
 pub use self::linux::{is_stand_in, is_supervisor, probe, run, stand_in};
+#[cfg(target_os = "macos")]
+pub use self::macos::{probe, run};
 
 /// A wrapped Gateway's launcher gets each of the command's variables under a name that starts so.
 pub const PASSED: &str = "CREEL_PASSED_";
