@@ -300,6 +300,7 @@ fn a_bad_file_is_refused_with_its_key() {
         );
     }
     refuses(r#"{"network":{"defaultAction":"proxy"}}"#, "network.upstreamProxy");
+    refuses(r#"{"devices":{"mode":"host"}}"#, "`devices.mode`");
     refuses(r#"{"extends":"cod"}"#, "no template `cod`");
     refuses(r#"{"extends":"./none.json"}"#, "none.json");
     refuses("{\n\"a\": 1 \"b\": 2}", "line 2");
@@ -316,7 +317,7 @@ fn a_bad_file_is_refused_with_its_key() {
 #[test]
 fn command_keys_keep_their_meaning() {
     let command = json!({
-        "deny": ["git push", "make 'a b'", "tool --mode=", "rm ~/keep", "sudo"],
+        "deny": ["git\u{a0}push", "make 'a b'", "tool --mode=", "rm ~/keep", "sudo"],
         "allow": ["git push origin docs", "chroot", "git reset --hard", "sudo apt list", "bash"],
     });
     let user = User::of_fence(json!({ "command": command, "filesystem": { "allowWrite": ["~"] } }));
@@ -456,13 +457,9 @@ fn network_keys_become_rules_and_sandbox_settings() {
 
     settings["network"]["defaultAction"] = "proxy".into();
     settings["network"]["allowAllUnixSockets"] = true.into();
-    settings["devices"] = json!({ "mode": "host" });
     let user = User::of_fence(settings);
     user.expect(&[], &[&fetches[..], &["fence-other-fetch web_fetch https://example.com"]].concat());
-    assert_has(
-        &user.overlay(&[]),
-        &["upstream-proxy = \"http://proxy.test:3128\"", "sockets = [\"/\"]", "read = \"/dev\""],
-    );
+    assert_has(&user.overlay(&[]), &["upstream-proxy = \"http://proxy.test:3128\"", "sockets = [\"/\"]"]);
 
     assert!(
         !User::of_fence(json!({ "network": { "allowedDomains": ["*"] } })).overlay(&[]).contains("filtered")

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use creel_effects::{below, normalise};
 use creel_guard::{Checker, Home, real};
-use creel_policy::{Call, Decision, Origin, Verdict, usual_tool_name};
+use creel_policy::{Call, Decision, Finding, Verdict, usual_tool_name};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -62,7 +62,6 @@ pub fn answer(choice: &Choice, home: &Home, started_in: &Path, input: &[u8]) -> 
         other => other,
     };
     let compiled = rules::compile(&search::find(choice, around, named.as_deref())?, around)?;
-    let checker = Checker::with_overlay(home, Wiring::read(home).site(), compiled.overlay)?;
 
     let text = |path: &Path| path.to_string_lossy().into_owned();
     let sent = Call {
@@ -74,7 +73,13 @@ pub fn answer(choice: &Choice, home: &Home, started_in: &Path, input: &[u8]) -> 
     };
     // OpenClaw ignores the parameters that Fence takes for a folder, so the call is judged both ways.
     let moved = named.and_then(|named| moved(&sent, &named, home));
-    let mut decisions = [&sent].into_iter().chain(&moved).map(|call| checker.decide(call));
+    let calls: Vec<&Call> = [&sent].into_iter().chain(&moved).collect();
+
+    let site = Wiring::read(home).site();
+    let owners = Checker::open(home, site.clone())?;
+    let findings: Vec<Finding> = calls.iter().flat_map(|call| owners.decide(call).findings).collect();
+    let checker = Checker::with_overlay(home, site, compiled.overlay.text_for(&findings))?;
+    let mut decisions = calls.iter().map(|call| checker.decide(call));
     let stop = decisions
         .find(|decision| decision.ruling.verdict != Verdict::Allow && !lacks_command(&sent, decision));
     let denial = stop.map(
@@ -107,9 +112,7 @@ fn reason(tool: &str, Decision { ruling, reason, .. }: &Decision, warnings: &[St
     if ruling.verdict == Verdict::Ask {
         text += " It needs the owner's approval, which this hook cannot wait for.";
     }
-    if ruling.origin != Origin::User || ruling.verdict == Verdict::Deny {
-        text = format!("{text} {}", ruling.instead);
-    }
+    text = format!("{text} {}", ruling.instead);
     // The plugin shows nothing else that the hook prints.
     warnings.first().map_or(text.clone(), |warning| format!("{text} For the owner: {warning}."))
 }

@@ -43,9 +43,9 @@ pub struct Surroundings<'a> {
 }
 
 #[derive(Debug)]
-pub struct Compiled {
+pub struct Compiled<Rules = String> {
     /// The text of a `creel.toml`, to add to the owner's.
-    pub overlay: String,
+    pub overlay: Rules,
     pub warnings: Vec<String>,
     pub new_session: bool,
     /// Stays writable whatever the settings say, and is to be the command's `TMPDIR`.
@@ -72,7 +72,7 @@ pub fn compile(choice: &Choice, around: Surroundings<'_>) -> Result<Option<Compi
     if found.is_empty() {
         return Ok(None);
     }
-    let compiled = rules::compile(&found, around)?;
+    let compiled = in_full(&found, around)?;
     let made = DirBuilder::new().recursive(true).mode(0o700).create(&compiled.temp);
     made.with_context(|| format!("cannot make the temp folder {}", compiled.temp.display()))?;
     Ok(Some(compiled))
@@ -84,7 +84,7 @@ pub fn show(choice: &Choice, around: Surroundings<'_>) -> Result<Shown> {
     Ok(Shown {
         chain: found.iter().flat_map(Found::describe).collect(),
         merged: found.first().map_or_else(Default::default, |first| first.chain.merged()).to_json(),
-        compiled: rules::compile(&found, around)?,
+        compiled: in_full(&found, around)?,
     })
 }
 
@@ -96,4 +96,9 @@ pub fn trust(around: Surroundings<'_>) -> Result<Vec<PathBuf>> {
     })?;
     trust::keep(around.home, &first.chain)?;
     Ok(first.chain.files().map(Path::to_owned).collect())
+}
+
+fn in_full(found: &[Found], around: Surroundings<'_>) -> Result<Compiled> {
+    let Compiled { overlay, warnings, new_session, temp } = rules::compile(found, around)?;
+    Ok(Compiled { overlay: overlay.text(), warnings, new_session, temp })
 }

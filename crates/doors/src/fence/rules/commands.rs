@@ -109,7 +109,8 @@ fn pattern(rule: &str) -> String {
 fn words(rule: &str) -> Vec<String> {
     let mut quote = None;
     let mut words = vec![String::new()];
-    for c in rule.chars() {
+    // Text that is pasted from a page may have non-breaking spaces.
+    for c in rule.chars().map(|c| if c.is_whitespace() { ' ' } else { c }) {
         match (quote, c, words.last_mut()) {
             (None, '\'' | '"', _) => quote = Some(c),
             (Some(open), ..) if open == c => quote = None,

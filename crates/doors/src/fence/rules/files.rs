@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use anyhow::Result;
 use creel_guard::real;
 use creel_policy::Verdict;
 
@@ -83,7 +84,10 @@ const TOOLCHAINS: &[&str] = &[
 const WSL_INIT: &str = "/init";
 
 impl Compiler<'_> {
-    pub(super) fn files(&mut self) {
+    pub(super) fn files(&mut self) -> Result<()> {
+        if self.settings.text(keys::DEVICE_MODE) == Some("host") {
+            return Err(self.refusal("`devices.mode` is \"host\", which would open the disks too; list what is needed in `devices.allow`"));
+        }
         let listed = self.entries(keys::ALLOW_WRITE);
         let exposed = self.exposed(self.around.writable);
         let always = [self.fixed(ALWAYS_WRITABLE), vec![Entry::of_path(self.temp).pattern]].concat();
@@ -100,6 +104,7 @@ impl Compiler<'_> {
         let opened = [self.if_trusted(keys::ALLOW_WRITE, opened), exposed].concat();
         self.allowed_writes(&opened);
         self.reads(writable);
+        Ok(())
     }
 
     fn denied_writes(&mut self) {
@@ -173,9 +178,6 @@ impl Compiler<'_> {
             readable.extend(patterns(&listed));
             let beyond = self.beyond_workspace(key, &listed);
             opened.extend(self.if_trusted(key, beyond));
-        }
-        if self.settings.text(keys::DEVICE_MODE) == Some("host") {
-            opened.extend(self.if_trusted(keys::DEVICE_MODE, owned(&["/dev"])));
         }
         self.allow("allow-read", keys::ALLOW_READ, &[("read", &opened)]);
 

@@ -8,7 +8,7 @@ mod paths;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Error, Result, anyhow};
 use creel_policy::Verdict;
 use toml::Value;
 
@@ -36,7 +36,7 @@ struct Compiler<'a> {
 }
 
 /// With nothing found, Fence's built-in default applies.
-pub(super) fn compile(found: &[Found], around: Surroundings<'_>) -> Result<Compiled> {
+pub(super) fn compile(found: &[Found], around: Surroundings<'_>) -> Result<Compiled<Overlay>> {
     let default = [Found { chain: Chain::default(), folder: around.folder.into(), is_trusted: true }];
     let all = if found.is_empty() { &default } else { found };
     let (mut overlay, mut warnings, mut new_session) = (Overlay::default(), Vec::new(), false);
@@ -60,11 +60,11 @@ pub(super) fn compile(found: &[Found], around: Surroundings<'_>) -> Result<Compi
             dropped: Vec::new(),
         };
         compiler.commands();
-        compiler.files();
+        compiler.files()?;
         compiler.network()?;
         compiler.warn_of_distrust(all.get(position + 1));
     }
-    Ok(Compiled { overlay: overlay.text(), warnings, new_session, temp })
+    Ok(Compiled { overlay, warnings, new_session, temp })
 }
 
 /// Fence's own, unless another user has that name or a link would lead the writes elsewhere.
@@ -83,7 +83,7 @@ impl Compiler<'_> {
     /// A condition with no pattern matches nothing, so its rule is left out.
     fn rule(&mut self, name: &str, verdict: Verdict, reason: &str, conditions: &[Condition<'_>]) {
         if conditions.iter().all(|(_, patterns)| !patterns.is_empty()) {
-            self.overlay.rule(&format!("{}-{name}", self.prefix), verdict, reason, conditions);
+            self.overlay.rule(format!("{}-{name}", self.prefix), verdict, reason, conditions);
         }
     }
 
@@ -116,6 +116,11 @@ impl Compiler<'_> {
         if !opened.is_empty() {
             self.overlay.sandbox.insert(setting, opened.into());
         }
+    }
+
+    /// For what only the merged settings show to be wrong.
+    fn refusal(&self, mistake: &str) -> Error {
+        anyhow!("{}: {mistake}", self.found.describe().next().unwrap_or_default())
     }
 
     fn list(&self, key: Key) -> Vec<String> {

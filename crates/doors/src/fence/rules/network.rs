@@ -1,6 +1,6 @@
 //! The `network` and `macos` keys.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use creel_policy::Verdict;
 
 use super::{Compiler, except, owned};
@@ -46,8 +46,9 @@ impl Compiler<'_> {
         }
         let url = self.list(keys::UPSTREAM_PROXY);
         if url.is_empty() {
-            let file = self.found.describe().next().unwrap_or_default();
-            bail!("{file}: `network.defaultAction` is \"proxy\", so set `network.upstreamProxy` too");
+            return Err(
+                self.refusal("`network.defaultAction` is \"proxy\", so set `network.upstreamProxy` too")
+            );
         }
         Ok(self.if_trusted(keys::UPSTREAM_PROXY, url).pop())
     }
