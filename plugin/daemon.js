@@ -32,9 +32,13 @@ export class Daemon {
   #lastNumber = 0;
   #services = 0;
 
-  /** @param {{ binary: string, home: string }} creel */
-  constructor(creel) {
+  /**
+   * @param {{ binary: string, home: string }} creel
+   * @param {() => object[]} introductions Reports with which each connection starts.
+   */
+  constructor(creel, introductions) {
     this.creel = creel;
+    this.introductions = introductions;
   }
 
   get isConnected() {
@@ -83,6 +87,7 @@ export class Daemon {
     this.#services = Math.max(0, this.#services + change);
     if (this.#socket) this.#checkIn();
     else if (this.#services > 0) this.connect(true).catch(() => this.#reconnectLater());
+    return this.#services;
   }
 
   /**
@@ -137,6 +142,7 @@ export class Daemon {
     // Commands inherit these, and the daemon masks the secrets among them in what commands print.
     const variables = Object.entries(process.env).map(([name, value]) => `${name}=${value}`);
     this.tell({ environment: variables.join("\n") });
+    for (const report of this.introductions()) this.tell(report);
     for (const line of this.#backlog.splice(0)) socket.write(line);
   }
 

@@ -2,11 +2,12 @@
 import fs from "node:fs";
 import path from "node:path";
 import { Daemon, Lost, MAX_HOLD_MS } from "./daemon.js";
+import { Launches } from "./launches.js";
 import { Ledger } from "./ledger.js";
-import { Turns, asText } from "./session.js";
+import { Turns, asText, skillFolders, workspaceOf } from "./session.js";
 
 /** @import { Checked } from "./ledger.js" */
-/** @import { Api, Context, OutcomeEvent, PromptEvent, Response, ResultEvent, Ruling, ToolEvent } from "./types.js" */
+/** @import { Api, Context, OutcomeEvent, PromptEvent, Response, ResultEvent, Ruling, ScheduleEvent, ToolEvent } from "./types.js" */
 
 /** A daemon that dies this often on one call will not get through it. */
 const MAX_ATTEMPTS = 3;
@@ -17,9 +18,17 @@ class Guard {
   ledger = new Ledger();
   turns = new Turns();
 
-  /** @param {{ binary: string, home: string }} creel */
-  constructor(creel) {
-    this.daemon = new Daemon(creel);
+  /** A command has run without coming by, so this OpenClaw starts them in some other way. */
+  #isBypassed = false;
+
+  /**
+   * @param {{ binary: string, home: string }} creel
+   * @param {Api} api The latest takes its place.
+   */
+  constructor(creel, api) {
+    this.api = api;
+    this.daemon = new Daemon(creel, () => [{ skills: skillFolders(this.api) }]);
+    this.launches = new Launches(creel, (agent) => workspaceOf(this.api, agent));
   }
 
   /**
@@ -32,6 +41,9 @@ class Guard {
     /** @type {Checked} */
     const checked = this.turns.describe(api, event, context);
     const { params } = checked.call;
+    // Codex runs its own shell.
+    const isOwnShell = checked.cannotWait && !event.toolName.startsWith("gateway_");
+    if (!this.launches.attach() || this.#isBypassed || isOwnShell) checked.call.is_unconfined = true;
     this.ledger.add(event, checked);
     try {
       const { permit, refusal, error } = await this.#decide(checked, event, context);
@@ -92,7 +104,7 @@ class Guard {
    */
   report(api, event, context) {
     const { checked, isSame } = this.ledger.take(event);
-    const { status, exitCode, sessionId } = event.result?.details ?? {};
+    const { status, exitCode, sessionId, nodeId } = event.result?.details ?? {};
     const mayNotHaveRun = event.error !== undefined || NOT_RUN.includes(status ?? "");
     // OpenClaw gave up on the hook, so nothing is left to use an approval.
     checked?.release?.();
@@ -113,6 +125,11 @@ class Guard {
       exit_code,
       error: asText(event.error),
     };
+    const ranHere = call.tool === "exec" && !call.tool_kind && exit_code !== undefined && !nodeId;
+    if (ranHere && !call.is_unconfined && permitted && !this.launches.hasSeenOne) {
+      this.#isBypassed = true;
+      this.daemon.tell({ unconfined: call });
+    }
     const goesOn = status === "running" && typeof sessionId === "string";
     this.daemon.tell({
       outcome: {
@@ -120,6 +137,7 @@ class Guard {
         ran: isSuspect ? { ...call, params: event.params } : undefined,
         checked: isSuspect ? permitted?.call : undefined,
         started: goesOn ? [sessionId, call.params] : undefined,
+        is_deferred: status === "approval-pending",
       },
     });
   }
@@ -145,6 +163,22 @@ class Guard {
         throw error;
       }
     }
+  }
+
+  /**
+   * @param {ScheduleEvent} event
+   * @param {Context} context
+   */
+  schedule({ action, status, job }, context) {
+    this.launches.attachScheduler(context.getCron?.());
+    if (action === "finished" && job && this.launches.hasMissed(job) && status === "ok")
+      this.daemon.tell({ unconfined: { tool: "automations", params: { job: job.id } } });
+  }
+
+  /** @param {1 | -1} change */
+  countService(change) {
+    this.launches.attach();
+    this.launches.isOn = this.daemon.countService(change) > 0;
   }
 
   /**
@@ -174,7 +208,9 @@ function said(text, { sessionKey, agentId, runId, channel, trigger }) {
 function sharedGuard(api) {
   const pointer = fs.readFileSync(path.join(api.rootDir, "creel.json"), "utf8");
   const shared = /** @type {Record<symbol, Guard | undefined>} */ (/** @type {unknown} */ (globalThis));
-  return (shared[Symbol.for(`creel ${pointer}`)] ??= new Guard(JSON.parse(pointer)));
+  // A plugin that is upgraded in a running Gateway must not go on with the old one's guard.
+  const key = Symbol.for(`creel ${pointer} ${Guard} ${Daemon} ${Launches}`);
+  return (shared[key] ??= new Guard(JSON.parse(pointer), api));
 }
 
 export default {
@@ -183,6 +219,8 @@ export default {
   register(api) {
     const guard = sharedGuard(api);
     const { daemon } = guard;
+    if (api.registrationMode !== "discovery") guard.api = api;
+    guard.launches.attach();
     // The last handler's parameters are the ones that run.
     const last = { priority: -Infinity, timeoutMs: MAX_HOLD_MS + 30_000 };
     api.on("before_tool_call", (event, context = {}) => guard.check(api, event, context), last);
@@ -196,7 +234,9 @@ export default {
     api.on("subagent_spawned", ({ childSessionKey: session }, { requesterSessionKey: parent } = {}) => {
       if (session && parent) daemon.tell({ spawned: { session, parent } });
     });
+    for (const name of /** @type {const} */ (["gateway_start", "cron_reconciled", "cron_changed"]))
+      api.on(name, (event, context = {}) => guard.schedule(event, context));
     api.registerAgentToolResultMiddleware?.((event) => guard.mask(api, event), { runtimes: ["openclaw", "codex"] });
-    api.registerService?.({ id: "creel", start: () => daemon.countService(1), stop: () => daemon.countService(-1) });
+    api.registerService?.({ id: "creel", start: () => guard.countService(1), stop: () => guard.countService(-1) });
   },
 };

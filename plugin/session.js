@@ -1,4 +1,5 @@
 // Who makes a call, and in which folder. Tool hooks are told neither in full.
+import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
 
@@ -84,11 +85,36 @@ function locate(api, agentId, sessionKey) {
   const workspace = entry?.spawnedWorkspaceDir || api.runtime.agent.resolveAgentWorkspaceDir(config, agentId);
   const own = Object.entries(config?.agents?.entries ?? {}).find(([id]) => id.trim().toLowerCase() === agentId)?.[1];
   const given = [entry?.spawnedCwd, own?.cwd, config?.agents?.defaults?.cwd].find((cwd) => cwd?.trim())?.trim();
-  const folder = given && path.resolve(given.replace(/^~(?=\/|$)/, () => process.env.OPENCLAW_HOME || os.homedir()));
+  const folder = given && absolute(given);
   return {
     workspace,
     folder: folder === workspace ? undefined : folder,
     parent: entry?.spawnedBy,
     harness: entry?.agentHarnessId,
   };
+}
+
+/**
+ * @param {Api} api
+ * @param {string} [agentId]
+ */
+export function workspaceOf(api, agentId = "main") {
+  return locate(api, agentId, undefined).workspace;
+}
+
+/**
+ * Where this Gateway finds skills, besides the places that are the same for all.
+ * @param {Api} api
+ */
+export function skillFolders(api) {
+  const entry =
+    process.argv[1] && fs.existsSync(process.argv[1]) ? path.dirname(fs.realpathSync(process.argv[1])) : "/";
+  const bundled = [entry, path.dirname(entry)].map((root) => path.join(root, "skills")).filter(fs.existsSync);
+  const added = (api.runtime.config?.current() ?? api.config)?.skills?.load?.extraDirs ?? [];
+  return [process.env.OPENCLAW_BUNDLED_SKILLS_DIR || bundled, added].flat().map(absolute);
+}
+
+/** @param {string} given */
+function absolute(given) {
+  return path.resolve(given.replace(/^~(?=\/|$)/, () => process.env.OPENCLAW_HOME || os.homedir()));
 }

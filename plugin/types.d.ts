@@ -14,6 +14,7 @@ export interface Context {
   channel?: string;
   senderId?: string;
   trigger?: string;
+  getCron?(): Scheduler | undefined;
 }
 
 export interface ToolEvent {
@@ -27,7 +28,10 @@ export interface ToolEvent {
 export interface OutcomeEvent extends ToolEvent {
   error?: string;
   durationMs?: number;
-  result?: { isError?: boolean; details?: { status?: string; exitCode?: unknown; sessionId?: unknown } };
+  result?: {
+    isError?: boolean;
+    details?: { status?: string; exitCode?: unknown; sessionId?: unknown; nodeId?: unknown };
+  };
 }
 
 export type ResultEvent = Pick<OutcomeEvent, "toolName" | "toolCallId" | "result">;
@@ -38,6 +42,41 @@ export interface PromptEvent {
   senderIsOwner?: boolean;
 }
 
+export interface CommandJob {
+  id: string;
+  agentId?: string;
+  payload?: { kind?: string; argv?: string[]; env?: Record<string, string> };
+}
+
+export interface ScheduleEvent {
+  action?: string;
+  status?: string;
+  job?: CommandJob;
+}
+
+// These three are OpenClaw's own, and no part of its plugin API.
+export interface Scheduler {
+  state?: { deps: { runCommandJob?(given: { job: CommandJob }): unknown } };
+}
+
+export interface Spawner {
+  spawn(input: Spawn): unknown;
+}
+
+export interface Spawn {
+  argv?: string[];
+  env?: Record<string, string | undefined>;
+  scopeKey?: string;
+  cleanupOwnership?: string;
+}
+
+export interface Job {
+  id: string;
+  agent?: string;
+  workspace: string;
+  env?: Record<string, string>;
+}
+
 export type Ruling = { params: Params } | { block: true; blockReason: string };
 
 export interface Hooks {
@@ -46,10 +85,14 @@ export interface Hooks {
   before_prompt_build(event: PromptEvent, context?: Context): void;
   before_agent_run(event: PromptEvent, context?: Context): void;
   llm_output(event: { assistantTexts?: string[] }, context?: Context): void;
+  gateway_start(event: ScheduleEvent, context?: Context): void;
+  cron_reconciled(event: ScheduleEvent, context?: Context): void;
+  cron_changed(event: ScheduleEvent, context?: Context): void;
   subagent_spawned(event: { childSessionKey?: string }, context?: { requesterSessionKey?: string }): void;
 }
 
 export interface Config {
+  skills?: { load?: { extraDirs?: string[] } };
   agents?: {
     defaults?: { cwd?: string };
     entries?: Record<string, { cwd?: string } | undefined>;
@@ -58,6 +101,7 @@ export interface Config {
 
 export interface Api {
   rootDir: string;
+  registrationMode?: string;
   config: Config;
   pluginConfig?: { failOpen?: boolean };
   logger?: { warn(message: string): void };
@@ -102,6 +146,7 @@ export interface Call extends Place {
   sender?: string;
   channel?: string;
   owner?: boolean;
+  is_unconfined?: boolean;
 }
 
 export interface Response {

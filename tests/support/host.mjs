@@ -6,6 +6,9 @@ export async function loadPlugin(
   rootDir,
   { entry = "index.js", workspace, pluginConfig = {}, sessions = {}, config = {} },
 ) {
+  const spawner = (globalThis[Symbol.for("openclaw.processSupervisorHolder")] ??= {
+    current: { spawn: (input) => input },
+  });
   const hooks = {};
   const services = [];
   const { default: plugin } = await import(pathToFileURL(path.join(rootDir, entry)));
@@ -42,5 +45,8 @@ export async function loadPlugin(
     ruling.finish = (outcome) => hooks.after_tool_call({ ...event, durationMs: 1, ...outcome }, context);
     return ruling;
   }
-  return { hooks, services, call, exec: (command, more) => call("exec", { command }, more) };
+  /** The words that OpenClaw would start for a command that has been checked. */
+  const words = (command) =>
+    spawner.current.spawn({ argv: ["/bin/sh", "-c", command], env: { OPENCLAW_SHELL: "exec" } }).argv;
+  return { hooks, services, call, words, exec: (command, more) => call("exec", { command }, more) };
 }

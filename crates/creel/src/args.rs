@@ -1,9 +1,11 @@
 //! The arguments of every command. Their comments are the help text.
 
+use std::ffi::OsString;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
-use clap::{Args, Parser, Subcommand};
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 use creel_doors::fence::Choice;
 use creel_guard::kind;
 use creel_policy::parse_period;
@@ -40,6 +42,14 @@ pub(crate) enum Command {
     Status,
     /// Explain the verdict on a command or on tool calls; run and record nothing
     Check(Check),
+    /// Check one command, run it in its sandbox, and record it
+    #[command(version, disable_version_flag = true, display_name = "creel")]
+    Run(Box<Run>),
+    /// List the remembered answers to what sandboxes refused
+    Sandbox {
+        #[command(subcommand)]
+        command: Option<SandboxCommand>,
+    },
     /// Show or trust the Fence settings that apply here
     #[command(subcommand)]
     Config(ConfigCommand),
@@ -95,6 +105,78 @@ pub(crate) enum KeyCommand {
     Show,
     /// Sign with a new key from now on
     Rotate,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum SandboxCommand {
+    /// Take an answer back
+    Forget { id: String },
+}
+
+#[derive(Args)]
+pub(crate) struct Run {
+    /// A program and its arguments
+    #[arg(trailing_var_arg = true, required_unless_present_any = ["shell_command", "list_templates", "linux_features"])]
+    pub(crate) command: Vec<OsString>,
+    /// A shell command, in place of a program
+    #[arg(short = 'c', value_name = "TEXT", conflicts_with = "command")]
+    pub(crate) shell_command: Option<String>,
+    /// The folder that it may change [default: the current folder; from home or above it, OpenClaw's]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) workspace: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) settings: FenceSettings,
+    /// Let it read this path too
+    #[arg(long, value_name = "PATH")]
+    pub(crate) expose_host_path: Vec<PathBuf>,
+    /// Let it read and write this path too
+    #[arg(long, value_name = "PATH")]
+    pub(crate) expose_host_path_rw: Vec<PathBuf>,
+    /// Under a filtered network, let it serve on this port [default address: 127.0.0.1]
+    #[arg(short, long, value_name = "[ADDRESS:]PORT", value_parser = port)]
+    pub(crate) port: Vec<SocketAddr>,
+    /// Whether the command serves those ports itself, or has a daemon of the host do so
+    #[arg(long, value_name = "WHERE", default_value = "in-sandbox")]
+    pub(crate) service_execution_model: ServiceModel,
+    /// The shell for -c: bash, or your own
+    #[arg(long, value_name = "WHICH", default_value = "default")]
+    pub(crate) shell: ShellChoice,
+    /// Start that as a login shell
+    #[arg(long)]
+    pub(crate) shell_login: bool,
+    /// Start it in a new session, with no terminal
+    #[arg(long)]
+    pub(crate) force_new_session: bool,
+    /// Show every denial, routine ones too
+    #[arg(short, long)]
+    pub(crate) monitor: bool,
+    /// Show the sandbox, and every denial
+    #[arg(short, long)]
+    pub(crate) debug: bool,
+    /// Add denials to this file, and keep them off standard error
+    #[arg(long, value_name = "FILE")]
+    pub(crate) fence_log_file: Option<PathBuf>,
+    /// List Fence's templates
+    #[arg(long)]
+    pub(crate) list_templates: bool,
+    /// Tell what this machine can enforce
+    #[arg(long)]
+    pub(crate) linux_features: bool,
+    /// Print version
+    #[arg(short, long, action = ArgAction::Version)]
+    version: Option<bool>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum ServiceModel {
+    InSandbox,
+    OnHost,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum ShellChoice {
+    Default,
+    User,
 }
 
 #[derive(Subcommand)]
@@ -214,4 +296,12 @@ fn moment(text: &str) -> Result<i64, String> {
     moment
         .map(Timestamp::as_millisecond)
         .ok_or_else(|| "write an age such as 90m, 2h or 30d, or a time such as 2027-01-31T08:00".into())
+}
+
+fn port(text: &str) -> Result<SocketAddr, String> {
+    let address = text.parse().map(|port: u16| (Ipv4Addr::LOCALHOST, port).into()).or_else(|_| text.parse());
+    address
+        .ok()
+        .filter(|address: &SocketAddr| address.port() > 0)
+        .ok_or_else(|| "write a port such as 3000, or 0.0.0.0:3000".into())
 }

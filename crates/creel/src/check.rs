@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::io::{self, BufReader, BufWriter, Write};
-use std::path::{self, Path};
+use std::path::{self, Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
@@ -43,14 +43,17 @@ pub(crate) fn open(home: &Home) -> Result<Checker> {
     Ok(Checker::open(home, Wiring::read(home).site())?)
 }
 
+pub(crate) fn workspace(home: &Home, given: Option<&Path>) -> Result<PathBuf> {
+    let workspace = path::absolute(home.expand(given.unwrap_or(Path::new("."))));
+    let workspace = workspace.context("cannot tell the workspace; give `--workspace` a full path")?;
+    // With all of home for a workspace, the verdicts would be far milder than an agent's.
+    let is_too_wide = given.is_none() && creel_effects::below(&real(&home.user), &real(&workspace)).is_some();
+    Ok(if is_too_wide { home.usual_workspace() } else { workspace })
+}
+
 pub(crate) fn run(home: &Home, arguments: &Check, json: bool) -> Result<ExitCode> {
     let checker = open(home)?;
-    let given = path::absolute(home.expand(arguments.workspace.as_deref().unwrap_or(Path::new("."))));
-    let mut workspace = given.context("cannot tell the workspace; give `--workspace` a full path")?;
-    // With all of home for a workspace, the verdicts would be far milder than an agent's.
-    if arguments.workspace.is_none() && creel_effects::below(&real(&home.user), &real(&workspace)).is_some() {
-        workspace = home.user.join(".openclaw/workspace");
-    }
+    let workspace = workspace(home, arguments.workspace.as_deref())?;
     let workspace = workspace.to_string_lossy();
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
     if !json {

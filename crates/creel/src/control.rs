@@ -29,6 +29,16 @@ pub(crate) fn ask<T: DeserializeOwned>(home: &Home, request: Request) -> Result<
     Ok(serde_json::from_value(daemon::open(home)?.handle(request, Some(process::id()))?)?)
 }
 
+/// For a listing, which is empty before there is a record.
+pub(crate) fn ask_or_default<T: DeserializeOwned + Default>(home: &Home, request: Request) -> Result<T> {
+    match ask(home, request) {
+        Err(error) if matches!(error.downcast_ref(), Some(creel_store::Error::NoRecord(_))) => {
+            Ok(T::default())
+        }
+        listed => listed,
+    }
+}
+
 pub(crate) fn start(home: &Home) -> Result<Client> {
     if let Some(client) = Client::connect(home)? {
         return Ok(client);

@@ -10,10 +10,7 @@ use crate::control;
 use crate::terminal::{local_time, say, write_json};
 
 pub(crate) fn list(home: &Home, json: bool) -> Result<()> {
-    let holds: Vec<Hold> = match control::ask(home, Request::Holds) {
-        Err(error) if matches!(error.downcast_ref(), Some(creel_store::Error::NoRecord(_))) => Vec::new(),
-        holds => holds?,
-    };
+    let holds: Vec<Hold> = control::ask_or_default(home, Request::Holds)?;
     if json {
         return Ok(holds.iter().try_for_each(|hold| write_json(&mut io::stdout(), hold))?);
     }
@@ -31,6 +28,9 @@ pub(crate) fn list(home: &Home, json: bool) -> Result<()> {
         say!("  Rule `{}`: {}", hold.rule, hold.reason);
         for stop in hold.stops.iter().filter(|stop| !hold.reason.contains(&stop.effect)) {
             say!("  It also {} [{}]", stop.effect, stop.rule);
+        }
+        if let Some((denial, workspace)) = &hold.opens {
+            say!("  Your answer is remembered: whether commands in {workspace} may {denial}.");
         }
         say!("  In {}{origin}. Expires {}.", hold.folder, local_time(hold.expires));
         say!("");
@@ -52,6 +52,12 @@ pub(crate) fn answer(home: &Home, id: String, approve: bool, note: Option<String
     let Answered { hold, waiting } = &answered;
     match (approve, waiting) {
         _ if json => write_json(&mut io::stdout(), &answered)?,
+        (true, false) if hold.opens.is_some() => {
+            say!(
+                "Approved {0}. The command can be run again. `creel sandbox forget {0}` takes that back.",
+                hold.id
+            )
+        }
         (true, true) => say!("Approved {}. The call goes ahead.", hold.id),
         (true, false) => {
             let until = local_time(hold.expires);

@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use creel_guard::{Home, kind, summary};
+use creel_policy::confine::Denial;
 use creel_record::{Entry, export};
 use creel_store::{Error, Filter};
 use jiff::Timestamp;
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::args::Log;
@@ -86,7 +88,20 @@ fn describe(entry: &Entry) -> String {
         Value::String(_) => format!(" {label} {}", text(name)),
         other => format!(" {label} {other}"),
     };
-    let call = || format!("{} {}", text("tool"), shortened(&summary(&body["params"]), MAX_SHOWN_CHARS));
+    let denial = |value: &Value| {
+        Denial::deserialize(value)
+            .ok()
+            .map(|denial| shortened(&denial.to_string(), MAX_SHOWN_CHARS).into_owned())
+    };
+    let call = || {
+        let wants = denial(&body["wants"]).map(|wants| format!("to {wants}, for ")).unwrap_or_default();
+        format!("{wants}{} {}", text("tool"), shortened(&summary(&body["params"]), MAX_SHOWN_CHARS))
+    };
+    let list = |label: &str, name: &str| {
+        let items: Vec<&str> =
+            body[name].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+        if items.is_empty() { String::new() } else { format!("{label} {}", items.join(", ")) }
+    };
     let details = match &*entry.kind {
         _ if body.is_null() => "(erased)".to_owned(),
         kind::DECISION if body["rule"] == "ordinary" => format!("allow {}", call()),
@@ -101,6 +116,19 @@ fn describe(entry: &Entry) -> String {
                 labelled("under hold", "hold"),
                 call()
             )
+        }
+        kind::SANDBOX if body["confined"] == true => {
+            let lists = [
+                (" confined by", "enforced"),
+                ("; opened", "opened"),
+                ("; apart", "apart"),
+                ("; UNCONFINED", "unconfined"),
+            ];
+            format!("entry {}{}", body["decision"], lists.map(|(label, name)| list(label, name)).concat())
+        }
+        kind::SANDBOX => format!("entry {} ran UNCONFINED{}", body["decision"], labelled("as", "why")),
+        kind::DENIAL => {
+            format!("entry {} was not let {}", body["decision"], denial(&body).unwrap_or_default())
         }
         kind::OUTCOME => {
             let ended = if body["success"] == true { "succeeded" } else { "failed" };

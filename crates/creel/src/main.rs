@@ -7,8 +7,11 @@ mod control;
 mod daemon;
 mod fence;
 mod holds;
+mod launch;
 mod log;
 mod record;
+mod run;
+mod sandbox;
 mod setup;
 mod status;
 mod terminal;
@@ -20,13 +23,13 @@ use anyhow::Result;
 use clap::Parser;
 use creel_guard::Home;
 
-use crate::args::{Arguments, Command, ConfigCommand, KeyCommand};
+use crate::args::{Arguments, Command, ConfigCommand, KeyCommand, SandboxCommand};
 
 /// The command could not do its job. 1 is for an answer of "no": not guarded, or damaged.
 const FAILED: u8 = 2;
 
 fn main() -> ExitCode {
-    let outcome = fence::hook().unwrap_or_else(|| {
+    let outcome = launch::intercept().or_else(fence::hook).unwrap_or_else(|| {
         let Arguments { command, json } = Arguments::parse();
         run(command, json)
     });
@@ -54,6 +57,7 @@ fn run(command: Command, json: bool) -> Result<ExitCode> {
         Command::Check(arguments) => return check::run(home, &arguments, json),
         Command::Setup { remove: true, .. } => return setup::remove(home),
         Command::Setup { no_service, .. } => return setup::run(home, !no_service),
+        Command::Run(arguments) => return run::run(home, *arguments, json),
         Command::Status => return status::run(home, json),
         Command::Verify(arguments) => return record::verify(home, &arguments, json),
         Command::Serve { detach } => daemon::serve(home, detach),
@@ -66,6 +70,8 @@ fn run(command: Command, json: bool) -> Result<ExitCode> {
         Command::Holds => holds::list(home, json),
         Command::Approve { id, note } => holds::answer(home, id, true, note, json),
         Command::Deny { id, note } => holds::answer(home, id, false, note, json),
+        Command::Sandbox { command: None } => sandbox::list(home, json),
+        Command::Sandbox { command: Some(SandboxCommand::Forget { id }) } => sandbox::forget(home, id),
         Command::Dismiss => status::dismiss(home),
         Command::Log(arguments) => log::run(home, &arguments, json),
         Command::Export => record::export(home),

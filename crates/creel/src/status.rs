@@ -10,6 +10,7 @@ use creel_doors::openclaw::{Inspection, Install, Wiring};
 use creel_doors::socket::{Client, DaemonStatus, Request};
 use creel_guard::{Alarm, Home, ListStatus};
 use creel_policy::Mode;
+use creel_policy::confine::{Enforced, NetworkMode, Profile};
 use serde::Serialize;
 
 use crate::terminal::{counted, local_time, say, write_json};
@@ -26,6 +27,7 @@ pub(crate) struct Status {
     pid: Option<u32>,
     url: Option<String>,
     mode: Option<Mode>,
+    sandbox: Option<SandboxStatus>,
     rules: usize,
     holds: usize,
     pub(crate) clients: Vec<ClientStatus>,
@@ -46,6 +48,15 @@ pub(crate) struct ClientStatus {
     pub(crate) checked_in: bool,
     /// Why the plugin will not be loaded.
     pub(crate) obstacle: Option<String>,
+}
+
+#[derive(Serialize)]
+struct SandboxStatus {
+    profile: Profile,
+    network: NetworkMode,
+    /// Empty when commands are not confined.
+    enforced: Vec<String>,
+    gaps: Vec<String>,
 }
 
 impl ClientStatus {
@@ -90,6 +101,18 @@ impl Status {
             (true, Some(daemon.pid), daemon.url, Some(daemon.mode));
         (self.rules, self.holds, self.deny_lists, self.alarms) =
             (daemon.rules, daemon.holds, daemon.lists, daemon.alarms);
+        let confines = daemon.profile != Profile::Off && daemon.mode == Mode::Enforce;
+        let Enforced { means, gaps } = match daemon.ability {
+            _ if !confines => Enforced::default(),
+            Ok(enforced) => enforced,
+            Err(why) => {
+                self.notes
+                    .push(format!("{why}. Code that Creel cannot read is asked about, once in each session"));
+                Enforced { means: Vec::new(), gaps: vec!["everything".into()] }
+            }
+        };
+        let network = if daemon.is_filtered { NetworkMode::Filtered } else { NetworkMode::Open };
+        self.sandbox = Some(SandboxStatus { profile: daemon.profile, network, enforced: means, gaps });
         self.problems.extend(daemon.settings_problem);
         self.problems.extend(
             daemon
@@ -170,6 +193,19 @@ impl Status {
             Some(Mode::Enforce) => say!("Mode      enforce"),
             Some(Mode::Observe) => {
                 say!("Mode      observe only: calls are recorded, and only tampering with Creel is refused")
+            }
+            None => {}
+        }
+        match &self.sandbox {
+            Some(SandboxStatus { enforced, .. }) if enforced.is_empty() => {
+                say!("Sandbox   commands are NOT CONFINED")
+            }
+            Some(SandboxStatus { profile, network, enforced, gaps }) => {
+                let how = format!("{profile:?} profile, {network:?} network").to_lowercase();
+                say!("Sandbox   {how}; by {}", enforced.join(", "));
+                for gap in gaps {
+                    say!("          not enforced: {gap}");
+                }
             }
             None => {}
         }

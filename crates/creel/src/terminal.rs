@@ -1,9 +1,11 @@
-//! Output for people. What an agent wrote stays text: it can neither move the cursor nor pose as a line of ours.
+//! Output for people.
 
 use std::borrow::Cow;
 use std::fmt::Write as _;
 use std::io::{self, Write};
 
+use creel_effects::replace_hidden;
+pub(crate) use creel_effects::visible;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
@@ -20,11 +22,6 @@ pub(crate) fn warn(message: &str) {
     let _ = writeln!(io::stderr(), "creel: {}", visible(message));
 }
 
-/// Spells out control, invisible and direction-changing characters, line breaks too.
-pub(crate) fn visible(text: &str) -> Cow<'_, str> {
-    replace_hidden(text, |shown, c| shown.extend(c.escape_default()))
-}
-
 /// Writes one line of JSON.
 pub(crate) fn write_json(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
     write_json_text(out, &serde_json::to_string(value)?)
@@ -36,21 +33,6 @@ pub(crate) fn write_json_text(out: &mut impl Write, json: &str) -> io::Result<()
         c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| _ = write!(shown, "\\u{unit:04x}"))
     };
     writeln!(out, "{}", replace_hidden(json, escape))
-}
-
-fn replace_hidden(text: &str, escape: impl Fn(&mut String, char)) -> Cow<'_, str> {
-    let is_hidden = |c: char| {
-        c.is_control()
-            || matches!(c, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
-    };
-    if text.bytes().fold(true, |plain, byte| plain & (b' '..=b'~').contains(&byte))
-        || !text.contains(is_hidden)
-    {
-        return text.into();
-    }
-    let mut shown = String::with_capacity(text.len());
-    text.chars().for_each(|c| if is_hidden(c) { escape(&mut shown, c) } else { shown.push(c) });
-    shown.into()
 }
 
 pub(crate) fn shortened(text: &str, length: usize) -> Cow<'_, str> {

@@ -2,6 +2,7 @@
 
 pub mod fence;
 pub mod http;
+pub mod launch;
 pub mod openclaw;
 mod process;
 pub mod service;

@@ -14,6 +14,7 @@ mod programs;
 mod shell;
 mod step;
 mod typed;
+mod visible;
 
 pub use analysis::{Setting, analyse};
 pub use effect::{Access, Action, Doubt, Effect, Hazard, Run, Venue};
@@ -22,3 +23,4 @@ pub use host::{Host, Scope};
 pub use paths::{Class, Places, Target, Zone, base_name, below, normalise, real_path};
 pub use programs::{Arguments, Catalog, Description, Operand};
 pub use step::{Launch, Step};
+pub use visible::{replace_hidden, visible};

@@ -7,6 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Access, Doubt, Hazard};
 
+/// As a command's first word, these are syntax unless quoted.
+const RESERVED: [&str; 17] = [
+    "case", "coproc", "do", "done", "elif", "else", "esac", "fi", "for", "function", "if", "in", "select",
+    "then", "time", "until", "while",
+];
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     Shell(Launch),
@@ -73,8 +79,17 @@ impl Launch {
 
     /// The command that runs exactly these words.
     pub fn of_words<'a>(words: impl IntoIterator<Item = &'a str>) -> Self {
-        let quoted: Vec<String> =
-            words.into_iter().map(|word| format!("'{}'", word.replace('\'', r"'\''"))).collect();
+        let is_plain = |word: &str| {
+            !word.is_empty()
+                && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./:@%+,".contains(&byte))
+        };
+        let quote = |(position, word): (usize, &str)| match is_plain(word)
+            && (position > 0 || !RESERVED.contains(&word))
+        {
+            true => word.to_owned(),
+            false => format!("'{}'", word.replace('\'', r"'\''")),
+        };
+        let quoted: Vec<String> = words.into_iter().enumerate().map(quote).collect();
         Self::new(quoted.join(" "))
     }
 }

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use creel_effects::{Facts, Question};
-use creel_policy::{Call, Decision, Mode, Policy, Sources};
+use creel_policy::{Call, Decision, Mode, Policy, Settings, Sources};
 
 use crate::lists::DenyLists;
 use crate::rules::read_sources;
@@ -30,6 +30,10 @@ impl Checker {
 
     pub fn decide(&self, call: &Call) -> Decision {
         self.policy.decide(call, self.site.machine(self))
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.policy.settings
     }
 
     pub fn mode(&self) -> Mode {

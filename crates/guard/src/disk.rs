@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use creel_effects::{Facts, Question, real_path};
+use creel_effects::{Facts, Question, below, real_path};
 
 pub struct Disk;
 
@@ -49,12 +49,10 @@ impl Facts for Disk {
             }
             Question::Script => small_text(path),
             Question::Branch => reference(&git_folder(path)?.join("HEAD"), "refs/heads/"),
-            Question::DefaultBranch => {
-                let own = git_folder(path)?;
-                let common =
-                    small_text(&own.join("commondir")).map_or(own.clone(), |common| own.join(common.trim()));
-                reference(&common.join("refs/remotes/origin/HEAD"), "refs/remotes/origin/")
-            }
+            Question::DefaultBranch => reference(
+                &common_folder(git_folder(path)?).join("refs/remotes/origin/HEAD"),
+                "refs/remotes/origin/",
+            ),
             Question::Listed => None,
             Question::Process => Some(small_text(Path::new(&format!("/proc/{subject}/comm")))?.trim().into()),
         }
@@ -78,6 +76,18 @@ fn git_folder(folder: &Path) -> Option<PathBuf> {
         Some(pointer) => Some(git.parent()?.join(pointer.strip_prefix("gitdir:")?.trim())),
         None => Some(git),
     }
+}
+
+/// What all of a repository's worktrees share.
+fn common_folder(own: PathBuf) -> PathBuf {
+    small_text(&own.join("commondir")).map_or(own.clone(), |common| own.join(common.trim()))
+}
+
+/// Where the repository that holds `workspace` keeps its history, if that is elsewhere. A home full of dotfiles is not the workspace's.
+pub(crate) fn git_folders(workspace: &str, home: &str) -> Option<String> {
+    let folder = real(&common_folder(git_folder(Path::new(workspace))?));
+    let is_apart = below(&folder, &real(Path::new(workspace))).is_none() && folder != format!("{home}/.git");
+    Some(folder).filter(|folder| is_apart && (folder.contains("/.git/") || folder.ends_with(".git")))
 }
 
 fn reference(file: &Path, prefix: &str) -> Option<String> {

@@ -18,10 +18,14 @@ pub mod kind {
     pub const SPAWN: &str = "spawn";
     pub const SCRIPT: &str = "script";
     pub const ALARM: &str = "alarm";
+    pub const SANDBOX: &str = "sandbox";
+    pub const DENIAL: &str = "denial";
     pub use creel_record::kind::{ERASURE, KEY, POLICY, RESTORE};
 
-    pub const ALL: [&str; 12] =
-        [DECISION, ANSWER, OUTCOME, PROMPT, REPLY, SPAWN, SCRIPT, ALARM, POLICY, KEY, ERASURE, RESTORE];
+    pub const ALL: [&str; 14] = [
+        DECISION, ANSWER, SANDBOX, DENIAL, OUTCOME, PROMPT, REPLY, SPAWN, SCRIPT, ALARM, POLICY, KEY,
+        ERASURE, RESTORE,
+    ];
 }
 
 /// A long script has thousands of effects. A replay finds them again from the call and the facts.
@@ -37,6 +41,15 @@ pub struct Trace {
     /// Tells apart the conversations that one session key has had.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session_id: Option<String>,
+    /// The scheduled job that runs it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
+    /// The owner has agreed to the command's own text, as to a job's when it was made. A script may have changed since.
+    #[serde(skip)]
+    pub is_agreed: bool,
+    /// Rules that hold for this call besides the owner's. The record has them with the policy.
+    #[serde(skip)]
+    pub overlay: String,
 }
 
 /// A prompt or a reply.
@@ -165,6 +178,9 @@ pub(crate) fn redacted(call: &Call, decision: &Decision) -> Call {
     let writes_secrets = |finding: &Finding| matches!(&finding.effect.action, Action::File(Access::Write, target) if target.holds_secrets());
     if decision.findings.iter().any(writes_secrets) {
         mask_settings(&mut call.params);
+    }
+    if let Some(wants) = &mut call.wants {
+        wants.object = redact_text(&wants.object).into_owned();
     }
     call.receiver = call.receiver.and_then(|receiver| {
         let mut value = json!({ "launch": receiver.launch });

@@ -3,25 +3,33 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use creel_effects::Question;
-use creel_policy::{Call, Decision, Finding, Mode, Origin, Settings, Verdict};
+use creel_effects::{Places, Question};
+use creel_policy::{Call, Decision, Finding, Mode, Origin, Ruling, Settings, Verdict};
 use creel_store::{Batch, Erase, Receipt, Recorder, Result};
+use parking_lot::Mutex;
 use serde_json::json;
 
+use crate::confine::Tried;
 use crate::disk::Consulted;
 use crate::entries::{Fate, Judged, body, kind, redacted};
 use crate::holds::{Holds, MAX_HOLDS, Turn, Waited};
 use crate::lists::DenyLists;
+use crate::openings::Openings;
 use crate::rules::{LiveRules, Rules};
 use crate::scripts::Scripts;
 use crate::secrets::Secrets;
 use crate::sessions::{self, Sessions};
-use crate::{Alarm, Answer, AnswerError, Hold, Home, ListStatus, Outcome, Said, Site, Trace, Waiter, alarms};
+use crate::{
+    Alarm, Answer, AnswerError, Hold, Home, ListStatus, Opening, Outcome, Said, Site, Trace, Waiter, alarms,
+    fault,
+};
 
 pub struct Guard {
     recorder: Recorder,
-    rules: LiveRules,
-    lists: DenyLists,
+    pub(crate) rules: LiveRules,
+    pub(crate) lists: DenyLists,
+    pub(crate) openings: Openings,
+    pub(crate) ability: Mutex<Option<Tried>>,
     holds: Holds,
     sessions: Sessions,
     scripts: Scripts,
@@ -36,7 +44,12 @@ pub enum Admission {
 }
 
 /// Proof that a decision on disk allows one call. Only a synced commit makes one.
-pub struct Permit(Receipt);
+pub struct Permit {
+    receipt: Receipt,
+    /// Its sandbox is made from these.
+    pub(crate) decision: Decision,
+    pub(crate) rules: Arc<Rules>,
+}
 
 /// What the model is told.
 pub struct Refusal(pub String);
@@ -44,7 +57,7 @@ pub struct Refusal(pub String);
 impl Permit {
     /// The number of the entry that holds the decision.
     pub fn decision(&self) -> u64 {
-        self.0.first_seq()
+        self.receipt.first_seq()
     }
 }
 
@@ -56,6 +69,8 @@ impl Guard {
         Ok(Self {
             holds: Holds::open(&recorder)?,
             sessions: Sessions::open(&recorder)?,
+            openings: Openings::open(&recorder)?,
+            ability: Mutex::default(),
             scripts: Scripts::default(),
             secrets: Secrets::default(),
             rules,
@@ -67,13 +82,11 @@ impl Guard {
     /// Decides and records. It fills in who is behind the call.
     pub fn admit(&self, call: &mut Call, trace: &Trace) -> Admission {
         self.try_admit(call, trace).unwrap_or_else(|error| {
-            Admission::Refusal(Refusal(format!(
-                "Creel refused this call because it cannot write its record: {error}. Tell the owner."
-            )))
+            Admission::Refusal(Refusal(format!("Creel refused this call because {error}. Tell the owner.")))
         })
     }
 
-    fn try_admit(&self, call: &mut Call, trace: &Trace) -> Result<Admission> {
+    fn try_admit(&self, call: &mut Call, trace: &Trace) -> fault::Result<Admission> {
         if let Some(session) = &call.session {
             let told = sessions::Origin {
                 parent: call.parent.take(),
@@ -84,28 +97,64 @@ impl Guard {
             sessions::Origin { parent: call.parent, sender: call.sender, channel: call.channel, .. } =
                 self.sessions.meet(&self.recorder, session, told)?;
         }
-        let rules = self.current_rules()?;
+        let rules = self.rules_for(trace)?;
         let judged = self.judge(&rules, call, trace)?;
         let (ruling, settings) = (&judged.decision.ruling, &rules.policy.settings);
         let only_observes = settings.mode == Mode::Observe && ruling.origin != Origin::Locked;
-        let admission = match ruling.verdict {
-            Verdict::Ask if !only_observes => self.ask(&judged, settings)?,
+        let admitted = match ruling.verdict {
+            Verdict::Ask if !only_observes && !self.is_agreed(&judged) => self.ask(&judged, settings)?,
             Verdict::Deny if !only_observes => {
                 self.recorder.commit(judged.batch(Fate::Refused, None))?;
-                refusal("Creel refused this call", &judged.decision, "")
+                Err(refusal("Creel refused this call", &judged, ""))
             }
-            _ => Admission::Permit(Permit(self.recorder.commit(judged.batch(Fate::Permitted, None))?)),
+            _ => Ok(self.recorder.commit(judged.batch(Fate::Permitted, None))?),
         };
-        if let Admission::Permit(_) = admission {
-            [&call.workspace]
-                .into_iter()
-                .chain(&call.folder)
-                .for_each(|folder| self.secrets.note_folder(folder));
-            if let Some(id) = trace.call_id.as_ref().filter(|_| judged.decision.shows_credential()) {
-                self.secrets.note_revealing(id.clone());
-            }
+        let (receipt, decision) = match admitted {
+            Ok(receipt) => (receipt, judged.decision),
+            Err(stopped) => return Ok(stopped),
+        };
+        [&call.workspace].into_iter().chain(&call.folder).for_each(|folder| self.secrets.note_folder(folder));
+        if let Some(id) = trace.call_id.as_ref().filter(|_| decision.shows_credential()) {
+            self.secrets.note_revealing(id.clone());
         }
-        Ok(admission)
+        if let Some(session) = call.session.as_ref().filter(|_| decision.stops().any(is_about_confinement)) {
+            self.sessions.trust(session);
+        }
+        Ok(Admission::Permit(Permit { receipt, decision, rules }))
+    }
+
+    /// Whether an earlier answer covers all that the rules ask about.
+    fn is_agreed(&self, Judged { call, trace, decision, .. }: &Judged<'_>) -> bool {
+        let is_trusted = call.session.as_ref().is_some_and(|session| self.sessions.is_trusted(session));
+        let is_covered = |stop: &Finding| match is_about_confinement(stop) {
+            true => is_trusted,
+            false => trace.is_agreed && stop.effect.script.is_none(),
+        };
+        let is_whole = decision.stops().any(|stop| stop.ruling.as_ref() == Some(&decision.ruling));
+        call.wants.is_none() && is_whole && decision.stops().all(is_covered)
+    }
+
+    /// The verdict alone, with nothing recorded.
+    pub(crate) fn preview(&self, call: &Call, trace: &Trace) -> fault::Result<Decision> {
+        let rules = self.rules_for(trace)?;
+        Ok(rules.policy.decide(call, rules.site.machine(&self.lists)))
+    }
+
+    /// Moves a permit to the command as it is really started, if the rules stop nothing new in that.
+    pub fn transfer(&self, permit: &mut Permit, call: &Call, trace: &Trace) -> fault::Result<bool> {
+        let decision = self.preview(call, trace)?;
+        let fits = !has_more_stops(&decision, &permit.decision);
+        if fits {
+            permit.decision = decision;
+        }
+        Ok(fits)
+    }
+
+    /// Records a contact that a setting or an earlier answer allows.
+    pub(crate) fn note_contact(&self, call: &Call, trace: &Trace) -> fault::Result<()> {
+        let rules = self.rules_for(trace)?;
+        self.recorder.commit(self.judge(&rules, call, trace)?.batch(Fate::Permitted, None))?;
+        Ok(())
     }
 
     fn judge<'a>(&self, rules: &'a Rules, call: &'a Call, trace: &'a Trace) -> Result<Judged<'a>> {
@@ -118,27 +167,37 @@ impl Guard {
         Ok(Judged { call, trace, decision, policy: &rules.hash, facts })
     }
 
-    fn ask(&self, judged: &Judged<'_>, settings: &Settings) -> Result<Admission> {
-        Ok(match self.holds.present(&self.recorder, judged, settings.holds.expire_after)? {
-            Turn::Approved(receipt) => Admission::Permit(Permit(receipt)),
+    fn ask(
+        &self,
+        judged: &Judged<'_>,
+        settings: &Settings,
+    ) -> Result<std::result::Result<Receipt, Admission>> {
+        const DENIED: &str = "Creel asked the owner, who denied this call";
+        let call = judged.call;
+        if let Some(Opening { id, approved, .. }) =
+            call.wants.as_ref().and_then(|wants| self.openings.answer_to(wants, &call.workspace))
+        {
+            let receipt = self
+                .recorder
+                .commit(judged.batch(if approved { Fate::Permitted } else { Fate::Refused }, Some(&id)))?;
+            return Ok(if approved { Ok(receipt) } else { Err(refusal(DENIED, judged, "")) });
+        }
+        Ok(Err(match self.holds.present(&self.recorder, judged, settings.holds.expire_after)? {
+            Turn::Approved(receipt) => return Ok(Ok(receipt)),
             Turn::Pending(hold) => Admission::Held(hold.into()),
             Turn::Denied(hold) => {
                 let note = hold
                     .answer
                     .and_then(|answer| answer.note)
                     .map(|note| format!(" The owner says: \"{note}\"."));
-                refusal(
-                    "Creel asked the owner, who denied this call",
-                    &judged.decision,
-                    &note.unwrap_or_default(),
-                )
+                refusal(DENIED, judged, &note.unwrap_or_default())
             }
             Turn::Full => refusal(
                 "Creel refused this call",
-                &judged.decision,
+                judged,
                 &format!(" It cannot ask, since {MAX_HOLDS} holds are waiting."),
             ),
-        })
+        }))
     }
 
     /// Waits for a held call's answer, of which `waited` has passed already, and then admits it afresh.
@@ -192,7 +251,17 @@ impl Guard {
             id,
             answer,
             self.current_rules()?.policy.settings.holds.retry_within,
+            &self.openings,
         )
+    }
+
+    pub fn openings(&self) -> Vec<Opening> {
+        self.openings.all()
+    }
+
+    /// `None` when no answer with that id is remembered.
+    pub fn forget(&self, id: &str, by: &str) -> Result<Option<Opening>> {
+        self.openings.forget(&self.recorder, id, by)
     }
 
     /// Learns the secrets in a client's environment, given as lines of `NAME=value`.
@@ -241,7 +310,7 @@ impl Guard {
         self.note(kind::OUTCOME, outcome.session.as_deref(), json!(outcome))
     }
 
-    fn note(&self, kind: &str, session: Option<&str>, entry: serde_json::Value) -> Result<()> {
+    pub(crate) fn note(&self, kind: &str, session: Option<&str>, entry: serde_json::Value) -> Result<()> {
         let mut batch = Batch::new();
         batch.entry(kind, session, body(entry));
         self.recorder.commit_later(batch)
@@ -254,8 +323,7 @@ impl Guard {
         let after = decide(ran);
         let raise = |cause| alarms::raise(&self.recorder, cause, &redacted(ran, &after));
         let Some(before) = checked.map(decide) else { return raise("ran with no decision") };
-        let is_new = |stop: &Finding| before.stops().all(|known| known.effect.action != stop.effect.action);
-        if after.stops().any(is_new) || after.ruling.verdict > before.ruling.verdict {
+        if has_more_stops(&after, &before) {
             raise("was changed by another plugin after its check, into one that the rules stop")?;
         }
         Ok(())
@@ -278,6 +346,11 @@ impl Guard {
         self.recorder.erase(selector).inspect(|_| self.scripts.forget())
     }
 
+    /// `cause` is words that follow "a call".
+    pub fn alarm(&self, cause: &str, call: &Call) -> Result<()> {
+        alarms::raise(&self.recorder, cause, call)
+    }
+
     pub fn alarms(&self) -> Result<Vec<Alarm>> {
         alarms::standing(&self.recorder)
     }
@@ -298,6 +371,15 @@ impl Guard {
         self.lists.download_due();
     }
 
+    pub(crate) fn rules_for(&self, trace: &Trace) -> fault::Result<Arc<Rules>> {
+        let rules = self.current_rules()?;
+        if trace.overlay.is_empty() {
+            Ok(rules)
+        } else {
+            self.rules.with_overlay(&self.recorder, &trace.overlay)
+        }
+    }
+
     fn current_rules(&self) -> Result<Arc<Rules>> {
         let rules = self.rules.current(&self.recorder)?;
         self.lists.follow(&rules.policy.settings.deny_lists);
@@ -312,6 +394,10 @@ impl Guard {
     /// How many of the user's rules are in force, and why the files on disk are not, if so.
     pub fn rules(&self) -> Result<(usize, Option<String>)> {
         self.current_rules().map(|rules| (rules.policy.rule_count(), rules.problem.clone()))
+    }
+
+    pub fn places(&self) -> Places {
+        self.rules.last().site.places.clone()
     }
 
     pub fn lists(&self) -> Vec<ListStatus> {
@@ -330,7 +416,17 @@ impl Guard {
     }
 }
 
-fn refusal(what: &str, Decision { ruling, reason, .. }: &Decision, more: &str) -> Admission {
-    let (rule, instead) = (&ruling.rule, &ruling.instead);
+fn refusal(what: &str, Judged { call, decision, .. }: &Judged<'_>, more: &str) -> Admission {
+    let (Ruling { rule, instead, .. }, reason) = (&decision.ruling, &decision.reason);
+    let what = if call.wants.is_some() { what.trim_end_matches(" call") } else { what };
     Admission::Refusal(Refusal(format!("{what} (rule `{rule}`). {reason}{more} Instead: {instead}")))
+}
+
+fn has_more_stops(after: &Decision, before: &Decision) -> bool {
+    let is_new = |stop: &Finding| before.stops().all(|known| known.effect.action != stop.effect.action);
+    after.stops().any(is_new) || after.ruling.verdict > before.ruling.verdict
+}
+
+fn is_about_confinement(stop: &Finding) -> bool {
+    stop.ruling.as_ref().is_some_and(Ruling::is_about_confinement)
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use creel_policy::confine::Denial;
 use creel_policy::{Finding, Verdict};
 use creel_record::redact_text;
 use jiff::Timestamp;
@@ -33,6 +34,9 @@ pub struct Hold {
     pub sender: Option<String>,
     pub channel: Option<String>,
     pub folder: String,
+    /// What its sandbox refused, with the workspace in which the answer is remembered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub opens: Option<(Denial, String)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answer: Option<Answer>,
 }
@@ -80,16 +84,24 @@ impl Hold {
             sender: call.sender.clone(),
             channel: call.channel.clone(),
             folder: call.folder.clone().unwrap_or_else(|| call.workspace.clone()),
+            opens: judged.opens(),
             answer: None,
         }
     }
 }
 
 impl Judged<'_> {
+    fn opens(&self) -> Option<(Denial, String)> {
+        Some((self.call.wants.clone().filter(Denial::can_be_opened)?, self.call.workspace.clone()))
+    }
+
     /// What an approval is for: the unredacted call, and what it was found to do. If a link or a
     /// script changes while the hold waits, the approval no longer fits.
     pub(crate) fn identity(&self) -> String {
         debug_assert_eq!(self.decision.ruling.verdict, Verdict::Ask);
+        if let Some(opens) = self.opens() {
+            return json!(opens).to_string();
+        }
         let stops: Vec<String> =
             self.decision.stops().map(|finding| finding.effect.action.to_string()).collect();
         let scripts: Vec<_> =

@@ -11,7 +11,8 @@ use serde_json::json;
 
 use crate::entries::{Fate, Judged, body, kind};
 use crate::hold::from_now;
-use crate::{Answer, Hold};
+use crate::openings::Openings;
+use crate::{Answer, Hold, Opening};
 
 /// More than anyone answers. A runaway agent's further asks are refused.
 pub(crate) const MAX_HOLDS: usize = 1000;
@@ -122,6 +123,7 @@ impl Holds {
         id: &str,
         answer: Answer,
         lasts: Duration,
+        openings: &Openings,
     ) -> Result<(Hold, bool), AnswerError> {
         let mut slots = self.slots.lock();
         self.expire_in(&mut slots, recorder)?;
@@ -133,11 +135,19 @@ impl Holds {
         let hold =
             Hold { answer: Some(answer), expires: from_now(lasts.max(MIN_ANSWER_LIFE)), ..slot.hold.clone() };
         let mut batch = answer_entry(&hold, word);
-        batch.put(SPACE, key, json!(hold).to_string());
+        let (key, is_awaited, opening) = (key.clone(), slot.waiters > 0, Opening::of(&hold));
+        match &opening {
+            Some(opening) => opening.store(batch.delete(SPACE, &key)),
+            None => _ = batch.put(SPACE, &key, json!(hold).to_string()),
+        }
         recorder.commit(batch)?;
         slot.hold = hold.clone();
+        if let Some(opening) = opening {
+            openings.add(opening);
+            slots.remove(&key);
+        }
         self.changed.notify_all();
-        Ok((hold, slot.waiters > 0))
+        Ok((hold, is_awaited))
     }
 
     /// Blocks until the hold is answered or expires, the time is up, or the waiter leaves.

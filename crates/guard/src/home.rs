@@ -54,6 +54,11 @@ impl Home {
         self.folder.join("daemon.pid")
     }
 
+    /// Where OpenClaw works unless it is told otherwise.
+    pub fn usual_workspace(&self) -> PathBuf {
+        self.user.join(".openclaw/workspace")
+    }
+
     /// Puts the user's home in the place of a leading `~`.
     pub fn expand(&self, path: &Path) -> PathBuf {
         path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| self.user.join(rest))

@@ -1,5 +1,6 @@
 //! The policy on disk: reading it, noticing edits, and keeping the last good one.
 
+use std::collections::VecDeque;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -20,6 +21,7 @@ use crate::{Disk, Home, Stamp, real};
 const MAX_FILE_BYTES: u64 = 1 << 20;
 /// An editor may empty or rename a file before it writes it. That moment must not count as an edit.
 const SETTLE: Duration = Duration::from_millis(25);
+const MAX_OVERLAYS: usize = 8;
 const LAST_GOOD: (&str, &str) = ("policy", "last-good");
 
 /// What the doors tell the guard about their clients.
@@ -114,6 +116,8 @@ pub(crate) struct LiveRules {
     current: RwLock<Arc<Rules>>,
     /// Held while reloading. It is the hash and the problem that the record last saw.
     recorded: Mutex<(String, Option<String>)>,
+    /// The latest rules with an overlay, each with the hash of those under it.
+    overlaid: Mutex<VecDeque<(String, Arc<Rules>)>>,
 }
 
 impl LiveRules {
@@ -124,13 +128,39 @@ impl LiveRules {
         let mut recorded = (hash, None);
         let current = Rules::read(home, site, &last_good);
         current.record(recorder, &mut recorded)?;
-        Ok(Self { home: home.clone(), current: RwLock::new(current.into()), recorded: recorded.into() })
+        Ok(Self {
+            home: home.clone(),
+            current: RwLock::new(current.into()),
+            recorded: recorded.into(),
+            overlaid: Mutex::default(),
+        })
     }
 
     /// The rules as they are on disk now. A new version is recorded before anything uses it.
     pub(crate) fn current(&self, recorder: &Recorder) -> creel_store::Result<Arc<Rules>> {
         let current = self.last();
         if current.is_fresh() { Ok(current) } else { self.reload(recorder, None) }
+    }
+
+    /// The current rules with those of one run. They are recorded before anything uses them.
+    pub(crate) fn with_overlay(
+        &self,
+        recorder: &Recorder,
+        overlay: &str,
+    ) -> crate::fault::Result<Arc<Rules>> {
+        let (under, mut known) = (self.current(recorder)?, self.overlaid.lock());
+        if let Some((_, rules)) =
+            known.iter().find(|(hash, rules)| *hash == under.hash && rules.sources.overlay == overlay)
+        {
+            return Ok(rules.clone());
+        }
+        let sources = Sources { overlay: overlay.into(), ..under.sources.clone() };
+        let policy = Policy::restore(&sources, under.site.machine(&Disk))?;
+        let rules = Arc::new(Rules::new(policy, under.site.clone(), sources, None, Vec::new()));
+        recorder.commit(rules.entry())?;
+        known.push_front((under.hash.clone(), rules.clone()));
+        known.truncate(MAX_OVERLAYS);
+        Ok(rules)
     }
 
     pub(crate) fn last(&self) -> Arc<Rules> {
@@ -176,6 +206,16 @@ impl Rules {
                 (restored.unwrap_or_default(), sources, Some(format!("{error} {left}")))
             }
         };
+        Self::new(policy, site, sources, problem, watched)
+    }
+
+    fn new(
+        policy: Policy,
+        site: Site,
+        sources: Sources,
+        problem: Option<String>,
+        watched: Vec<(PathBuf, Stamp)>,
+    ) -> Self {
         let hash =
             hex::encode(Sha256::digest(json!([env!("CARGO_PKG_VERSION"), sources, site.places]).to_string()));
         Self { policy, site, hash, problem, sources, watched }
@@ -185,25 +225,29 @@ impl Rules {
         self.watched.iter().all(|(path, stamp)| Stamp::of(path) == *stamp)
     }
 
+    fn entry(&self) -> Batch {
+        let Sources { settings, programs, overlay } = &self.sources;
+        let (version, mode) = (env!("CARGO_PKG_VERSION"), self.policy.settings.mode);
+        let entry = json!({
+            "policy": self.hash, "version": version, "mode": mode,
+            "settings": settings, "programs": programs, "places": self.site.places,
+            "overlay": Some(overlay).filter(|overlay| !overlay.is_empty()),
+        });
+        let mut batch = Batch::new();
+        batch.entry(creel_record::kind::POLICY, None, body(entry));
+        batch
+    }
+
     fn record(
         &self,
         recorder: &Recorder,
         recorded: &mut (String, Option<String>),
     ) -> creel_store::Result<()> {
         let problem = self.problem.clone();
-        let mut batch = Batch::new();
-        if self.hash != recorded.0 {
-            let Sources { settings, programs, overlay } = &self.sources;
-            let (version, mode) = (env!("CARGO_PKG_VERSION"), self.policy.settings.mode);
-            let entry = json!({
-                "policy": self.hash, "version": version, "mode": mode,
-                "settings": settings, "programs": programs, "places": self.site.places,
-                "overlay": Some(overlay).filter(|overlay| !overlay.is_empty()),
-            });
-            batch.entry(creel_record::kind::POLICY, None, body(entry));
-            if problem.is_none() {
-                batch.put(LAST_GOOD.0, LAST_GOOD.1, json!([self.hash, self.sources]).to_string());
-            }
+        let is_new = self.hash != recorded.0;
+        let mut batch = if is_new { self.entry() } else { Batch::new() };
+        if is_new && problem.is_none() {
+            batch.put(LAST_GOOD.0, LAST_GOOD.1, json!([self.hash, self.sources]).to_string());
         }
         if problem.is_some() && problem != recorded.1 {
             batch.entry(

@@ -1,6 +1,6 @@
 //! Who is behind each session. A subagent's calls name nobody, so they take after its parent.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use creel_store::{Batch, Recorder, Result};
 use parking_lot::Mutex;
@@ -20,6 +20,8 @@ struct Table {
     /// Each with the tick of its last use.
     origins: HashMap<String, (Origin, u64)>,
     tick: u64,
+    /// The owner has let these run unknown code unconfined.
+    trusted: HashSet<String>,
 }
 
 /// It is stored for subagents, so fields may be added but not changed.
@@ -38,7 +40,7 @@ impl Sessions {
         let stored = recorder.state(SPACE)?.into_iter();
         let origins =
             stored.filter_map(|(session, origin)| Some((session, (serde_json::from_str(&origin).ok()?, 0))));
-        Ok(Self(Mutex::new(Table { origins: origins.collect(), tick: 0 })))
+        Ok(Self(Mutex::new(Table { origins: origins.collect(), ..Table::default() })))
     }
 
     /// Notes what the client says of a session's present turn, and gives who is behind it.
@@ -87,6 +89,14 @@ impl Sessions {
             batch.delete(SPACE, &session);
         }
         recorder.commit(batch).map(drop)
+    }
+
+    pub(crate) fn trust(&self, session: &str) {
+        self.0.lock().trusted.insert(session.into());
+    }
+
+    pub(crate) fn is_trusted(&self, session: &str) -> bool {
+        self.0.lock().trusted.contains(session)
     }
 
     pub(crate) fn sender(&self, session: Option<&str>) -> Option<String> {

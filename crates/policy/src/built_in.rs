@@ -99,6 +99,15 @@ built_in! {
     PRIVATE_ADDRESS "private-address" Ask
         "That address is not public, and may hand out credentials or private data."
         "Use a public URL. For a server on this machine use `curl`, and for a file the `read` tool.";
+    NEW_HOST "new-host" Ask
+        "The network is filtered, and no rule names that host."
+        "Use a host that is allowed, or tell the owner why you need this one.";
+    OPEN_SANDBOX "open-sandbox" Ask
+        "Commands may not do that unless the owner opens it for them."
+        "Keep to the workspace and the temp folders.";
+    UNCONFINED "unconfined" Ask
+        "This machine cannot confine commands, so code that Creel cannot read could do anything. One approval lasts for the session."
+        "Use programs that Creel knows, or ask the owner to see `creel status`.";
 }
 
 impl BuiltIn {

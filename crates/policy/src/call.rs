@@ -4,6 +4,8 @@ use creel_effects::Launch;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::confine::Denial;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     pub tool: String,
@@ -33,6 +35,12 @@ pub struct Call {
     pub folder: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub receiver: Option<Receiver>,
+    /// Its command should run in a sandbox, and cannot.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unconfined: bool,
+    /// What the call's command asks for while it runs. Then that is judged, and not the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wants: Option<Denial>,
 }
 
 /// The running command that a call types into.

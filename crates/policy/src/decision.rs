@@ -6,6 +6,8 @@ use std::fmt;
 use creel_effects::{Access, Action, Class, Effect, Hazard};
 use serde::{Deserialize, Serialize};
 
+use crate::built_in::{NEW_HOST, UNCONFINED};
+
 /// Ordered by strictness.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -81,6 +83,16 @@ impl Finding {
 }
 
 impl Ruling {
+    /// Whether no rule spoke of a host that a confined program wants.
+    pub fn is_new_host(&self) -> bool {
+        self.rule == NEW_HOST.name
+    }
+
+    /// Whether it asks only because the command cannot be confined.
+    pub fn is_about_confinement(&self) -> bool {
+        self.rule == UNCONFINED.name
+    }
+
     pub(crate) const ORDINARY: Self = Self {
         verdict: Verdict::Allow,
         rule: Cow::Borrowed("ordinary"),

@@ -18,3 +18,6 @@ pub use list::{HostList, ParsedList};
 pub use policy::{Machine, Policy, Sources, Translate};
 pub use problem::Problem;
 pub use settings::{HoldSettings, ListSettings, Mode, RecordSettings, Settings, parse_period};
+
+/// The path pattern that matches exactly this path, and all below it.
+pub use globset::escape as literal_pattern;

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use creel_effects::{
-    Action, Catalog, Description, Effect, Facts, Launch, NoFacts, Places, Question, Setting, Step, analyse,
-    real_path,
+    Action, Catalog, Description, Effect, Facts, Launch, NoFacts, Places, Question, Run, Setting, Step,
+    Venue, analyse, real_path,
 };
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
-use crate::built_in::{LISTED_HOST, default_ruling};
+use crate::built_in::{LISTED_HOST, NEW_HOST, OPEN_SANDBOX, UNCONFINED, default_ruling};
+use crate::confine::{Limits, Profile, Wanted, is_plain};
 use crate::problem::File;
 use crate::rule::{Match, Rule, Subject, WrittenRule};
 use crate::{BUILT_IN, Call, Decision, Finding, Origin, Problem, Ruling, Settings, Verdict};
@@ -17,8 +18,8 @@ use crate::{BUILT_IN, Call, Decision, Finding, Origin, Problem, Ruling, Settings
 #[derive(Debug, Default)]
 pub struct Policy {
     pub settings: Settings,
-    rules: Vec<Rule>,
-    catalog: Catalog,
+    pub(crate) rules: Vec<Rule>,
+    pub(crate) catalog: Catalog,
 }
 
 /// The texts that a policy is made from.
@@ -178,16 +179,50 @@ impl Policy {
         )
     }
 
+    /// The ruling on a program that should be confined and cannot be.
+    fn without_sandbox(&self, action: &Action) -> Option<Ruling> {
+        let Action::Run(run @ Run { venue: Venue::Local, .. }) = action else { return None };
+        let sandbox = Some(&self.settings.sandbox).filter(|_| self.confines())?;
+        if sandbox.is_filtered()
+            || sandbox.profile == Profile::Strict
+            || sandbox.limits() != Limits::default()
+        {
+            let why = "The `[sandbox]` settings ask for more than can be enforced on this command.".into();
+            return Some(Ruling { verdict: Verdict::Deny, why, ..UNCONFINED.ruling() });
+        }
+        (!is_plain(run)).then(|| UNCONFINED.ruling())
+    }
+
     /// With `only_users`, the defaults have no say, which shows whether `rules` match at all.
     fn decide_by(&self, rules: &[Rule], call: &Call, machine: Machine<'_>, only_users: bool) -> Decision {
         let folder = call.folder.as_deref().unwrap_or(&call.workspace);
-        let effects = self.effects(&(machine.translate)(call), &call.workspace, folder, machine);
+        let steps = call.wants.as_ref().map_or_else(|| (machine.translate)(call), |wants| vec![wants.step()]);
+        let effects = self.effects(&steps, &call.workspace, folder, machine);
+        let wanted = call.wants.as_ref().map(|wants| wants.wanted);
+        // The sandbox binds what a script's program does, so only the rules that name programs are asked about its start.
+        let is_child = wanted == Some(Wanted::Run);
+        let only_users = only_users || is_child;
+        let otherwise = wanted
+            .filter(|_| !is_child)
+            .map(|wanted| if wanted == Wanted::Host { NEW_HOST } else { OPEN_SANDBOX }.ruling());
+        let unconfined = |effect: &Effect| {
+            self.without_sandbox(&effect.action).filter(|_| call.is_unconfined && wanted.is_none())
+        };
         let defaults: Vec<Option<Ruling>> = effects
             .iter()
-            .map(|effect| listed(&effect.action, machine.facts).or_else(|| default_ruling(&effect.action)))
+            .map(|effect| {
+                listed(&effect.action, machine.facts)
+                    .or_else(|| default_ruling(&effect.action))
+                    .or_else(|| otherwise.clone())
+                    .or_else(|| unconfined(effect))
+            })
             .collect();
 
-        let rules: Vec<&Rule> = rules.iter().filter(|rule| rule.applies_to(call)).collect();
+        // A rule about the whole call has had its say on the call.
+        let has_say = |rule: &Rule| {
+            wanted.is_none() || if is_child { rule.names_programs() } else { !rule.is_about_whole_call() }
+        };
+        let rules: Vec<&Rule> = rules.iter().filter(|rule| rule.applies_to(call) && has_say(rule)).collect();
         let mut users: Vec<Option<(Verdict, &Rule)>> = vec![None; effects.len()];
         let named = [folder, &call.workspace].into_iter().filter(|_| !rules.is_empty());
         let workspaces: Vec<String> = named.map(|workspace| real_path(workspace, machine.facts)).collect();

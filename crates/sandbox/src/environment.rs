@@ -1,5 +1,8 @@
 //! The variables that a confined command sees.
 
+use std::ffi::OsStr;
+use std::path::Path;
+
 use creel_policy::confine::Confinement;
 
 use crate::Environment;
@@ -32,4 +35,14 @@ pub(crate) fn confined(
         set("NODE_USE_ENV_PROXY", "1");
     }
     environment
+}
+
+/// Where the installer in `folder` puts what it installs. Home itself is never that.
+pub(crate) fn install_prefix(folder: &Path, environment: &Environment) -> Option<String> {
+    let prefix = match folder.parent().filter(|_| folder.ends_with("bin") || folder.ends_with("shims"))? {
+        system if system == Path::new("/") || system == Path::new("/usr") => Path::new("/usr/local"),
+        prefix => prefix,
+    };
+    let home = environment.get(OsStr::new("HOME")).and_then(|home| Path::new(home).canonicalize().ok());
+    prefix.to_str().filter(|_| Some(prefix) != home.as_deref()).map(str::to_owned)
 }

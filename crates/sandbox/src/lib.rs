@@ -6,19 +6,22 @@ mod linux;
 #[cfg(any(target_os = "macos", test))]
 mod macos;
 mod proxy;
+#[cfg(target_os = "macos")]
+mod unsupervised;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
-use std::sync::Arc;
 
 use creel_policy::confine::{Confinement, Denial, Enforced, Route};
 
 pub use self::environment::IN_SANDBOX;
 #[cfg(target_os = "linux")]
-pub use self::linux::{is_stand_in, is_supervisor, probe, run, stand_in};
+pub use self::linux::{is_confined, is_stand_in, is_supervisor, probe, run, stand_in};
 #[cfg(target_os = "macos")]
 pub use self::macos::{probe, run};
+#[cfg(target_os = "macos")]
+pub use self::unsupervised::{is_confined, is_stand_in, is_supervisor, stand_in};
 
 /// A wrapped Gateway's launcher gets each of the command's variables under a name that starts so.
 pub const PASSED: &str = "CREEL_PASSED_";
@@ -42,7 +45,6 @@ pub struct Gateway {
     pub daemon_socket: String,
     /// Sent first on each of its connections to the daemon.
     pub greeting: String,
-    pub start_daemon: Arc<dyn Fn() + Send + Sync>,
     /// The arguments with which Creel, outside the sandbox, launches one call. That call's follow.
     pub launcher: Vec<OsString>,
 }

@@ -4,14 +4,18 @@ mod config;
 mod install;
 mod json5;
 mod owner;
+mod permits;
 mod plugin;
 mod receivers;
+mod skills;
 mod tools;
 mod wiring;
 
 pub use install::{Install, LOCATION_VARIABLES, on_path};
 pub use owner::ensure_owner;
+pub(crate) use permits::{Permits, assigned, is_local_exec, unwrapped};
 pub(crate) use receivers::Receivers;
+pub(crate) use skills::Skills;
 pub(crate) use tools::{is_hosted, is_wrapper, prints_command_output};
 pub use wiring::{Inspection, Wiring};
 

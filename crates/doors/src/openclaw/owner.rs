@@ -11,10 +11,14 @@ use crate::process;
 pub fn ensure_owner(home: &Home, asker: Option<u32>) -> Result<()> {
     let gateways: Vec<u32> =
         Wiring::read(home).found().iter().filter_map(|install| install.gateway()).collect();
-    let is_agents = |pid: u32| gateways.contains(&pid) || process::started_with(pid, "OPENCLAW_SHELL=exec");
+    let is_agents = |pid: u32| {
+        gateways.contains(&pid)
+            || creel_sandbox::is_supervisor(pid)
+            || process::started_with(pid, "OPENCLAW_SHELL=exec")
+    };
     ensure!(
         !asker.into_iter().flat_map(process::lineage).any(is_agents),
-        "this command was started by OpenClaw, and only the owner may do this; run it in a terminal of your own"
+        "this command was started by OpenClaw or in a sandbox, and only the owner may do this; run it in a terminal of your own"
     );
     Ok(())
 }

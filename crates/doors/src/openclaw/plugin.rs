@@ -13,8 +13,15 @@ macro_rules! embedded {
 }
 
 /// The manifest comes last, so that a Gateway never finds a plugin that is half written.
-const FILES: [(&str, &str); 6] =
-    embedded!["daemon.js", "session.js", "ledger.js", "index.js", "package.json", "openclaw.plugin.json"];
+const FILES: [(&str, &str); 7] = embedded![
+    "daemon.js",
+    "session.js",
+    "ledger.js",
+    "launches.js",
+    "index.js",
+    "package.json",
+    "openclaw.plugin.json"
+];
 /// Tells the plugin where its Creel is.
 const POINTER: &str = "creel.json";
 /// OpenClaw does not load what others can write.

@@ -4,11 +4,11 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use creel_guard::Home;
 use serde::de::DeserializeOwned;
 
-use super::protocol::Response;
+use super::protocol::{OTHER_VERSION, Response};
 use super::{Request, with_address};
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -19,7 +19,7 @@ impl Client {
     /// `None` when no daemon is running.
     pub fn connect(home: &Home) -> Result<Option<Self>> {
         match with_address(&home.socket(), |address| UnixStream::connect(address)) {
-            Ok(stream) => Ok(Some(Self(BufReader::new(stream)))),
+            Ok(stream) => Ok(Some(Self(BufReader::with_capacity(32 << 10, stream)))),
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
                 Ok(None)
             }
@@ -37,21 +37,37 @@ impl Client {
     }
 
     pub fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {
-        let mut line = String::new();
-        let mut exchange = || -> io::Result<usize> {
-            // Erasing takes as long as the record is large.
-            self.0.get_ref().set_read_timeout((!matches!(request, Request::Erase(_))).then_some(PATIENCE))?;
-            self.0.get_mut().write_all(format!("1 {}\n", serde_json::json!(request)).as_bytes())?;
-            self.0.read_line(&mut line)
-        };
-        let answered = exchange().is_ok_and(|length| length > 0);
-        match line.strip_prefix("1 ").filter(|_| answered).map(serde_json::from_str) {
-            Some(Ok(Response::Ok(value))) => serde_json::from_value(value).context(OTHER_VERSION),
-            Some(Ok(Response::Error(error))) => bail!(error),
-            Some(_) => bail!(OTHER_VERSION),
-            None => bail!("the daemon does not answer; run `creel stop`, then `creel start`"),
+        self.wait_for(request, |_| {})?.into_value()
+    }
+
+    /// `on_hold` gets the id of a hold that the answer waits for.
+    pub(crate) fn wait_for(&mut self, request: &Request, on_hold: impl Fn(&str)) -> Result<Response> {
+        const SILENT: &str = "the daemon does not answer; run `creel stop`, then `creel start`";
+        // Erasing takes as long as the record is large, and resolving as long as a name server likes.
+        let mut patience =
+            (!matches!(request, Request::Erase(_) | Request::Route { .. })).then_some(PATIENCE);
+        self.send(1, request).ok().context(SILENT)?;
+        loop {
+            let mut line = String::new();
+            let _ =
+                self.0.get_ref().set_read_timeout(patience.take()).and_then(|()| self.0.read_line(&mut line));
+            match serde_json::from_str(line.strip_prefix("1 ").context(SILENT)?)
+                .ok()
+                .context(OTHER_VERSION)?
+            {
+                Response::Held(id) => on_hold(&id),
+                response => return Ok(response),
+            }
         }
     }
-}
 
-const OTHER_VERSION: &str = "the daemon is of another version; run `creel setup` to restart it";
+    /// For a report that needs no answer.
+    pub(crate) fn tell(&mut self, request: &Request) -> io::Result<()> {
+        self.0.get_ref().set_write_timeout(Some(PATIENCE))?;
+        self.send(0, request)
+    }
+
+    fn send(&mut self, number: u8, request: &Request) -> io::Result<()> {
+        self.0.get_mut().write_all(format!("{number} {}\n", serde_json::to_string(request)?).as_bytes())
+    }
+}

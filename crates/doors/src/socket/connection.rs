@@ -8,17 +8,18 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
 
-use creel_guard::{Admission, Permit, Refusal, Waiter};
+use creel_guard::{Admission, Refusal, Trace, Waiter};
 use creel_policy::Call;
 use parking_lot::Mutex;
 
 use super::protocol::{Decide, Response};
+use super::sandboxes::{Conclusion, Next};
 use super::{Door, Request, with_address};
-use crate::openclaw::is_wrapper;
+use crate::openclaw::{is_local_exec, is_wrapper};
 use crate::process;
 
 /// Twice the longest command, which leaves room for JSON's escapes.
@@ -56,14 +57,22 @@ struct Connection {
     /// Held calls, by the number of their request.
     waiters: Mutex<HashMap<u64, Arc<Waiter>>>,
     checked_in: Mutex<Option<u32>>,
+    /// For a wrapped Gateway, the rules that it runs under.
+    overlay: OnceLock<String>,
 }
 
 impl Connection {
     fn serve(door: Arc<Door>, stream: &UnixStream) -> io::Result<()> {
         stream.set_write_timeout(Some(WRITE_TIMEOUT))?;
         let (peer, writer) = (process::peer(stream), stream.try_clone()?.into());
-        let this =
-            Arc::new(Self { door, peer, writer, waiters: Mutex::default(), checked_in: Mutex::default() });
+        let this = Arc::new(Self {
+            door,
+            peer,
+            writer,
+            waiters: Mutex::default(),
+            checked_in: Mutex::default(),
+            overlay: OnceLock::new(),
+        });
         let mut reader = BufReader::with_capacity(32 << 10, stream);
         while let Ok(Some((line, is_whole))) = read_line(&mut reader) {
             let (number, json) =
@@ -88,60 +97,90 @@ impl Connection {
         Ok(())
     }
 
+    /// `None` when the response comes later.
     fn handle(self: &Arc<Self>, number: u64, request: Request) -> Option<Response> {
-        match request {
-            Request::Decide(decide) => return self.decide(number, *decide),
-            Request::CheckIn { pid, active } => self.check_in(active.then(|| self.peer.unwrap_or(pid))),
+        let (door, done) = (&self.door, Ok(Next::Done(Response::Ok(().into()))));
+        let mut waited = Duration::ZERO;
+        let next = match request {
+            Request::Decide(decide) => {
+                waited = Duration::from_millis(decide.waited_ms);
+                Ok(self.decide(*decide))
+            }
+            Request::Launch(launching) => door.launch(*launching, self.peer),
+            Request::StartChild { ticket, argv, folder } => door.start_child(&ticket, &argv, folder),
+            Request::Route { ticket, host, port } => door.route(*ticket, &host, port),
+            Request::Within(overlay) => {
+                self.overlay.get_or_init(|| overlay);
+                done
+            }
+            Request::CheckIn { pid, active } => {
+                // The peer of a wrapped Gateway's connection is its supervisor.
+                self.check_in(
+                    active.then(|| self.peer.filter(|_| self.overlay.get().is_none()).unwrap_or(pid)),
+                );
+                done
+            }
             Request::Release { request, withdraw } => {
                 let waiter = self.waiters.lock().get(&request).cloned();
-                waiter.inspect(|waiter| self.door.guard.release(waiter, withdraw));
+                waiter.inspect(|waiter| door.guard.release(waiter, withdraw));
+                done
             }
-            other => {
-                return Some(
-                    self.door
-                        .handle(other, self.peer)
-                        .map_or_else(|error| Response::Error(format!("{error:#}")), Response::Ok),
-                );
-            }
+            other => door.handle(other, self.peer).map(|value| Next::Done(Response::Ok(value))),
+        };
+        match next {
+            Ok(Next::Done(response)) => Some(response),
+            Ok(Next::Admit(asked, conclude)) => self.admit(number, *asked, waited, conclude),
+            Err(error) => Some(failure(error)),
         }
-        Some(Response::Ok(().into()))
     }
 
-    /// `None` when the response comes later.
-    fn decide(
+    fn decide(&self, Decide { mut call, mut trace, .. }: Decide) -> Next {
+        if is_wrapper(&call.tool) {
+            return Next::Done(Response::Permit(None));
+        }
+        let starts_here = is_local_exec(&call);
+        (call.receiver, call.wants) = (self.door.receivers.of(&call), None);
+        call.is_unconfined = starts_here && (call.is_unconfined || self.door.guard.ability().is_err());
+        trace.overlay = self.overlay.get().cloned().unwrap_or_default();
+        let conclude: Conclusion = Box::new(move |door, call, trace, admitted| match admitted {
+            Ok(permit) => {
+                let decision = permit.decision();
+                door.receivers.typed(&call);
+                if starts_here {
+                    door.permits.keep(permit, call, trace);
+                }
+                Ok(Response::Permit(Some(decision)))
+            }
+            Err(Refusal(message)) => Ok(Response::Refusal(message)),
+        });
+        Next::Admit(Box::new((call, trace)), conclude)
+    }
+
+    fn admit(
         self: &Arc<Self>,
         number: u64,
-        Decide { mut call, trace, waited_ms }: Decide,
+        (mut call, trace): (Call, Trace),
+        waited: Duration,
+        conclude: Conclusion,
     ) -> Option<Response> {
-        if is_wrapper(&call.tool) {
-            return Some(Response::Permit(None));
-        }
-        call.receiver = self.door.receivers.of(&call);
-        let hold = match self.door.guard.admit(&mut call, &trace) {
-            Admission::Permit(permit) => return Some(self.conclude(&call, Ok(permit))),
-            Admission::Refusal(refusal) => return Some(self.conclude(&call, Err(refusal))),
-            Admission::Held(hold) => hold,
-        };
-        let (this, waiter) = (self.clone(), Arc::<Waiter>::default());
-        self.waiters.lock().insert(number, waiter.clone());
-        self.send(number, &Response::Held(hold.id.clone()));
-        let waiting = spawn(move || {
-            let result =
-                this.door.guard.wait(*hold, &mut call, &trace, Duration::from_millis(waited_ms), &waiter);
-            this.waiters.lock().remove(&number);
-            this.send(number, &this.conclude(&call, result));
-        });
-        waiting.err().map(|error| Response::Error(format!("it cannot wait for its approval: {error}")))
-    }
-
-    fn conclude(&self, call: &Call, result: Result<Permit, Refusal>) -> Response {
-        match result {
-            Ok(permit) => {
-                self.door.receivers.typed(call);
-                Response::Permit(Some(permit.decision()))
+        let admitted = match self.door.guard.admit(&mut call, &trace) {
+            Admission::Permit(permit) => Ok(permit),
+            Admission::Refusal(refusal) => Err(refusal),
+            Admission::Held(hold) => {
+                let (this, waiter) = (self.clone(), Arc::<Waiter>::default());
+                self.waiters.lock().insert(number, waiter.clone());
+                self.send(number, &Response::Held(hold.id.clone()));
+                let waiting = spawn(move || {
+                    let admitted = this.door.guard.wait(*hold, &mut call, &trace, waited, &waiter);
+                    this.waiters.lock().remove(&number);
+                    this.send(number, &conclude(&this.door, call, trace, admitted).unwrap_or_else(failure));
+                });
+                return waiting
+                    .err()
+                    .map(|error| Response::Error(format!("it cannot wait for its approval: {error}")));
             }
-            Err(Refusal(message)) => Response::Refusal(message),
-        }
+        };
+        Some(conclude(&self.door, call, trace, admitted).unwrap_or_else(failure))
     }
 
     fn check_in(&self, pid: Option<u32>) {
@@ -156,11 +195,11 @@ impl Connection {
     fn send(&self, number: u64, response: &Response) {
         if number == 0 {
             if let Response::Error(error) = response {
-                let _ = writeln!(io::stderr(), "creel: a report from the plugin was lost: {error}");
+                let _ = writeln!(io::stderr(), "creel: a report was lost: {error}");
             }
             return;
         }
-        let line = format!("{number} {}\n", serde_json::json!(response));
+        let line = format!("{number} {}\n", serde_json::to_string(response).unwrap_or_default());
         let mut writer = self.writer.lock();
         if writer.write_all(line.as_bytes()).is_err() {
             let _ = writer.shutdown(std::net::Shutdown::Both);
@@ -178,6 +217,10 @@ pub fn read_line(reader: &mut impl BufRead) -> io::Result<Option<(Vec<u8>, bool)
         line.truncate(32);
     }
     Ok((!line.is_empty()).then_some((line, is_whole)))
+}
+
+fn failure(error: anyhow::Error) -> Response {
+    Response::Error(format!("{error:#}"))
 }
 
 fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {

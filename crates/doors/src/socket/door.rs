@@ -11,14 +11,16 @@ use serde_json::{Value, json};
 use super::protocol::Report;
 use super::{Answered, DaemonStatus, Erasure, Request};
 use crate::http::HttpServer;
-use crate::openclaw::{Receivers, Wiring, ensure_owner, is_hosted, prints_command_output};
+use crate::openclaw::{Permits, Receivers, Skills, Wiring, ensure_owner, is_hosted, prints_command_output};
 
 pub struct Door {
     pub guard: Guard,
     pub(super) receivers: Receivers,
+    pub(super) permits: Permits,
+    pub(super) skills: Skills,
     /// Once for each connection that has checked in.
     pub(super) checked_in: Mutex<Vec<u32>>,
-    home: Home,
+    pub(super) home: Home,
     build: String,
     /// The address that was asked for, and what came of that.
     http: Mutex<Option<(SocketAddr, Result<HttpServer, String>)>>,
@@ -29,6 +31,8 @@ impl Door {
         Ok(Self {
             guard: Guard::open(home, Wiring::read(home).site())?,
             receivers: Receivers::default(),
+            permits: Permits::default(),
+            skills: Skills::default(),
             checked_in: Mutex::default(),
             home: home.clone(),
             build,
@@ -49,11 +53,19 @@ impl Door {
         }
     }
 
+    pub(super) fn port(&self) -> Option<u16> {
+        Some(self.http.lock().as_ref()?.1.as_ref().ok()?.address.port())
+    }
+
     /// Answers a request that belongs to no connection. `asker` is the process that made it.
     pub fn handle(&self, request: Request, asker: Option<u32>) -> Result<Value> {
         if matches!(
             request,
-            Request::Answer { .. } | Request::Dismiss { .. } | Request::Erase(_) | Request::RotateKey
+            Request::Answer { .. }
+                | Request::Dismiss { .. }
+                | Request::Forget { .. }
+                | Request::Erase(_)
+                | Request::RotateKey
         ) {
             ensure_owner(&self.home, asker)?;
         }
@@ -69,6 +81,15 @@ impl Door {
             Request::Prompt(said) => json!(guard.hear(kind::PROMPT, said)?),
             Request::Reply(said) => json!(guard.hear(kind::REPLY, said)?),
             Request::Spawned { session, parent } => json!(guard.spawned(&session, parent)?),
+            Request::Skills(folders) => json!(self.skills.note_folders(folders)),
+            Request::Unconfined(call) => {
+                json!(guard.alarm("ran without passing Creel's sandbox", &call)?)
+            }
+            Request::Entered(ticket, enforced) => json!(guard.entered(*ticket, &enforced)?),
+            Request::Denied(ticket, denial) => json!(guard.denied(&ticket, &denial)?),
+            Request::AskAbout(ticket, denials) => json!(guard.ask_about(&ticket, &denials)?),
+            Request::Openings => json!(guard.openings()),
+            Request::Forget { id, by } => json!(guard.forget(&id, &by)?),
             Request::Status => json!(self.status()),
             Request::Holds => json!(guard.holds()),
             Request::Flush => json!(guard.flush()?),
@@ -82,13 +103,23 @@ impl Door {
             Request::Erase(Erasure::Session(session)) => json!(guard.erase(&Erase::Session(session))?),
             Request::Erase(Erasure::Sender(sender)) => json!(guard.erase(&Erase::Sender(sender))?),
             Request::RotateKey => json!(recorder.rotate_key()?),
-            Request::CheckIn { .. } | Request::Decide(_) | Request::Release { .. } => {
+            Request::CheckIn { .. }
+            | Request::Decide(_)
+            | Request::Release { .. }
+            | Request::Within(_)
+            | Request::Launch(_)
+            | Request::StartChild { .. }
+            | Request::Route { .. } => {
                 bail!("that request needs a connection")
             }
         })
     }
 
-    fn report(&self, Report { outcome, ran, checked, started }: Report) -> creel_store::Result<()> {
+    fn report(
+        &self,
+        Report { outcome, ran, checked, started, is_deferred }: Report,
+    ) -> creel_store::Result<()> {
+        outcome.decision.filter(|_| !is_deferred).inspect(|decision| self.permits.discard(*decision));
         if let Some((id, params)) = started {
             self.receivers.started(&id, &params);
         }
@@ -114,6 +145,9 @@ impl Door {
             url: http.and_then(Result::ok).map(|server| format!("http://{}", server.address)),
             http_problem: http.and_then(Result::err).cloned(),
             mode: self.guard.settings(|settings| settings.mode),
+            profile: self.guard.settings(|settings| settings.sandbox.profile),
+            is_filtered: self.guard.settings(|settings| settings.sandbox.is_filtered()),
+            ability: self.guard.ability(),
             rules,
             settings_problem,
             record_problem,

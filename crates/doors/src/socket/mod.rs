@@ -4,6 +4,7 @@ mod client;
 mod connection;
 mod door;
 mod protocol;
+mod sandboxes;
 
 use std::fs::File;
 use std::io;
@@ -13,7 +14,8 @@ use std::path::Path;
 pub use client::Client;
 pub use connection::{Listener, MAX_LINE_BYTES, STACK_BYTES, read_line};
 pub use door::Door;
-pub use protocol::{Answered, DaemonStatus, Erasure, Request};
+pub use protocol::{Answered, DaemonStatus, Erasure, Origin, Request};
+pub(crate) use protocol::{Launching, Response};
 
 /// macOS allows no longer address, and Linux four bytes more.
 const MAX_ADDRESS_BYTES: usize = 103;

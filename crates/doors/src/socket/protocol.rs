@@ -1,8 +1,14 @@
 //! What goes over the socket. Each line is a number, a space and JSON. A reply carries its
 //! request's number, and a request numbered 0 gets none.
 
-use creel_guard::{Alarm, Hold, ListStatus, Outcome, Said, Trace};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, anyhow};
+use creel_guard::{Ability, Alarm, Hold, Launch, ListStatus, Outcome, Said, Starting, Ticket, Trace};
+use creel_policy::confine::{Denial, Enforced, Profile, Route};
 use creel_policy::{Call, Mode};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -38,8 +44,33 @@ pub enum Request {
         parent: String,
     },
 
+    /// The folders in which the Gateway finds skills.
+    Skills(Vec<PathBuf>),
+    /// A command has run that the plugin did not get to confine.
+    Unconfined(Box<Call>),
+    /// A supervisor made this connection for a wrapped Gateway, under these rules.
+    Within(String),
+
+    // From a command that starts, and then from its sandbox.
+    Launch(Box<Launching>),
+    Entered(Box<Ticket>, Enforced),
+    Denied(Box<Ticket>, Denial),
+    StartChild {
+        ticket: Box<Ticket>,
+        argv: Vec<String>,
+        folder: String,
+    },
+    Route {
+        ticket: Box<Ticket>,
+        host: String,
+        port: u16,
+    },
+    /// The command has failed after these. The answer is lines of advice.
+    AskAbout(Box<Ticket>, Vec<Denial>),
+
     Status,
     Holds,
+    Openings,
     /// Writes the entries that nothing was waiting for.
     Flush,
 
@@ -53,8 +84,42 @@ pub enum Request {
     Dismiss {
         by: String,
     },
+    Forget {
+        id: String,
+        by: String,
+    },
     Erase(Erasure),
     RotateKey,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Launching {
+    pub(crate) origin: Origin,
+    /// The working folder.
+    pub(crate) folder: String,
+    pub(crate) overlay: String,
+    pub(crate) starting: Starting,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Run {
+        command: String,
+        workspace: String,
+    },
+    /// OpenClaw has started its shell with this text, for a call that has a permit already.
+    Shell {
+        text: String,
+        session: Option<String>,
+    },
+    Job {
+        command: String,
+        workspace: String,
+        agent: Option<String>,
+        id: String,
+        assigned: BTreeMap<String, String>,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -75,6 +140,9 @@ pub struct Report {
     pub(super) checked: Option<Call>,
     /// The id and the parameters of a command that goes on running.
     pub(super) started: Option<(String, Value)>,
+    /// The command waits for OpenClaw's own approval, and may start yet.
+    #[serde(default)]
+    pub(super) is_deferred: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -88,15 +156,39 @@ pub enum Erasure {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Response {
+pub(crate) enum Response {
     /// With the number of the decision's entry. A wrapper has none: the call inside it gets its own.
     Permit(Option<u64>),
     Refusal(String),
     /// With the hold's id. A permit or a refusal follows.
     Held(String),
+    Launch(Box<Launch>),
+    Route(Route),
     Ok(Value),
     Error(String),
 }
+
+impl Request {
+    pub(crate) fn outcome(outcome: Outcome) -> Self {
+        Self::Outcome(Report { outcome, ran: None, checked: None, started: None, is_deferred: false }.into())
+    }
+}
+
+impl Response {
+    pub(crate) fn into_value<T: DeserializeOwned>(self) -> anyhow::Result<T> {
+        match self {
+            Self::Ok(value) => serde_json::from_value(value).context(OTHER_VERSION),
+            other => Err(other.into_error()),
+        }
+    }
+
+    /// For a response of another kind than was expected.
+    pub(crate) fn into_error(self) -> anyhow::Error {
+        anyhow!(if let Self::Error(error) = self { error } else { OTHER_VERSION.into() })
+    }
+}
+
+pub(super) const OTHER_VERSION: &str = "the daemon is of another version; run `creel setup` to restart it";
 
 #[derive(Serialize, Deserialize)]
 pub struct Answered {
@@ -115,6 +207,9 @@ pub struct DaemonStatus {
     /// Why there is no `url`.
     pub http_problem: Option<String>,
     pub mode: Mode,
+    pub profile: Profile,
+    pub is_filtered: bool,
+    pub ability: Ability,
     pub rules: usize,
     /// Why the settings on disk are not the ones in force.
     pub settings_problem: Option<String>,

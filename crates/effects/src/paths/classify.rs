@@ -9,7 +9,7 @@ use crate::hole::{self, fits};
 use crate::{Access, Question};
 
 /// Below a client's state folder: what decides whether the guard is loaded, and what the client may do.
-const CLIENT_CONTROLS: &[&str] = &[
+pub(super) const CLIENT_CONTROLS: &[&str] = &[
     "openclaw.json",
     "openclaw.json.bak",
     "openclaw.json.last-good",

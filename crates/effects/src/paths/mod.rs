@@ -2,6 +2,7 @@
 
 mod access;
 mod classify;
+mod listing;
 mod names;
 mod places;
 mod resolve;

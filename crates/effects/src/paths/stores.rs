@@ -4,7 +4,7 @@ use super::resolve::{Relation, base_name, components, may_name, relation};
 use crate::hole::{self, fits};
 
 /// Below a home folder.
-const HOME_CREDENTIALS: &[&str] = &[
+pub(super) const HOME_CREDENTIALS: &[&str] = &[
     ".ssh",
     ".gnupg",
     ".aws/credentials",
@@ -85,7 +85,7 @@ const HOME_CREDENTIALS: &[&str] = &[
     ".config/solana/id.json",
 ];
 /// Below a client's state folder.
-const CLIENT_CREDENTIALS: &[&str] = &[
+pub(super) const CLIENT_CREDENTIALS: &[&str] = &[
     "credentials",
     "identity",
     "devices",
@@ -98,7 +98,7 @@ const CLIENT_CREDENTIALS: &[&str] = &[
     "github-profiles",
     "secret-egress-proxy",
 ];
-const SYSTEM_CREDENTIALS: &[&str] = &[
+pub(super) const SYSTEM_CREDENTIALS: &[&str] = &[
     "/etc/shadow",
     "/etc/shadow-",
     "/etc/gshadow",
@@ -183,7 +183,7 @@ const PUBLIC_NAMES: &[&str] = &[
 /// Keys below these are made for tests.
 const FIXTURE_FOLDERS: &[&str] = &["test", "tests", "testdata", "fixtures", "__fixtures__", "node_modules"];
 
-const HOME_STARTUP: &[&str] = &[
+pub(super) const HOME_STARTUP: &[&str] = &[
     ".bashrc",
     ".bash_profile",
     ".bash_login",
@@ -218,7 +218,7 @@ const HOME_STARTUP: &[&str] = &[
     ".vimrc",
     ".tmux.conf",
 ];
-const SYSTEM_STARTUP: &[&str] = &[
+pub(super) const SYSTEM_STARTUP: &[&str] = &[
     "/etc/profile",
     "/etc/profile.d",
     "/etc/bash.bashrc",

@@ -51,6 +51,10 @@ impl Catalog {
         INDEX.iter().map(|(name, _)| text(name))
     }
 
+    pub fn describes(&self, name: &str) -> bool {
+        self.find(name).next().is_some()
+    }
+
     /// Reads arguments as the program does, or by the usual conventions if it has no description.
     pub fn read<'a>(&'a self, name: &str, args: &'a [String]) -> Arguments<'a> {
         static UNDESCRIBED: Program = Program { entries: Vec::new() };

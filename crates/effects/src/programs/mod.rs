@@ -120,7 +120,7 @@ impl Analysis<'_> {
     }
 
     pub(crate) fn is_known_program(&self, name: &str) -> bool {
-        matches!(name, "find" | "xargs" | "eval" | "cd") || self.setting.catalog.find(name).next().is_some()
+        matches!(name, "find" | "xargs" | "eval" | "cd") || self.setting.catalog.describes(name)
     }
 
     /// `None` when nothing is known of the program.

@@ -16,6 +16,8 @@ pub struct Files {
     pub layers: Vec<Layer>,
     /// Below these, a repository keeps its hooks and its settings that name a program.
     pub repositories: Vec<String>,
+    /// The permit has lifted that.
+    pub lets_git_run: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -175,9 +177,21 @@ impl Glob {
         path.get(..fixed.len()).is_some_and(|start| start.eq_ignore_ascii_case(fixed))
     }
 
-    fn covers(&self, path: &str) -> bool {
+    /// A path must have the longest fixed piece of the last name. Looking for it is far cheaper than compiling.
+    fn may_hold(&self, path: &str) -> bool {
+        let name = creel_effects::base_name(&self.text);
+        let piece = name.split(['*', '?']).max_by_key(|piece| piece.len()).unwrap_or_default().as_bytes();
+        piece.is_empty()
+            || !piece.is_ascii()
+            || self.text.contains(['[', '{', '\\'])
+            || path.as_bytes().windows(piece.len()).any(|part| part.eq_ignore_ascii_case(piece))
+    }
+
+    /// Whether the path, or a folder above it, fits.
+    pub(crate) fn covers(&self, path: &str) -> bool {
         let matcher = || self.matcher.get_or_init(|| self.compile(&self.text)).as_ref();
         self.may_start(path)
+            && self.may_hold(path)
             && matcher().is_some_and(|matcher| lineage(path).any(|path| matcher.is_match(path)))
     }
 

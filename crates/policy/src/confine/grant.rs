@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Confinement, Level};
 
+/// An installer must not put these ahead of the system's on `PATH`.
+const SHADOWED: [&str; 8] = ["git", "ssh", "gpg", "sudo", "su", "sh", "bash", "creel"];
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Apart {
     pub program: Invocation,
@@ -94,12 +97,14 @@ impl Confinement {
         for path in &grant.reads {
             own.files.reveal(path);
         }
-        for path in &grant.writes {
-            match (path.strip_prefix(Grant::PREFIX), prefix) {
-                (None, _) => own.files.open(path, Level::Write),
-                (Some(rest), Some(prefix)) => own.files.open(&[prefix, rest].concat(), Level::Write),
-                (Some(_), None) => {}
-            }
+        let in_prefix = |path: &String| {
+            path.strip_prefix(Grant::PREFIX).map_or(Some(path.clone()), |rest| Some([prefix?, rest].concat()))
+        };
+        for path in grant.writes.iter().filter_map(in_prefix) {
+            own.files.open(&path, Level::Write);
+            let shadowed =
+                SHADOWED.iter().filter(|_| path.ends_with("/bin") && self.files.level(&path) < Level::Write);
+            own.files.tree.extend(shadowed.map(|name| (format!("{path}/{name}"), Level::Read)));
         }
         own.sockets.plain.extend(grant.sockets.iter().cloned());
         own.withheld.retain(|name| !grant.variables.contains(name));

@@ -1,20 +1,28 @@
 //! The sandbox that a permit carries. It says what holds, and not how a kernel brings that about.
 
+mod apart;
+mod contact;
 mod denial;
 mod files;
 mod grant;
 mod needs;
+mod paths;
+mod profile;
 mod settings;
+mod variables;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::apart::is_plain;
 pub use self::denial::{Denial, Wanted};
 pub use self::files::{Change, Files, Glob, Layer, Level, Paths};
 pub use self::grant::{Apart, Children, Grant, Invocation};
+pub use self::profile::Start;
 pub use self::settings::{Limits, MacSettings, NetworkMode, Profile, SandboxSettings};
+pub use self::variables::{Skill, is_gateways_secret};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Confinement {
@@ -38,8 +46,6 @@ pub struct Confinement {
     /// With every program in the call described, or a person's approval, a kernel that cannot start one
     /// apart may give its grant to the whole call.
     pub may_share_grants: bool,
-    /// Refused reads are reported too, which slows each open.
-    pub reports_reads: bool,
     pub limits: Limits,
     pub uses_namespaces: bool,
     pub max_landlock_abi: Option<u8>,

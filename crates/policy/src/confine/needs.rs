@@ -1,6 +1,6 @@
 //! What programs need beyond the call's sandbox. `needs.toml` has the data, and explains its keys.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::LazyLock;
 
 use creel_effects::{Catalog, Run, hole};
@@ -19,6 +19,19 @@ const TABLE: &str = concat!(
 static NEEDS: LazyLock<BTreeMap<String, Need>> =
     // A test loads the table.
     LazyLock::new(|| toml::from_str(TABLE).expect("a valid table of needs"));
+
+static BY_PROGRAM: LazyLock<HashMap<&str, Vec<&Need>>> = LazyLock::new(|| {
+    let mut by_program = HashMap::<&str, Vec<&Need>>::new();
+    for need in NEEDS.values() {
+        let programs =
+            need.commands.iter().flat_map(|command| command.split(' ').next().unwrap_or_default().split('|'));
+        programs
+            .collect::<HashSet<_>>()
+            .into_iter()
+            .for_each(|program| by_program.entry(program).or_default().push(need));
+    }
+    by_program
+});
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -47,7 +60,17 @@ impl Need {
     }
 
     pub(super) fn of<'a>(run: &'a Run, catalog: &'a Catalog) -> impl Iterator<Item = &'static Self> + 'a {
-        NEEDS.values().filter(|need| need.commands.iter().any(|command| fits(command, run, catalog)))
+        let needs = Catalog::spellings(run.name())
+            .find_map(|name| BY_PROGRAM.get(name))
+            .into_iter()
+            .flatten()
+            .copied();
+        needs.filter(|need| need.commands.iter().any(|command| fits(command, run, catalog)))
+    }
+
+    /// Whether any use of the program has a need.
+    pub(super) fn is_listed(name: &str) -> bool {
+        Catalog::spellings(name).any(|name| BY_PROGRAM.contains_key(name))
     }
 
     /// This need, and those that it takes in.

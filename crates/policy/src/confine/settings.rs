@@ -101,6 +101,10 @@ impl SandboxSettings {
         self.network.map_or(self.profile == Profile::Strict, |network| network == NetworkMode::Filtered)
     }
 
+    pub fn limits(&self) -> Limits {
+        Limits { memory: self.memory, processes: self.processes, time: self.time }
+    }
+
     /// The owner's settings with those of one run: the stricter of two choices, and both of two lists.
     pub(crate) fn merge(&mut self, run: Self) {
         fn lower<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {

@@ -108,6 +108,10 @@ impl CommandPattern {
         Ok(Self { program: written(&run.program), args, loosens, closed, lifts })
     }
 
+    pub(super) fn program(&self) -> &str {
+        base_name(&self.program)
+    }
+
     /// Whether allowing the pattern was meant to lift this built-in rule.
     pub(super) fn lifts(&self, rule: &str) -> bool {
         self.closed

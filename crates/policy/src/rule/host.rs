@@ -40,12 +40,24 @@ impl HostPatterns {
         self.0.is_empty()
     }
 
+    /// Whether a pattern other than `*` matches.
+    pub(super) fn single_out(&self, host: &Host) -> bool {
+        let is_all = |pattern: &Pattern| matches!(pattern, Pattern::Name(name) if name == "*");
+        self.matches(host)
+            && self.0.iter().any(|(is_plain, pattern)| *is_plain && !is_all(pattern) && pattern.fits(host))
+    }
+
     pub(super) fn matches(&self, host: &Host) -> bool {
-        let fits = |pattern: &Pattern| match pattern {
-            Pattern::Name(name) => hole::fits(name, &host.name),
-            Pattern::Range(range) => host.address().is_some_and(|address| range.contains(&address)),
-        };
         !self.is_empty()
-            && any_but_exceptions(self.0.iter().map(|(is_plain, pattern)| (*is_plain, fits(pattern))))
+            && any_but_exceptions(self.0.iter().map(|(is_plain, pattern)| (*is_plain, pattern.fits(host))))
+    }
+}
+
+impl Pattern {
+    fn fits(&self, host: &Host) -> bool {
+        match self {
+            Self::Name(name) => hole::fits(name, &host.name),
+            Self::Range(range) => host.address().is_some_and(|address| range.contains(&address)),
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The rules that a user writes, and what each matches.
 
+mod binding;
 mod command;
 mod host;
 mod path;

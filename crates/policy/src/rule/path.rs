@@ -1,10 +1,11 @@
 //! Path patterns, in the manner of `.gitignore`: a folder stands for all that is in it.
 
 use creel_effects::{Target, Zone, base_name, below, hole, normalise, real_path};
-use globset::{GlobBuilder, GlobMatcher};
+use globset::GlobBuilder;
 
 use super::Match;
 use crate::Machine;
+use crate::confine::{Change, Glob, Layer, Paths};
 use crate::problem::Mistake;
 
 #[derive(Debug, Default)]
@@ -15,7 +16,9 @@ pub(super) struct PathPatterns {
 
 #[derive(Debug)]
 struct Pattern {
-    glob: GlobMatcher,
+    glob: Glob,
+    /// The one path that it names, if it has no wildcard.
+    literal: Option<String>,
     anchor: Anchor,
     /// One path that it matches, for targets that are only partly known.
     sample: String,
@@ -45,6 +48,18 @@ impl PathPatterns {
 
     pub(super) fn is_empty(&self) -> bool {
         self.plain.is_empty() && self.exceptions.is_empty()
+    }
+
+    /// `None` with no patterns.
+    pub(super) fn layer(&self, change: Change, workspaces: &[String]) -> Option<Layer> {
+        let all = |patterns: &[Pattern]| {
+            let mut paths = Paths::default();
+            patterns.iter().for_each(|pattern| pattern.add_to(&mut paths, workspaces));
+            paths
+        };
+        let paths =
+            if self.plain.is_empty() { ["/".to_owned()].into_iter().collect() } else { all(&self.plain) };
+        (!self.is_empty()).then(|| Layer { change, paths, except: all(&self.exceptions) })
     }
 
     /// Whether a pattern that is not a broad one covers the target.
@@ -99,17 +114,41 @@ impl Pattern {
         let pattern = pattern
             .strip_suffix("/**")
             .map_or(pattern.as_str(), |folder| if folder.is_empty() { "/" } else { folder });
-        let glob = GlobBuilder::new(pattern).literal_separator(true).case_insensitive(!cautious).build();
-        let glob = glob.map_err(|error| {
+        GlobBuilder::new(pattern).build().map_err(|error| {
             (
                 format!("`{text}` is not a valid pattern: {}", error.kind()),
                 "Write `[[]` for a literal bracket.".to_owned(),
             )
         })?;
         let sample = pattern.replace("**/", "").replace(['*', '?'], "x");
-        let mut pattern = Self { glob: glob.compile_matcher(), anchor, sample, cautious, broad: false };
+        let literal = (!written.trim_end_matches("/**").contains(Glob::SPECIAL)).then(|| match anchor {
+            Anchor::Root => real_path(written.trim_end_matches("/**"), machine.facts),
+            _ => pattern.to_owned(),
+        });
+        let literal = literal.filter(|_| anchor != Anchor::Anywhere);
+        let mut pattern = Self {
+            glob: Glob::new(pattern.to_owned(), !cautious),
+            literal,
+            anchor,
+            sample,
+            cautious,
+            broad: false,
+        };
         pattern.broad = pattern.covers(&format!("{}/any-name", machine.places.home), &machine.places.home);
         Ok(pattern)
+    }
+
+    fn add_to(&self, paths: &mut Paths, workspaces: &[String]) {
+        let starts = if self.anchor == Anchor::Workspace { workspaces } else { &[String::new()] };
+        for start in starts {
+            match &self.literal {
+                Some(path) => paths.plain.push(normalise(&["/", start, path].concat())),
+                None => paths.globs.push(Glob::new(
+                    [globset::escape(start), self.glob.text.clone()].concat(),
+                    self.glob.any_case,
+                )),
+            }
+        }
     }
 
     fn matches(&self, target: &Target, workspace: &str) -> Match {
@@ -143,7 +182,10 @@ impl Pattern {
             (Anchor::Workspace, Some(inside)) => &["/", inside].concat(),
             _ => path,
         };
-        let folders = path.match_indices('/').map(|(end, _)| &path[..end.max(1)]);
-        folders.chain([path]).any(|path| self.glob.is_match(path))
+        match &self.literal {
+            Some(literal) if self.cautious => below(path, literal).is_some(),
+            Some(literal) => below(&path.to_ascii_lowercase(), &literal.to_ascii_lowercase()).is_some(),
+            None => self.glob.covers(path),
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::{env, fs};
 
@@ -17,6 +17,7 @@ use super::stand_in::Introduction;
 use super::supervisor::{Role, Supervisor};
 use super::{PASSED, passing};
 use crate::Environment;
+use crate::environment::install_prefix;
 
 /// Variables by which a caller could make a program run the caller's code.
 const STEERING: [&str; 24] = [
@@ -107,7 +108,7 @@ impl Supervisor {
         if argv.first().is_none_or(|first| base_name(&first.to_string_lossy()) != name) {
             argv.splice(..argv.len().min(1), [program.clone()]);
         }
-        let prefix = self.prefix(program.as_ref());
+        let prefix = Path::new(&program).parent().and_then(|folder| install_prefix(folder, &self.owners));
         (process.program, process.argv) = (Some(program), argv);
         let Some(grant) = grant else { return Role::Returned };
         if grant.children != Children::All || grant.is_unconfined {
@@ -169,17 +170,5 @@ impl Supervisor {
             && !path.starts_with("/dev/fd")
             && is_theirs(path)
             && fs::canonicalize(path).ok().is_none_or(|real| is_theirs(&real))
-    }
-
-    /// The folder above the one that holds `program`, if an installer may write there.
-    fn prefix(&self, program: &Path) -> Option<String> {
-        let folder =
-            program.parent().filter(|folder| folder.ends_with("bin") || folder.ends_with("shims"))?;
-        let prefix = match folder.parent()? {
-            system if system == Path::new("/") || system == Path::new("/usr") => PathBuf::from("/usr/local"),
-            prefix => prefix.to_owned(),
-        };
-        let home = self.owners.get(OsStr::new("HOME")).and_then(|home| fs::canonicalize(home).ok());
-        Some(prefix).filter(|prefix| Some(prefix) != home.as_ref())?.into_os_string().into_string().ok()
     }
 }

@@ -86,7 +86,8 @@ impl Floor {
         // A mount cannot show what does not exist yet.
         let is_due =
             |(path, _): &(String, bool)| files.level(path) == Level::Write && fs::metadata(path).is_err();
-        let shows = |layer: &Layer| matches!(layer.change, Change::AtLeast(_)) && !layer.paths.globs.is_empty();
+        let shows =
+            |layer: &Layer| matches!(layer.change, Change::AtLeast(_)) && !layer.paths.globs.is_empty();
         let may_mount = may_mount && !files.layers.iter().any(shows);
         if hides_by_glob(files) || !floor.masks.is_empty() && (!may_mount || floor.masks.iter().any(is_due)) {
             floor.hiding = Hiding::Supervisor;

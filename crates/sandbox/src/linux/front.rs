@@ -7,6 +7,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicI32, Ordering};
 
+use creel_effects::visible;
 use parking_lot::Mutex;
 use rustix::net::SendFlags;
 use rustix::process::Pid;
@@ -40,7 +41,9 @@ pub(super) fn wait(line: &UnixStream) -> Result<Ending, Error> {
     PASSED_ON.into_iter().for_each(pass_on);
     for message in BufReader::new(line).lines().map_while(|text| serde_json::from_str(&text.ok()?).ok()) {
         match message {
-            Message::Line(text) => _ = io::stderr().write_all(format!("creel: {text}\n").as_bytes()),
+            Message::Line(text) => {
+                _ = io::stderr().write_all(format!("creel: {}\n", visible(&text)).as_bytes())
+            }
             Message::Ended(ending) => return Ok(ending),
             Message::Failed(cause) => return Err(Error::Reported(cause)),
         }

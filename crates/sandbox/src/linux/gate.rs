@@ -12,7 +12,8 @@ use rustix::io::{Errno, Result};
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 
 use super::notify::errno;
-use crate::{Witness, proxy};
+use super::supervisor::Supervisor;
+use crate::proxy;
 
 /// A connection over loopback is there at once, unless strangers have filled the queue.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -25,7 +26,7 @@ impl Gate {
         &self,
         socket: &OwnedFd,
         wanted: SocketAddr,
-        witness: &Arc<dyn Witness>,
+        supervisor: &Arc<Supervisor>,
     ) -> Result<()> {
         let mut listener = self.0.lock();
         let listener = match &mut *listener {
@@ -48,8 +49,8 @@ impl Gate {
             let (client, peer) = listener.accept().map_err(|_| Errno::TIMEDOUT)?;
             if (peer.ip(), peer.port()) == (own.ip().to_canonical(), own.port()) {
                 set_socket_timeout(&client, Timeout::Recv, None)?;
-                let witness = witness.clone();
-                let serve = move || proxy::serve(client, &|host, port| witness.route(host, port));
+                let supervisor = supervisor.clone();
+                let serve = move || proxy::serve(client, &|host, port| supervisor.route(host, port));
                 return thread::Builder::new().spawn(serve).map_err(|_| Errno::AGAIN).and(connected);
             }
         }

@@ -59,11 +59,12 @@ pub(super) fn kind(id: i32) -> Option<Kind> {
     Some(match own.name.as_str() {
         SUPERVISOR | GATEWAY_SUPERVISOR => Kind::Supervisor,
         FRONT => Kind::Confined,
+        "creel" => Kind::Creel,
         // A wrapped Gateway is not its calls' to signal.
         _ if supervisor_of(&own).is_some_and(|found| found.name == SUPERVISOR || is_self(found.process)) => {
             Kind::Confined
         }
-        name if name == "creel" || program(&id.to_string()) == program("self") => Kind::Creel,
+        _ if program(&id.to_string()) == program("self") => Kind::Creel,
         _ => Kind::Other,
     })
 }
@@ -89,6 +90,13 @@ fn is_self(process: i32) -> bool {
 /// Whether the process supervises a sandbox, and so makes connections for what is in it.
 pub fn is_supervisor(process: u32) -> bool {
     kind(process as i32) == Some(Kind::Supervisor)
+}
+
+/// Whether a call's sandbox started the process, even as one that runs unconfined.
+pub fn is_confined(process: u32) -> bool {
+    Status::of(process as i32)
+        .and_then(|own| supervisor_of(&own))
+        .is_some_and(|found| found.name == SUPERVISOR)
 }
 
 pub(super) fn all() -> impl Iterator<Item = i32> {

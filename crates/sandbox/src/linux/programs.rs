@@ -223,7 +223,9 @@ impl Request {
         let (mut words, mut room) = (Vec::new(), MAX_ARGUMENT_BYTES);
         for at in (list..).step_by(8).take_while(|_| list != 0) {
             let [address] = self.numbers(at)?;
- if address == 0 { break; }
+            if address == 0 {
+                break;
+            }
             let word = self
                 .text(address as u64, MAX_WORD_BYTES)
                 .map_err(|errno| if errno == Errno::NAMETOOLONG { Errno::TOOBIG } else { errno })?;

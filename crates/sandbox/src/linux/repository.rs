@@ -107,7 +107,7 @@ impl Sandbox {
         };
         let is_new = || !self.is_outermost(root) && self.supervisor.repositories.0.lock().contains(root);
         let is_covered = files.repositories.iter().any(|folder| below(path, folder).is_some());
-        (is_covered && !is_new() && !files.tree.iter().any(is_named)).then_some(part)
+        (is_covered && !files.lets_git_run && !is_new() && !files.tree.iter().any(is_named)).then_some(part)
     }
 
     /// Whether it is the `.git` of a workspace itself, which the owner's next `git status` will use.

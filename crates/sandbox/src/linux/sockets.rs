@@ -130,7 +130,7 @@ impl Sandbox {
             }
             Way::Closed => Err(self.deny(Wanted::Host, wanted.to_string())),
             Way::Proxy => {
-                let connected = self.supervisor.gate.admit(&socket.fd, wanted, &self.supervisor.witness);
+                let connected = self.supervisor.gate.admit(&socket.fd, wanted, &self.supervisor);
                 self.hand_over(&request, &socket, connected)
             }
             Way::Local => Ok(Reply::Later(Box::new(move || {

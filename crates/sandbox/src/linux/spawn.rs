@@ -186,8 +186,8 @@ fn install(filter: &mut [libc::sock_filter]) -> rustix::io::Result<OwnedFd> {
     let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
     // Otherwise kernels before 5.16 slow every filtered process down against speculative stores.
     let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-    // SAFETY: `program` points to the filter, which the kernel copies.
     let install = |flags: libc::c_ulong| {
+        // SAFETY: `program` points to the filter, which the kernel copies.
         checked(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program) })
     };
     // From 5.19 on, a signal cannot make a caller repeat what the supervisor has done for it already.

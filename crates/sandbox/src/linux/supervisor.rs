@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::{env, thread};
 
-use creel_policy::confine::{Children, Confinement, Denial, Grant};
+use creel_policy::confine::{Children, Confinement, Denial, Grant, Route, Wanted};
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Access, Mode, OFlags};
@@ -221,6 +221,17 @@ impl Supervisor {
 
     pub(super) fn report(&self, denial: Denial) {
         self.witness.denied(denial).inspect(|line| self.show(line));
+    }
+
+    /// Few programs show what a proxy says.
+    pub(super) fn route(&self, host: &str, port: u16) -> Route {
+        let route = self.witness.route(host, port);
+        if let Route::Refused(why) = &route
+            && self.witness.denied(Denial::new(Wanted::Host, host)).is_some()
+        {
+            self.show(why);
+        }
+        route
     }
 
     pub(super) fn show(&self, line: &str) {

@@ -46,8 +46,7 @@ impl Sandbox {
         {
             let (this, socket) = (self.clone(), self.socket_of(&request)?);
             return Ok(Reply::Later(Box::new(move || {
-                (host.start_daemon)();
-                let pinned = request.locate(libc::AT_FDCWD, place.path.as_bytes(), false)?.pin()?;
+                let pinned = place.pin()?;
                 rustix::net::connect(&socket.fd, &SocketAddrUnix::new(pinned.path())?)?;
                 let greeted = rustix::net::send(&socket.fd, host.greeting.as_bytes(), SendFlags::NOSIGNAL)?;
                 this.hand_over(

@@ -37,7 +37,7 @@ const DEVICES: [&str; 7] =
 const TERMINALS: &str = "^/dev/ttys[0-9]+$";
 
 pub(super) fn add_files(rules: &mut Rules, files: &Files) -> Result<(), Error> {
-    let hooks = hooks(&files.repositories);
+    let hooks = hooks(if files.lets_git_run { &[] } else { &files.repositories });
     for (needed, operations) in OPERATIONS {
         let (allow, deny) = (format!("allow {operations}"), format!("deny {operations}"));
         // A folder sorts before all that is in it, so the innermost entry comes last.

@@ -61,7 +61,7 @@ pub fn run(job: Job, witness: Arc<dyn Witness>) -> Result<Ending, Error> {
 }
 
 /// Runs a program under a profile, which fails where this process is in a sandbox already.
-pub fn probe() -> Result<Enforced, Error> {
+pub fn probe(_: &Confinement) -> Result<Enforced, Error> {
     let mut confinement = Confinement { watched: vec!["*".into()], ..Confinement::default() };
     confinement.files.open("/", Level::Read);
     confinement.files.repositories.push("/private/tmp".into());

@@ -58,10 +58,6 @@ fn prefix(name: &str, environment: &Environment, files: &Files) -> Option<String
     let folder = folders.find(|folder| folder.join(name).is_file())?;
     let real = folder.canonicalize().ok()?;
     let is_fixed = |folder: &Path| folder.to_str().is_some_and(|path| files.level(path) < Level::Write);
-    let is_installed = folder.is_absolute() && is_fixed(&folder) && is_fixed(&real) && real.ends_with("bin");
-    let home = environment.get(OsStr::new("HOME")).and_then(|home| Path::new(home).canonicalize().ok());
-    real.parent()
-        .filter(|prefix| is_installed && Some(*prefix) != home.as_deref())?
-        .to_str()
-        .map(str::to_owned)
+    let is_installed = folder.is_absolute() && is_fixed(&folder) && is_fixed(&real);
+    crate::environment::install_prefix(&real, environment).filter(|_| is_installed)
 }

@@ -20,7 +20,7 @@ use self::commands::{exec, javascript, typed};
 use self::control::{control, nodes, spawn};
 pub(crate) use self::keys::typed_text;
 use self::outward::{browser, message};
-pub(crate) use self::params::Params;
+pub(crate) use self::params::{Params, items};
 use self::path::{file, media};
 
 /// These only carry another call, which reaches the hook by itself.

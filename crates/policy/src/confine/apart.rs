@@ -1,0 +1,122 @@
+//! Picks the programs of a call that start apart, and what each gets.
+
+use creel_effects::{Access, Action, Class, Run, Venue, hole};
+
+use super::needs::Need;
+use super::profile::Builder;
+use super::{Apart, Children, Confinement, Grant, Invocation, Level};
+
+/// More different ones than a call has. The rest run in the call's sandbox.
+const MAX_APART: usize = 64;
+/// Builtins and utilities that run no code but what their arguments show.
+const PLAIN: &str = ": [ [[ basename cat cd cmp cp cut date df diff dirname du echo env exit export false file find git grep head jq ln \
+    ls mkdir mv printenv printf ps pwd read readlink realpath rg rm rmdir sed set sleep sort stat tail tee test touch tr true \
+    uname uniq wc which whoami xargs";
+
+pub(crate) fn is_plain(run: &Run) -> bool {
+    PLAIN.split_whitespace().any(|plain| plain == run.program)
+}
+
+impl Builder<'_> {
+    pub(super) fn set_apart(self, confinement: &mut Confinement) {
+        let mut is_all_plain = true;
+        for (position, run) in self.runs() {
+            let Some((grant, unless)) = self.grant(position, run, confinement) else {
+                is_all_plain &= is_plain(run);
+                continue;
+            };
+            let mut chain = self.chain(position);
+            // `python -m pip` starts no program of that name.
+            let is_module = chain.first().is_some_and(|outer| {
+                outer.args.windows(2).any(|pair| pair[0] == "-m" && pair[1] == run.program)
+            });
+            let program = Invocation::of(if is_module { chain.remove(0) } else { run });
+            if confinement.apart.len() < MAX_APART
+                && confinement.apart.iter().all(|known| known.program != program)
+            {
+                confinement.apart.push(Apart { program, unless, grant });
+            }
+            for starter in chain.into_iter().map(Invocation::of) {
+                if confinement.starters.len() < MAX_APART && !confinement.starters.contains(&starter) {
+                    confinement.starters.push(starter);
+                }
+            }
+        }
+        // The first that matches counts, so the most telling comes first.
+        confinement.apart.sort_by_key(|apart| std::cmp::Reverse(apart.program.words.len()));
+        confinement.may_share_grants = is_all_plain || self.decision.stops().next().is_some();
+    }
+
+    /// The runs that lead to the effect at `position`, innermost first.
+    fn chain(&self, position: usize) -> Vec<&Run> {
+        let findings = &self.decision.findings;
+        let causes =
+            std::iter::successors(findings[position].effect.cause, |cause| findings[*cause].effect.cause);
+        let runs = causes.filter_map(|cause| match &findings[cause].effect.action {
+            Action::Run(run) => Some(run),
+            _ => None,
+        });
+        runs.collect()
+    }
+
+    /// With the arguments that void it.
+    fn grant(self, position: usize, run: &Run, confinement: &Confinement) -> Option<(Grant, Vec<String>)> {
+        let caused = || {
+            // Its effects follow it without a break.
+            let later = self.decision.findings[position + 1..].iter();
+            let own = later.take_while(|finding| finding.effect.cause.is_some_and(|cause| cause >= position));
+            own.filter(move |finding| finding.effect.cause == Some(position))
+        };
+        let catalog = &self.policy.catalog;
+        // What it runs in turn would be unconfined too, so a person or a rule must have agreed.
+        let may_be_unconfined = || {
+            let needs_as_much = |inner| Need::of(inner, catalog).any(|need| need.unconfined);
+            let runs_others = caused().any(|finding| matches!(&finding.effect.action, Action::Run(inner) if inner.venue == Venue::Local && !needs_as_much(inner)));
+            !runs_others || caused().any(|finding| finding.ruling.is_some())
+        };
+        let needs = Need::of(run, catalog)
+            .filter(|need| !need.whole_call && (!need.unconfined || may_be_unconfined()));
+        let needs: Vec<&Need> = needs.collect();
+        let mut grant = self.merged(&needs, confinement);
+        // A key that a program is told to use itself.
+        grant.reads.extend(caused().filter_map(|finding| {
+            match &finding.effect.action {
+                Action::File(Access::Load, target) if target.class == Some(Class::Credential) => {
+                    (hole::is_known(&target.path) && confinement.files.level(&target.path) == Level::Hidden)
+                        .then(|| target.path.clone())
+                }
+                _ => None,
+            }
+        }));
+        (!needs.is_empty() || !grant.reads.is_empty())
+            .then(|| (grant, needs.iter().flat_map(|need| need.unless.clone()).collect()))
+    }
+
+    fn merged(self, needs: &[&'static Need], confinement: &Confinement) -> Grant {
+        let parts: Vec<&Need> = needs.iter().flat_map(|need| need.parts()).collect();
+        let paths = |of: fn(&Need) -> &Vec<String>| {
+            parts.iter().flat_map(|need| of(need)).flat_map(|path| self.paths(path)).collect::<Vec<_>>()
+        };
+        let is_kept = |name: &&String| {
+            parts.iter().flat_map(|need| &need.variables).any(|pattern| hole::fits_exactly(pattern, name))
+        };
+        let mut helpers: Vec<_> = needs.iter().flat_map(|need| need.helpers()).collect();
+        helpers.sort_by_key(|(name, _)| *name);
+        helpers.dedup_by_key(|(name, _)| *name);
+        let helper = |(name, need): (&str, &'static Need)| Apart {
+            program: Invocation { name: name.into(), words: Vec::new() },
+            unless: need.unless.clone(),
+            grant: self.merged(&[need], confinement),
+        };
+        Grant {
+            is_unconfined: needs.iter().any(|need| need.unconfined),
+            reads: paths(|need| &need.reads),
+            writes: paths(|need| &need.writes),
+            sockets: paths(|need| &need.sockets),
+            variables: confinement.withheld.iter().filter(is_kept).cloned().collect(),
+            reaches_metadata: parts.iter().any(|need| need.metadata),
+            children: needs.iter().map(|need| need.children).max().unwrap_or(Children::Kin),
+            apart: helpers.into_iter().map(helper).collect(),
+        }
+    }
+}

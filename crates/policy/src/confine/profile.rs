@@ -1,0 +1,185 @@
+//! Makes a permitted call's sandbox.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use creel_effects::{Action, Run, Venue, real_path};
+
+use super::needs::Need;
+use super::{Confinement, Denial, Network, Profile, Skill, Wanted};
+use crate::{Call, Decision, Machine, Mode, Policy};
+
+/// Docker's, when it listens on the network.
+const DOCKER_PORTS: [u16; 2] = [2375, 2376];
+/// Under a filtered network these would carry names out.
+const RESOLVERS: [&str; 4] = ["nscd", "resolve", "avahi", "mDNSResponder"];
+
+/// What is known only when the command starts.
+#[derive(Clone, Copy)]
+pub struct Start<'a> {
+    /// The environment that it would inherit.
+    pub variables: &'a BTreeMap<String, String>,
+    /// Those of them that the call set.
+    pub assigned: &'a [String],
+    /// Denials that a person has opened.
+    pub openings: &'a [Denial],
+    pub skills: &'a [Skill],
+    /// Where the repository that holds the workspace keeps its history, if that is outside.
+    pub git_folders: &'a [String],
+    /// The command is a whole Gateway, and not one of its calls.
+    pub is_gateway: bool,
+    pub exposed: &'a [SocketAddr],
+    /// The port of the daemon's HTTP address.
+    pub daemon_port: Option<u16>,
+}
+
+/// One sandbox in the making.
+#[derive(Clone, Copy)]
+pub(super) struct Builder<'a> {
+    pub(super) policy: &'a Policy,
+    pub(super) call: &'a Call,
+    pub(super) decision: &'a Decision,
+    pub(super) machine: Machine<'a>,
+    pub(super) start: Start<'a>,
+    /// Free of links.
+    pub(super) workspaces: &'a [String],
+}
+
+impl Policy {
+    pub fn confines(&self) -> bool {
+        self.settings.sandbox.profile != Profile::Off && self.settings.mode == Mode::Enforce
+    }
+
+    /// For a call that has its permit, so whatever the rules asked about is approved.
+    pub fn confine(
+        &self,
+        call: &Call,
+        decision: &Decision,
+        machine: Machine<'_>,
+        start: Start<'_>,
+    ) -> Confinement {
+        let mut workspaces: Vec<String> = [&call.workspace]
+            .into_iter()
+            .chain(&call.folder)
+            .map(|folder| real_path(folder, machine.facts))
+            .collect();
+        workspaces.dedup();
+        let builder = Builder { policy: self, call, decision, machine, start, workspaces: &workspaces };
+        let settings = &self.settings.sandbox;
+        let shared: Vec<&Need> = builder.shared_needs().collect();
+        let mut watched: Vec<String> = self.rules.iter().flat_map(|rule| rule.watched(call)).collect();
+        watched.sort();
+        watched.dedup();
+        let mut confinement = Confinement {
+            files: builder.files(&shared),
+            network: builder.network(),
+            sockets: builder.sockets(&shared).collect(),
+            signals_others: shared.iter().any(|need| need.signals),
+            withheld: builder.withheld(&shared),
+            variables: builder.variables(),
+            assigned: start.assigned.to_vec(),
+            watched,
+            limits: settings.limits(),
+            // A Gateway rewrites its own files all the time, which would take the covers off them.
+            uses_namespaces: settings.namespaces && !start.is_gateway,
+            max_landlock_abi: settings.max_landlock_abi,
+            macos: settings.macos.clone(),
+            ..Confinement::default()
+        };
+        if !start.is_gateway {
+            builder.set_apart(&mut confinement);
+        }
+        confinement
+    }
+}
+
+impl<'a> Builder<'a> {
+    /// The programs that the call starts on this machine, each with the position of its effect.
+    pub(super) fn runs(self) -> impl Iterator<Item = (usize, &'a Run)> {
+        self.decision.findings.iter().enumerate().filter_map(|(position, finding)| {
+            match &finding.effect.action {
+                Action::Run(run) if run.venue == Venue::Local => Some((position, run)),
+                _ => None,
+            }
+        })
+    }
+
+    /// The needs that go to the whole call.
+    fn shared_needs(self) -> impl Iterator<Item = &'static Need> {
+        let of_runs = self
+            .runs()
+            .flat_map(|(_, run)| Need::of(run, &self.policy.catalog))
+            .filter(|need| need.whole_call);
+        std::iter::once(Need::of_all()).chain(of_runs.flat_map(Need::parts).collect::<Vec<_>>())
+    }
+
+    pub(super) fn opened(self, wanted: Wanted) -> impl Iterator<Item = &'a str> {
+        self.start
+            .openings
+            .iter()
+            .filter(move |opening| opening.wanted == wanted)
+            .map(|opening| opening.object.as_str())
+    }
+
+    /// A variable's value, unless the call gave it.
+    pub(super) fn owners_variable(self, name: &str) -> Option<&'a str> {
+        let value = self
+            .start
+            .variables
+            .get(name)
+            .filter(|_| !self.start.assigned.iter().any(|assigned| assigned == name));
+        value.map(String::as_str)
+    }
+
+    /// The paths that one from a table or a setting stands for, with `~` and a leading variable filled in.
+    pub(super) fn paths(self, written: &str) -> Vec<String> {
+        let (start, rest) = written.split_at(written.find('/').unwrap_or(written.len()));
+        let home = &self.machine.places.home;
+        let starts: Vec<&str> = match start.strip_prefix('$') {
+            Some(name) => self
+                .owners_variable(name)
+                .into_iter()
+                .flat_map(|list| list.split(':'))
+                .filter(|path| path.starts_with('/'))
+                .collect(),
+            None if start == "~" => vec![home],
+            None if start.is_empty() => vec![""],
+            None => return vec![written.to_owned()],
+        };
+        let paths = starts.into_iter().map(|start| real_path(&[start, rest].concat(), self.machine.facts));
+        // A variable that is set to all of home names no cache.
+        paths.filter(|path| start.is_empty() || creel_effects::below(home, path).is_none()).collect()
+    }
+
+    fn network(self) -> Network {
+        let settings = &self.policy.settings.sandbox;
+        Network {
+            is_filtered: settings.is_filtered(),
+            listens: settings.listen || self.start.is_gateway,
+            local_ports: settings.local_ports.clone().unwrap_or_default(),
+            all_local_ports: settings.local_ports.is_none(),
+            closed_ports: DOCKER_PORTS.into_iter().chain(self.start.daemon_port).collect(),
+            reaches_metadata: self.opened(Wanted::Host).any(|host| creel_effects::Host::of(host).is_some_and(|host| host.scope == creel_effects::Scope::Metadata))
+                || self.decision.stops().any(|stop| matches!(stop.effect.action, Action::Reach(ref host) if host.scope == creel_effects::Scope::Metadata)),
+            exposed: self.start.exposed.to_vec(),
+            proxy_ports: settings.proxy_ports.clone(),
+        }
+    }
+
+    fn sockets(self, shared: &[&'static Need]) -> impl Iterator<Item = String> {
+        let settings = &self.policy.settings.sandbox;
+        let is_resolver = |socket: &str| {
+            settings.is_filtered() && RESOLVERS.iter().any(|resolver| socket.contains(resolver))
+        };
+        let usual = shared
+            .iter()
+            .flat_map(|need| &need.sockets)
+            .map(String::as_str)
+            .filter(move |socket| !is_resolver(socket));
+        let all = usual
+            .chain(settings.sockets.iter().map(String::as_str))
+            .chain(self.opened(Wanted::Socket))
+            .flat_map(move |socket| self.paths(socket));
+        all.filter(move |socket| creel_effects::below(socket, &self.machine.places.creel).is_none())
+    }
+}
