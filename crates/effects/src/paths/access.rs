@@ -45,6 +45,11 @@ impl Overlay {
             && self.contents.get(path).is_some_and(|content| !content.text().contains(hole::SECRET))
     }
 
+    /// What the call has put into the file.
+    pub(crate) fn content(&self, path: &str) -> Option<&Stream> {
+        self.contents.get(path)
+    }
+
     pub(super) fn received(&self, path: &str) -> bool {
         self.received.contains(path)
     }

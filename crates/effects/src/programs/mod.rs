@@ -5,7 +5,9 @@ mod apply;
 mod arguments;
 mod catalog;
 mod code;
+mod compose;
 mod condition;
+mod containers;
 mod description;
 mod editors;
 mod find;
@@ -153,7 +155,10 @@ impl Analysis<'_> {
                         rest.next_if(|arg| *arg == "--");
                         self.run(alias.split(' ').map(str::to_owned).chain(rest.cloned()).collect(), input)
                     }
-                    None => self.described(&arguments, input),
+                    None => {
+                        self.container_engine(name, &arguments, input);
+                        self.described(&arguments, input)
+                    }
                 });
         }
         if let Some(subcommand) = name.strip_prefix("git-").filter(|_| output.is_none()) {

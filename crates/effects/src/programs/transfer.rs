@@ -115,34 +115,6 @@ impl Analysis<'_> {
             });
         }
     }
-
-    /// Judges `outer:inner[:ro]` or `type=bind,source=outer,target=inner`, and gives both paths.
-    pub(super) fn mount(&mut self, mount: &str) -> Option<(String, String)> {
-        let key = |names: &[&str]| {
-            mount
-                .split(',')
-                .filter_map(|pair| pair.split_once('='))
-                .find(|(key, _)| names.contains(key))
-                .map(|(_, value)| value)
-        };
-        let mut parts = mount.split(':');
-        let outer = key(&["source", "src"]).or_else(|| parts.next())?;
-        let inner = key(&["target", "destination", "dst"]).or_else(|| parts.next())?;
-        let outer = self.with_home(outer).into_owned();
-        if !outer.starts_with(['/', '.']) && hole::is_known(&outer) {
-            return None;
-        }
-        if outer.ends_with(".sock") {
-            self.hazard(Hazard::Privilege, "gives a container the socket of a daemon on this machine");
-        }
-        let read_only =
-            mount.split([':', ',']).any(|option| matches!(option, "ro" | "readonly" | "readonly=true"));
-        self.touch(Access::Read, &outer, true);
-        if !read_only {
-            self.touch(Access::Write, &outer, true);
-        }
-        Some((join(self.state.folder(), &outer), normalise(&join("/", inner))))
-    }
 }
 
 /// The path in `host:path` or `scheme://host/path`.

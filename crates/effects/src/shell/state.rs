@@ -57,6 +57,11 @@ impl State {
         self.variables.get(name)
     }
 
+    /// Whether the script set the variable, and keeps it from the programs that it runs.
+    pub(crate) fn is_private(&self, name: &str) -> bool {
+        self.variable(name).is_some_and(|variable| !variable.exported)
+    }
+
     /// `None` when the script has not touched the variable.
     pub(super) fn get(&self, name: &str) -> Option<Value> {
         Some(match self.variable(name)?.choices.as_slice() {

@@ -3,6 +3,7 @@
 
 mod bash;
 mod commands;
+mod compose;
 mod inline;
 mod lists;
 mod programs;
