@@ -3,7 +3,7 @@
 use super::description::Transfer;
 use super::network::Traffic;
 use crate::analysis::{Analysis, Site};
-use crate::paths::{base_name, join, normalise};
+use crate::paths::base_name;
 use crate::shell::Stream;
 use crate::{Access, Class, Hazard, Question, Target, Zone, hole};
 

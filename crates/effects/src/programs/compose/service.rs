@@ -101,28 +101,27 @@ impl Analysis<'_> {
 
     fn service_options(&mut self, project: &Project<'_>, service: &Value) {
         let hooks = items(&service["post_start"]).iter().chain(items(&service["pre_stop"]));
-        let mut args = vec!["run".to_owned()];
         for part in [service, &service["build"]].into_iter().chain(hooks) {
+            let mut args = vec!["run".to_owned()];
             for (key, option) in OPTIONS {
+                let values = self.texts(project, &part[key], "source").into_iter();
                 args.extend(
-                    self.texts(project, &part[key], "source").iter().map(|value| format!("{option}={value}")),
+                    values.filter(|value| !value.is_empty()).map(|value| format!("{option}={value}")),
                 );
             }
-        }
-        // `--privileged=false` in a later part must not switch an earlier one off.
-        args.retain(|arg| !arg.ends_with("=false") && !arg.ends_with('='));
-        if args.iter().any(|arg| !hole::is_known(arg)) {
-            self.doubt(Doubt::Unresolved, "gives a container rights that are not known until it runs".into());
-        }
-        if self
-            .texts(project, &service["build"]["entitlements"], "")
-            .iter()
-            .any(|right| right == "security.insecure")
-        {
-            args.push("--privileged".into());
-        }
-        if args.len() > 1 {
-            self.program("docker", &args, &Stream::Empty);
+            if self.texts(project, &part["entitlements"], "").iter().any(|right| right == "security.insecure")
+            {
+                args.push("--privileged".into());
+            }
+            if args.iter().any(|arg| !hole::is_known(arg)) {
+                self.doubt(
+                    Doubt::Unresolved,
+                    "gives a container rights that are not known until it runs".into(),
+                );
+            }
+            if args.len() > 1 {
+                self.program("docker", &args, &Stream::Empty);
+            }
         }
         if ["provider", "x-podman.podman_args", "podman_args"].iter().any(|key| service.get(key).is_some()) {
             self.hazard(Hazard::Privilege, "gives a container engine programs or settings of its own");
