@@ -1,4 +1,4 @@
-//! The built binary, in temporary homes. Commands given to it are only ever judged, never run.
+//! The built binary, in temporary homes. Harmful commands are only ever judged, never run.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod check;
@@ -7,6 +7,7 @@ mod durability;
 mod fence;
 mod lists;
 mod record;
+mod sandbox;
 mod setup;
 mod tools;
 

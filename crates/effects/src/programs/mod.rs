@@ -162,7 +162,7 @@ impl Analysis<'_> {
                 });
         }
         if let Some(subcommand) = name.strip_prefix("git-").filter(|_| output.is_none()) {
-            return self.program("git", &[&[subcommand.to_owned()], args].concat(), input);
+            return Some(self.run([&["git".to_owned(), subcommand.to_owned()], args].concat(), input));
         }
         if output.is_none() {
             self.undescribed(program, args, input);

@@ -178,7 +178,7 @@ impl Sandbox {
         if !self.listener.is_waiting(request) {
             return Err(Errno::SRCH);
         }
-        let creel = rustix::fs::open("/proc/self/exe", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        let creel = rustix::fs::open("/proc/self/exe", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
         let number = self.listener.give(request, creel.as_fd(), None, true)?;
         // It is about as short as the shortest path of a program, so it takes that one's place.
         let (address, after) =
