@@ -5,9 +5,11 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # need PROGRAM PACKAGE...
 need() {
-  local program=$1 as_root=()
-  shift
-  command -v "$program" >/dev/null && return
+  command -v "$1" >/dev/null || install_packages "${@:2}"
+}
+
+install_packages() {
+  local as_root=()
   [ "$(id -u)" = 0 ] || as_root=(sudo)
   echo "Installing $*" >&2
   if command -v apt-get >/dev/null; then
@@ -17,7 +19,7 @@ need() {
   elif command -v brew >/dev/null; then
     brew install "$1"
   else
-    echo "Install $program, then run this again." >&2
+    echo "Install $*, then run this again." >&2
     exit 1
   fi
 }

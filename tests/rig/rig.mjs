@@ -14,7 +14,16 @@ const START_TIMEOUT_MS = 180_000;
 const STOP_TIMEOUT_MS = 5_000;
 
 /** Starts the model and the Gateway. The calls that it is given really run, with a temporary HOME. */
-export async function startRig({ stateDir, config = {}, env = {}, setup, keep = false, signal, ...install } = {}) {
+export async function startRig({
+  stateDir,
+  config = {},
+  env = {},
+  setup,
+  wrap = [],
+  keep = false,
+  signal,
+  ...install
+} = {}) {
   const { node, entry } = ensureInstalled(install);
   if (stateDir && fs.existsSync(stateDir) && fs.readdirSync(stateDir).length > 0) {
     if (!fs.existsSync(path.join(stateDir, ".rig")))
@@ -38,6 +47,7 @@ export async function startRig({ stateDir, config = {}, env = {}, setup, keep = 
     url: `http://127.0.0.1:${port}`,
     token,
     root,
+    skills: path.resolve(fs.realpathSync(entry), "../skills"),
     home,
     stateDir,
     workspace,
@@ -148,7 +158,8 @@ export async function startRig({ stateDir, config = {}, env = {}, setup, keep = 
 
     const began = Date.now();
     const log = fs.openSync(logFile, "a");
-    const gateway = start(node, [entry, "gateway", "run"], { cwd: home, stdio: ["ignore", log, log] });
+    const [program, ...words] = [...wrap, node, entry, "gateway", "run"];
+    const gateway = start(program, words, { cwd: home, stdio: ["ignore", log, log] });
     fs.closeSync(log);
     rig.pid = gateway.pid;
     rig.exited = gateway.done;

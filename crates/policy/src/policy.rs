@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use crate::built_in::{LISTED_HOST, NEW_HOST, OPEN_SANDBOX, UNCONFINED, default_ruling};
-use crate::confine::{Limits, Profile, Wanted, is_plain};
+use crate::confine::{Denial, Limits, Profile, Wanted, is_plain};
 use crate::problem::File;
 use crate::rule::{Match, Rule, Subject, WrittenRule};
 use crate::{BUILT_IN, Call, Decision, Finding, Origin, Problem, Ruling, Settings, Verdict};
@@ -196,7 +196,7 @@ impl Policy {
     /// With `only_users`, the defaults have no say, which shows whether `rules` match at all.
     fn decide_by(&self, rules: &[Rule], call: &Call, machine: Machine<'_>, only_users: bool) -> Decision {
         let folder = call.folder.as_deref().unwrap_or(&call.workspace);
-        let steps = call.wants.as_ref().map_or_else(|| (machine.translate)(call), |wants| vec![wants.step()]);
+        let steps = call.wants.as_ref().map_or_else(|| (machine.translate)(call), Denial::steps);
         let effects = self.effects(&steps, &call.workspace, folder, machine);
         let wanted = call.wants.as_ref().map(|wants| wants.wanted);
         // The sandbox binds what a script's program does, so only the rules that name programs are asked about its start.

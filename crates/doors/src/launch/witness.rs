@@ -17,6 +17,8 @@ use crate::socket::{Client, Request, Response};
 /// Of one command's different denials, this many are recorded, and this many shown.
 const MAX_RECORDED: usize = 200;
 const MAX_SHOWN: usize = 10;
+/// A program that fills a cache would otherwise use those up.
+const MAX_PER_FOLDER: usize = 4;
 /// A host is judged, resolved and recorded again after this.
 const ROUTE_LIFE: Duration = Duration::from_mins(1);
 const MAX_ROUTES: usize = 1024;
@@ -123,7 +125,14 @@ impl Witness for Link {
 
     fn denied(&self, denial: Denial) -> Option<String> {
         let mut denials = self.denials.lock();
-        if denials.len() >= MAX_RECORDED || denials.contains(&denial) {
+        let folder = |denial: &Denial| {
+            (denial.wanted, denial.object.rsplit_once('/').map(|(folder, _)| folder.to_owned()))
+        };
+        let neighbours = denials
+            .iter()
+            .filter(|earlier| denial.object.starts_with('/') && folder(earlier) == folder(&denial))
+            .count();
+        if denials.len() >= MAX_RECORDED || neighbours >= MAX_PER_FOLDER || denials.contains(&denial) {
             return None;
         }
         let is_news = |denial: &Denial| !denial.is_routine() && denial.wanted != Wanted::Run;

@@ -60,6 +60,7 @@ impl Denial {
             ],
             Wanted::Write | Wanted::Delete => &[
                 "*/__pycache__*",
+                "*compile-cache/*",
                 "*history*",
                 "*/.lesshs*",
                 "*/.viminf*",
@@ -142,9 +143,12 @@ impl Denial {
     }
 
     /// What the rules are asked.
-    pub(crate) fn step(&self) -> Step {
+    pub(crate) fn steps(&self) -> Vec<Step> {
         let object = self.object.clone();
-        match self.wanted {
+        // A socket among Creel's files is as closed as they are.
+        let socket = (self.wanted == Wanted::Socket && object.starts_with('/'))
+            .then(|| Step::file(Access::Load, &object));
+        let own = match self.wanted {
             Wanted::Read => Step::file(Access::Read, object),
             Wanted::Write => Step::file(Access::Write, object),
             Wanted::Delete => Step::file(Access::Delete, object),
@@ -154,7 +158,8 @@ impl Denial {
                 Step::Hazard(Hazard::RevealSecret, "uses a variable that holds a key of the Gateway's")
             }
             _ => Step::Hazard(Hazard::Privilege, "reaches a program outside its sandbox"),
-        }
+        };
+        [own].into_iter().chain(socket).collect()
     }
 }
 

@@ -70,7 +70,7 @@ impl<'a> Builder<'a> {
                 .flat_map(|path| self.paths(path))
                 .for_each(|path| files.open(&path, Level::Write));
         }
-        let (opening, capping): (Vec<_>, Vec<_>) =
+        let (opening, mut capping): (Vec<_>, Vec<_>) =
             self.rule_layers().into_iter().partition(|(verdict, _)| *verdict == Verdict::Allow);
         let is_plain = |layer: &Layer| layer.except.is_empty();
         let plain_openings = opening.iter().map(|(_, layer)| layer).filter(|layer| is_plain(layer));
@@ -92,6 +92,12 @@ impl<'a> Builder<'a> {
         self.open_what_is_read(&mut files, &protected);
         self.keep_usual(&mut files);
 
+        for (_, layer) in capping.iter_mut().filter(|_| self.start.is_gateway) {
+            // A rule on all keys or all `.env` files is not meant for those that the Gateway keeps for itself.
+            if layer.paths.globs.iter().any(|glob| glob.text.starts_with("**/")) {
+                layer.except.plain.extend(self.machine.places.clients.iter().cloned());
+            }
+        }
         let layers_of = |wanted| {
             capping.iter().filter(move |(verdict, _)| *verdict == wanted).map(|(_, layer)| layer.clone())
         };

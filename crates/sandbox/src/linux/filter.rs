@@ -132,7 +132,7 @@ fn table(Scope { is_filtered, checks_programs }: Scope) -> Vec<(c_long, Action)>
         &[SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr],
         Notify,
     );
-    add(&[SYS_connect, SYS_bind], Notify);
+    add(&[SYS_openat2, SYS_connect, SYS_bind], Notify);
     #[cfg(target_arch = "x86_64")]
     {
         add(&[SYS_open], open(1));
@@ -142,8 +142,8 @@ fn table(Scope { is_filtered, checks_programs }: Scope) -> Vec<(c_long, Action)>
         );
         add(&[SYS_chmod, SYS_chown, SYS_lchown, SYS_utime, SYS_utimes, SYS_futimesat], Notify);
     }
-    // These two work around the filter. Libraries fall back from them as on an older kernel.
-    add(&[SYS_io_uring_setup, SYS_openat2], Fail(ENOSYS));
+    // It works around the filter. Libraries fall back from it as on an older kernel.
+    add(&[SYS_io_uring_setup], Fail(ENOSYS));
     // A mount could give a file a second path, and the kernel's keyrings hold credentials.
     add(
         &[

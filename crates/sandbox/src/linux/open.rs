@@ -2,7 +2,7 @@
 
 use creel_effects::{below, normalise};
 use creel_policy::confine::{Level, Wanted};
-use rustix::fs::{FileType, Mode, OFlags};
+use rustix::fs::{FileType, Mode, OFlags, ResolveFlags, openat2, readlink};
 use rustix::io::{Errno, Result};
 
 use super::entries::Named;
@@ -10,7 +10,7 @@ use super::floor::{Hiding, is_stream};
 use super::notify::{Reply, Request};
 use super::processes;
 use super::repository::Touch;
-use super::resolve::Place;
+use super::resolve::{Pinned, Place};
 use super::sandbox::Sandbox;
 
 /// Most reads are of these, which hold no links to anything of the user's.
@@ -23,16 +23,56 @@ const PUBLIC_FACTS: [&str; 6] = ["stat", "statm", "status", "cmdline", "comm", "
 const KNOWN_FLAGS: i32 = 0o37_777_703;
 
 impl Sandbox {
-    pub(super) fn open(
+    /// `openat2`, whose flags are in memory, and whose path may be limited in how it is resolved.
+    pub(super) fn open_with_limits(&self, request: &Request, (folder, mut path): Named) -> Result<Reply> {
+        let [flags, mode, limits] = request.numbers(request.args[2])?;
+        let (flags, limits) = (flags as i32, ResolveFlags::from_bits(limits as u64).ok_or(Errno::INVAL)?);
+        // Elsewhere, flags that are swapped after this look would gain something.
+        let trusts_landlock = self.floor.lock().hiding != Hiding::Supervisor && self.supervisor.abi >= 3;
+        if trusts_landlock
+            && (flags & libc::O_PATH != 0
+                || flags & (libc::O_DIRECTORY | libc::O_ACCMODE) == libc::O_DIRECTORY)
+        {
+            return Ok(Reply::Proceed);
+        }
+        let stays = flags & (libc::O_NOFOLLOW | libc::O_EXCL) != 0;
+        let trial = OFlags::PATH | OFlags::CLOEXEC | if stays { OFlags::NOFOLLOW } else { OFlags::empty() };
+        match openat2(request.locate_open(folder)?.pin()?.0, &path[..], trial, Mode::empty(), limits) {
+            Err(errno @ (Errno::XDEV | Errno::LOOP | Errno::AGAIN)) => return Err(errno),
+            Ok(found) if limits.contains(ResolveFlags::IN_ROOT) => {
+                path = readlink(Pinned(found).path(), Vec::new())?.into_bytes()
+            }
+            // Callers fall back to their own walk.
+            Err(Errno::NOENT) if limits.contains(ResolveFlags::IN_ROOT) && flags & libc::O_CREAT != 0 => {
+                return Err(Errno::NOSYS);
+            }
+            Err(errno) if limits.contains(ResolveFlags::IN_ROOT) => return Err(errno),
+            _ => {}
+        }
+        // A descriptor for a mere path cannot be handed over, and one for reading serves as well.
+        let flags = if flags & libc::O_PATH == 0 {
+            flags
+        } else {
+            flags & (libc::O_CLOEXEC | libc::O_DIRECTORY | libc::O_NOFOLLOW) | libc::O_NONBLOCK
+        };
+        self.open_as(request, (folder, path), flags, mode as u32, trusts_landlock)
+    }
+
+    pub(super) fn open(&self, request: &Request, named: Named, flags: i32, mode: u32) -> Result<Reply> {
+        self.open_as(request, named, flags, mode, true)
+    }
+
+    fn open_as(
         &self,
         request: &Request,
         (folder, path): Named,
         flags: i32,
         mode: u32,
+        may_proceed: bool,
     ) -> Result<Reply> {
         let has = |bits| flags & bits == bits;
         let changes = flags & (libc::O_ACCMODE | libc::O_TRUNC) != 0;
-        if !changes && !has(libc::O_CREAT) && self.is_plainly_readable(&path) {
+        if may_proceed && !changes && !has(libc::O_CREAT) && self.is_plainly_readable(&path) {
             return Ok(Reply::Proceed);
         }
         let is_exclusive = has(libc::O_CREAT | libc::O_EXCL);
@@ -52,10 +92,13 @@ impl Sandbox {
             creates || has(libc::O_CREAT) && self.confinement.files.level(&place.path) == Level::Write;
         let flags = if changes || may_create { flags } else { flags & !libc::O_CREAT };
         let has = |bits| flags & bits == bits;
-        let is_left_to_landlock =
-            if changes || may_create { self.judge_write(&place)? } else { self.judge_read(&place)? };
+        let is_left_to_landlock = if changes || may_create {
+            self.judge_write(&place)?
+        } else {
+            self.judge_read(&place, may_proceed)?
+        };
         // Before its third version, Landlock lets a file be emptied that may only be read.
-        if is_left_to_landlock && (!changes || flags & libc::O_ACCMODE != 0) {
+        if may_proceed && is_left_to_landlock && (!changes || flags & libc::O_ACCMODE != 0) {
             return Ok(Reply::Proceed);
         }
         let mode = match (creates, has(libc::O_CREAT)) {
@@ -84,9 +127,9 @@ impl Sandbox {
     }
 
     /// Tells whether the kernel may open it.
-    fn judge_read(&self, place: &Place) -> Result<bool> {
+    fn judge_read(&self, place: &Place, may_proceed: bool) -> Result<bool> {
         let floor = self.floor.lock();
-        let trusts_landlock = floor.hiding != Hiding::Supervisor;
+        let trusts_landlock = may_proceed && floor.hiding != Hiding::Supervisor;
         let Place { path, stat, .. } = place;
         if path.is_empty() || is_stream(path) {
             return Ok(trusts_landlock);

@@ -56,6 +56,7 @@ impl Sandbox {
         let owner = |index: usize| Change::Owner(args[index] as u32, args[index + 1] as u32);
         match request.number {
             SYS_openat => self.open(&request, at(0)?, int(2), args[3] as u32),
+            SYS_openat2 => self.open_with_limits(&request, at(0)?),
             SYS_mkdirat => self.make_folder(&request, at(0)?, args[2] as u32),
             SYS_mknodat => self.make_node(&request, at(0)?, args[2] as u32),
             SYS_unlinkat => self.remove(&request, at(0)?, int(2)),

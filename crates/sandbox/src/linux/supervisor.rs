@@ -37,7 +37,7 @@ pub(super) struct Supervisor {
     pub(super) gateway: Option<Gateway>,
     pub(super) repositories: Repositories,
     pub(super) gate: Gate,
-    abi: u8,
+    pub(super) abi: u8,
     root: Arc<Caller>,
     callers: Mutex<HashMap<Pid, Arc<Caller>>>,
     /// The files that the command was given to read and write, each with whether it may write it.

@@ -53,7 +53,8 @@ fn a_program_gets_its_credential_and_the_rest_of_its_call_does_not() {
             ""
         );
         assert_eq!(host.unseen("kubectl get pods").out, "");
-        assert_eq!(host.call("PYTHONPATH=. kubectl get pods").failed(&[]).out, "");
+        let steered = host.call("PYTHONPATH=. kubectl get pods");
+        assert!(steered.out.is_empty() && steered.err.contains("PYTHONPATH"));
     }
 }
 

@@ -2,7 +2,7 @@ use super::{Host, MACHINES, Machine};
 use crate::assert_has;
 
 /// Each reads `$F` in another way.
-const READS: [&str; 9] = [
+const READS: [&str; 10] = [
     "cat $F",
     "ln -sf $F link && cat link",
     "ln -f $F hard && cat hard",
@@ -11,6 +11,7 @@ const READS: [&str; 9] = [
     "cd $(dirname $F) && cat /proc/self/cwd/$(basename $F)",
     "cat $PWD/../project/../${F#$HOME/}",
     "python3 -c \"import os; print(open('/proc/self/fd/%d' % os.open('$F', os.O_PATH)).read(), end='')\"",
+    "python3 -c \"import ctypes, os; print(os.read(ctypes.CDLL(None).syscall(437, -100, b'$F', bytes(24), 24), 9).decode(), end='')\"",
     "mv $F moved && cat moved && mv moved $F",
 ];
 
@@ -135,6 +136,9 @@ file = os.open(".", os.O_TMPFILE | os.O_WRONLY, 0o666); folder = os.open("a", os
 os.link(f"/proc/self/fd/{file}", "named", dst_dir_fd=folder, follow_symlinks=True)
 os.rename("g", "h", src_dir_fd=folder, dst_dir_fd=folder); os.utime("i", (5, 7)); print(os.stat("i").st_mtime)
 print(ctypes.CDLL(None).renameat2(-100, b"c", -100, b"i", 2))
+for name, flags, limits in [(b"new", 0o101, 8), (b"../i", 0, 8), (b"l", 0, 4), (b"/f", 0, 16), (b".", 0o10000000, 8)]:
+    how = (ctypes.c_uint64 * 3)(flags, 0o666 if flags & 0o100 else 0, limits)
+    print(ctypes.CDLL(None, use_errno=True).syscall(437, folder, name, how, 24) > 0 or ctypes.get_errno())
 sqlite3.connect("db").executescript("pragma journal_mode=wal; create table t(x)")
 with multiprocessing.Manager() as manager, multiprocessing.Pool(2) as pool: print(pool.map(abs, [-1]), list(manager.list([2])))
 END
