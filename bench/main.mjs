@@ -6,8 +6,9 @@ import { Creel } from "../tests/support/creel.mjs";
 import { check } from "./check.mjs";
 import { hook, load, verify } from "./daemon.mjs";
 import { CACHE, run } from "./measure.mjs";
+import { build, sandbox } from "./sandbox.mjs";
 
-const SECTIONS = { hook, load, check, verify };
+const SECTIONS = { hook, load, check, verify, sandbox, build };
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SECTIONS);
 if (!wanted.every((name) => name in SECTIONS)) throw new Error(`the sections are ${Object.keys(SECTIONS).join(", ")}`);
 
@@ -16,6 +17,8 @@ const home = fs.realpathSync(fs.mkdtempSync(path.join(CACHE, "home-")));
 const workspace = path.join(home, "project");
 for (const folder of [workspace, path.join(home, ".openclaw")]) fs.mkdirSync(folder);
 for (const name of Object.keys(process.env)) if (/^(OPENCLAW|XDG)_/.test(name)) delete process.env[name];
+const own = (name, folder) => [name, process.env[name] ?? path.join(os.homedir(), folder)];
+const toolchain = Object.fromEntries([own("CARGO_HOME", ".cargo"), own("RUSTUP_HOME", ".rustup")]);
 process.env.HOME = home;
 process.chdir(workspace);
 run("git", ["init", "-q", "-b", "topic"]);
@@ -26,7 +29,7 @@ console.log(
 );
 try {
   await creel.run("setup", "--no-service");
-  for (const name of wanted) await SECTIONS[name]({ creel, home, workspace });
+  for (const name of wanted) await SECTIONS[name]({ creel, home, workspace, toolchain });
 } finally {
   await creel.run("stop");
   fs.rmSync(home, { recursive: true });

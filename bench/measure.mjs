@@ -1,4 +1,4 @@
-// Timing, and the inputs that the sections share. Commands are only ever judged, never run.
+// Timing, and the inputs that the sections share. These commands are only ever judged, never run.
 import { spawnSync } from "node:child_process";
 import fs from "node:fs";
 import path from "node:path";
@@ -59,5 +59,5 @@ export function report(what, figure, target = "") {
   console.log(`${what.padEnd(58)} ${figure.padEnd(34)} ${target}`.trimEnd());
 }
 
-export const ms = (time) => `${time.toPrecision(3)} ms`;
+export const ms = (time) => (time < 1000 ? `${time.toPrecision(3)} ms` : `${(time / 1000).toPrecision(3)} s`);
 export const count = (number) => Math.round(number).toLocaleString("en");
