@@ -15,6 +15,8 @@ pub enum Question {
     Kind,
     /// The names of the folders in this folder, joined by `/`.
     Folders,
+    /// All names in this folder, each between slashes and after `@` for a link or `-` for anything else.
+    Entries,
     /// The text of the script at this path, unless it is binary or over [`Question::MAX_SCRIPT_BYTES`].
     Script,
     /// The branch checked out in the repository that holds this folder.

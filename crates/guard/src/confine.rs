@@ -10,7 +10,7 @@ use creel_policy::{Call, Verdict};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::disk::{Consulted, git_folders};
+use crate::disk::git_folders;
 use crate::egress::Upstream;
 use crate::entries::kind;
 use crate::fault::Result;
@@ -102,7 +102,7 @@ impl Guard {
                 exposed: &starting.exposed,
                 daemon_port,
             };
-            rules.policy.confine(&call, decision, rules.site.machine(&Consulted::new(&self.lists)), start)
+            rules.policy.confine(&call, decision, rules.site.machine(&self.lists), start)
         });
         let text = call.params.to_string();
         let is_named = |name: &&String| {

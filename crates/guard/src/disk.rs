@@ -47,6 +47,15 @@ impl Facts for Disk {
                 names.sort();
                 Some(names.join("/"))
             }
+            Question::Entries => {
+                let mut listing = String::from("/");
+                for (count, entry) in fs::read_dir(path).ok()?.flatten().enumerate() {
+                    (count < MAX_ENTRIES).then_some(())?;
+                    let mark = if entry.file_type().is_ok_and(|kind| kind.is_symlink()) { "@" } else { "-" };
+                    listing.extend([mark, &entry.file_name().to_string_lossy(), "/"]);
+                }
+                Some(listing)
+            }
             Question::Script => small_text(path),
             Question::Branch => reference(&git_folder(path)?.join("HEAD"), "refs/heads/"),
             Question::DefaultBranch => reference(
@@ -85,8 +94,12 @@ fn common_folder(own: PathBuf) -> PathBuf {
 
 /// Where the repository that holds `workspace` keeps its history, if that is elsewhere. A home full of dotfiles is not the workspace's.
 pub(crate) fn git_folders(workspace: &str, home: &str) -> Option<String> {
-    let folder = real(&common_folder(git_folder(Path::new(workspace))?));
-    let is_apart = below(&folder, &real(Path::new(workspace))).is_none() && folder != format!("{home}/.git");
+    let own = git_folder(Path::new(workspace))?;
+    let (folder, own) = (real(&common_folder(own.clone())), real(&own));
+    // A worktree's pointer to what it shares is a file that commands can write.
+    let is_apart = below(&own, &folder).is_some()
+        && below(&folder, &real(Path::new(workspace))).is_none()
+        && folder != format!("{home}/.git");
     Some(folder).filter(|folder| is_apart && (folder.contains("/.git/") || folder.ends_with(".git")))
 }
 

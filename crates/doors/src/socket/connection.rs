@@ -146,7 +146,8 @@ impl Connection {
             Ok(permit) => {
                 let decision = permit.decision();
                 door.receivers.typed(&call);
-                if starts_here {
+                // A harness with a shell of its own never comes for its permit, and no other command may.
+                if starts_here && (!call.is_unconfined || door.guard.ability().is_err()) {
                     door.permits.keep(permit, call, trace);
                 }
                 Ok(Response::Permit(Some(decision)))

@@ -1,10 +1,12 @@
 //! Picks the programs of a call that start apart, and what each gets.
 
+use std::collections::HashMap;
+
 use creel_effects::{Access, Action, Class, Run, Venue, hole};
 
 use super::needs::Need;
 use super::profile::Builder;
-use super::{Apart, Children, Confinement, Grant, Invocation, Level};
+use super::{Apart, Children, Confinement, Grant, Invocation, Level, is_interpreter};
 
 /// More different ones than a call has. The rest run in the call's sandbox.
 const MAX_APART: usize = 64;
@@ -20,17 +22,33 @@ pub(crate) fn is_plain(run: &Run) -> bool {
 impl Builder<'_> {
     pub(super) fn set_apart(self, confinement: &mut Confinement) {
         let mut is_all_plain = true;
+        let mut own_code = self.runs().map(|(_, run)| run).filter(|run| !is_plain(run)).map(Run::name);
+        let is_alone = own_code.next().is_none_or(|first| own_code.all(|name| name == first));
+        let mut states = HashMap::new();
         for (position, run) in self.runs() {
-            let Some((grant, unless)) = self.grant(position, run, confinement) else {
+            let (mut grant, unless) = self.grant(position, run, confinement);
+            if !is_plain(run) && states.len() < MAX_APART {
+                let state = states
+                    .entry(run.name())
+                    .or_insert_with(|| self.state_folders(run.name(), &confinement.files));
+                // With no other code in the call, a sandbox of its own would only cost time.
+                match is_alone {
+                    true => state.iter().for_each(|folder| confinement.files.open(folder, Level::Write)),
+                    false => grant.writes.extend(state.iter().cloned()),
+                }
+            }
+            if grant.is_empty() {
                 is_all_plain &= is_plain(run);
                 continue;
-            };
+            }
             let mut chain = self.chain(position);
-            // `python -m pip` starts no program of that name.
-            let is_module = chain.first().is_some_and(|outer| {
+            // `python -m pip` starts no program of that name, and neither does `bash script`.
+            let is_loaded = |outer: &&Run| {
                 outer.args.windows(2).any(|pair| pair[0] == "-m" && pair[1] == run.program)
-            });
-            let program = Invocation::of(if is_module { chain.remove(0) } else { run });
+                    || is_interpreter(outer.name()) && outer.args.contains(&run.program)
+            };
+            let program =
+                Invocation::of(if chain.first().is_some_and(is_loaded) { chain.remove(0) } else { run });
             if confinement.apart.len() < MAX_APART
                 && confinement.apart.iter().all(|known| known.program != program)
             {
@@ -60,7 +78,7 @@ impl Builder<'_> {
     }
 
     /// With the arguments that void it.
-    fn grant(self, position: usize, run: &Run, confinement: &Confinement) -> Option<(Grant, Vec<String>)> {
+    fn grant(self, position: usize, run: &Run, confinement: &Confinement) -> (Grant, Vec<String>) {
         let caused = || {
             // Its effects follow it without a break.
             let later = self.decision.findings[position + 1..].iter();
@@ -88,8 +106,13 @@ impl Builder<'_> {
                 _ => None,
             }
         }));
-        (!needs.is_empty() || !grant.reads.is_empty())
-            .then(|| (grant, needs.iter().flat_map(|need| need.unless.clone()).collect()))
+        let declared = self.skills_variables(run).filter(|name| confinement.withheld.contains(name));
+        grant.variables.extend(declared.cloned());
+        if needs.is_empty() && grant.reads.is_empty() {
+            // A skill's script, or a program with nothing but its state, runs whatever it likes.
+            grant.children = Children::All;
+        }
+        (grant, needs.iter().flat_map(|need| need.unless.clone()).collect())
     }
 
     fn merged(self, needs: &[&'static Need], confinement: &Confinement) -> Grant {

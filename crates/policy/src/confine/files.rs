@@ -111,6 +111,18 @@ impl Files {
         }
     }
 
+    /// Takes out the entries that only repeat their folder's level. One that may be written also tells what a permit named.
+    pub(super) fn drop_idle_entries(&mut self) {
+        let is_idle = |path: &str, level| {
+            level != Level::Write
+                && path != "/"
+                && lineage(path).skip(1).find_map(|folder| self.tree.get(folder)) == Some(&level)
+        };
+        let idle: Vec<bool> = self.tree.iter().map(|(path, level)| is_idle(path, *level)).collect();
+        let mut idle = idle.into_iter();
+        self.tree.retain(|_, _| idle.next() != Some(true));
+    }
+
     pub fn add_layer(&mut self, change: Change, paths: Paths) {
         if !paths.is_empty() {
             self.layers.push(Layer { change, paths, except: Paths::default() });

@@ -54,6 +54,14 @@ pub enum Children {
     All,
 }
 
+/// Whether the program runs the code that it is handed.
+pub fn is_interpreter(name: &str) -> bool {
+    const INTERPRETERS: &str = "sh bash dash zsh ksh python node perl ruby php lua awk gawk mawk";
+    name.starts_with("ld-")
+        || name == "ld.so"
+        || Catalog::spellings(name).any(|name| INTERPRETERS.split(' ').any(|known| known == name))
+}
+
 impl Invocation {
     /// A few short words tell one run from another.
     const MAX_BYTES: usize = 256;
@@ -88,6 +96,19 @@ impl Apart {
 
 impl Grant {
     pub const PREFIX: &str = "{prefix}";
+
+    pub(super) fn is_empty(&self) -> bool {
+        let lists = [&self.reads, &self.writes, &self.sockets, &self.variables];
+        lists.iter().all(|list| list.is_empty())
+            && self.apart.is_empty()
+            && !self.is_unconfined
+            && !self.reaches_metadata
+    }
+
+    /// Whether its program must not be steered into running the agent's code.
+    pub fn needs_guarding(&self) -> bool {
+        self.children != Children::All || self.is_unconfined || !self.variables.is_empty()
+    }
 }
 
 impl Confinement {

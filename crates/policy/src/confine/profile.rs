@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
-use creel_effects::{Action, Run, Venue, real_path};
+use creel_effects::{Action, Run, Venue, below, real_path};
 
+use super::links::Links;
 use super::needs::Need;
-use super::{Confinement, Denial, Network, Profile, Skill, Wanted};
+use super::ruled::open_patterns;
+use super::{Confinement, Denial, Files, Network, Profile, Skill, Wanted};
 use crate::{Call, Decision, Machine, Mode, Policy};
 
 /// Docker's, when it listens on the network.
@@ -43,6 +45,7 @@ pub(super) struct Builder<'a> {
     pub(super) start: Start<'a>,
     /// Free of links.
     pub(super) workspaces: &'a [String],
+    pub(super) links: &'a Links<'a>,
 }
 
 impl Policy {
@@ -64,7 +67,9 @@ impl Policy {
             .map(|folder| real_path(folder, machine.facts))
             .collect();
         workspaces.dedup();
-        let builder = Builder { policy: self, call, decision, machine, start, workspaces: &workspaces };
+        let links = &Links::new(machine.facts, &machine.places.home);
+        let builder =
+            Builder { policy: self, call, decision, machine, start, workspaces: &workspaces, links };
         let settings = &self.settings.sandbox;
         let shared: Vec<&Need> = builder.shared_needs().collect();
         let mut watched: Vec<String> = self.rules.iter().flat_map(|rule| rule.watched(call)).collect();
@@ -89,6 +94,10 @@ impl Policy {
         if !start.is_gateway {
             builder.set_apart(&mut confinement);
         }
+        // Only a grant opens more from here on.
+        if confinement.apart.iter().all(|apart| apart.grant.is_unconfined) {
+            confinement.files.drop_idle_entries();
+        }
         confinement
     }
 }
@@ -102,6 +111,24 @@ impl<'a> Builder<'a> {
                 _ => None,
             }
         })
+    }
+
+    /// Each step narrows or widens what the earlier ones left, so their order is their precedence.
+    fn files(self, shared: &[&'static Need]) -> Files {
+        let (mut files, ruled) =
+            (Files { repositories: self.workspaces.to_vec(), ..Files::default() }, self.ruled());
+        self.lay_out(&mut files, shared);
+        self.open_plain(&mut files, &ruled.allow, true);
+        let protected = self.protect(&mut files);
+        self.open_plain(&mut files, &ruled.allow, false);
+        open_patterns(&mut files, ruled.allow, &protected);
+        self.open_what_is_read(&mut files, &protected);
+        self.protect_by_glob(&mut files);
+        files.layers.extend(ruled.ask);
+        self.open_what_is_approved(&mut files, &protected);
+        files.layers.extend(ruled.deny);
+        self.lock(&mut files);
+        files
     }
 
     /// The needs that go to the whole call.
@@ -135,20 +162,23 @@ impl<'a> Builder<'a> {
     pub(super) fn paths(self, written: &str) -> Vec<String> {
         let (start, rest) = written.split_at(written.find('/').unwrap_or(written.len()));
         let home = &self.machine.places.home;
-        let starts: Vec<&str> = match start.strip_prefix('$') {
-            Some(name) => self
-                .owners_variable(name)
-                .into_iter()
-                .flat_map(|list| list.split(':'))
-                .filter(|path| path.starts_with('/'))
-                .collect(),
-            None if start == "~" => vec![home],
-            None if start.is_empty() => vec![""],
-            None => return vec![written.to_owned()],
+        let Some(name) = start.strip_prefix('$') else {
+            return vec![match start {
+                "~" => self.links.real(&[home, rest].concat()),
+                "" => self.links.real(written),
+                _ => written.to_owned(),
+            }];
         };
-        let paths = starts.into_iter().map(|start| real_path(&[start, rest].concat(), self.machine.facts));
+        let starts = self
+            .owners_variable(name)
+            .into_iter()
+            .flat_map(|list| list.split(':'))
+            .filter(|path| path.starts_with('/'));
         // A variable that is set to all of home names no cache.
-        paths.filter(|path| start.is_empty() || creel_effects::below(home, path).is_none()).collect()
+        starts
+            .map(|start| real_path(&[start, rest].concat(), self.machine.facts))
+            .filter(|path| below(home, path).is_none())
+            .collect()
     }
 
     fn network(self) -> Network {
@@ -176,10 +206,19 @@ impl<'a> Builder<'a> {
             .flat_map(|need| &need.sockets)
             .map(String::as_str)
             .filter(move |socket| !is_resolver(socket));
-        let all = usual
-            .chain(settings.sockets.iter().map(String::as_str))
+        let named = settings
+            .sockets
+            .iter()
+            .map(String::as_str)
             .chain(self.opened(Wanted::Socket))
             .flat_map(move |socket| self.paths(socket));
-        all.filter(move |socket| creel_effects::below(socket, &self.machine.places.creel).is_none())
+        let named =
+            named.map(
+                move |socket| {
+                    if socket.starts_with('/') { real_path(&socket, self.machine.facts) } else { socket }
+                },
+            );
+        let all = usual.flat_map(move |socket| self.paths(socket)).chain(named);
+        all.filter(move |socket| below(socket, &self.machine.places.creel).is_none())
     }
 }

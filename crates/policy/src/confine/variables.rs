@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use creel_effects::{Action, below, hole};
+use creel_effects::{Run, below, hole, real_path};
 
 use super::Wanted;
 use super::needs::Need;
@@ -36,20 +36,16 @@ pub fn is_gateways_secret(name: &str) -> bool {
     name.split('_').any(|word| SECRET_WORDS.contains(&word)) && GATEWAYS.split_whitespace().any(has_start)
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
     pub(super) fn withheld(self, shared: &[&'static Need]) -> Vec<String> {
         let settings = &self.policy.settings.sandbox;
         let fits = |patterns: &[String], name: &str| patterns.iter().any(|pattern| hole::fits(pattern, name));
-        let is_given =
-            |name: &str| {
-                fits(&settings.pass_variables, name)
-                    || self.start.assigned.iter().any(|assigned| assigned == name)
-                    || self.opened(Wanted::Variable).any(|opened| opened == name)
-                    || shared.iter().any(|need| fits(&need.variables, name))
-                    || self.start.skills.iter().any(|skill| {
-                        skill.variables.iter().any(|declared| declared == name) && self.uses(skill)
-                    })
-            };
+        let is_given = |name: &str| {
+            fits(&settings.pass_variables, name)
+                || self.start.assigned.iter().any(|assigned| assigned == name)
+                || self.opened(Wanted::Variable).any(|opened| opened == name)
+                || shared.iter().any(|need| fits(&need.variables, name))
+        };
         let is_kept = |name: &str| {
             !self.start.is_gateway
                 && (WAYS_OUT.contains(&name) || is_gateways_secret(name))
@@ -63,19 +59,18 @@ impl Builder<'_> {
             .collect()
     }
 
-    /// Whether the call runs a script or a program of a skill that the agent cannot have written.
-    fn uses(self, skill: &Skill) -> bool {
-        let is_skills = |action: &Action| match action {
-            Action::Run(run) => {
-                below(&creel_effects::real_path(&run.program, self.machine.facts), &skill.folder).is_some()
-                    || !run.program.contains('/')
-                        && !GENERAL.contains(&run.name())
-                        && skill.programs.contains(&run.program)
-            }
-            _ => false,
+    /// What the skills declare that `run` is a script or a program of. A skill that the agent may have written gets none.
+    pub(super) fn skills_variables(self, run: &Run) -> impl Iterator<Item = &'a String> {
+        let script = run.program.starts_with('/').then(|| real_path(&run.program, self.machine.facts));
+        let program = Some(run.program.clone()).filter(|program| !GENERAL.contains(&program.as_str()));
+        let is_used = move |skill: &&Skill| match &script {
+            Some(script) => below(script, &skill.folder).is_some(),
+            None => program.as_ref().is_some_and(|program| skill.programs.contains(program)),
         };
-        let is_owners = self.workspaces.iter().all(|workspace| below(&skill.folder, workspace).is_none());
-        is_owners && self.decision.findings.iter().any(|finding| is_skills(&finding.effect.action))
+        let is_owners = move |skill: &&Skill| {
+            self.workspaces.iter().all(|workspace| below(&skill.folder, workspace).is_none())
+        };
+        self.start.skills.iter().filter(is_used).filter(is_owners).flat_map(|skill| &skill.variables)
     }
 
     /// Terminal servers get another folder than the owner's, and so are started inside the sandbox.

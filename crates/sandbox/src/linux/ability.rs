@@ -6,7 +6,7 @@ use super::filter::{self, Scope};
 use super::floor::{Floor, landlock_abi};
 use super::masks::Masks;
 use super::notify::read_memory;
-use super::spawn::{Cage, Process};
+use super::spawn::{Cage, Manners, Process};
 use crate::{Environment, Error};
 
 /// It heeds the confinement's say on namespaces and Landlock's version.
@@ -35,20 +35,23 @@ pub(super) fn enforced(abi: u8, mounts: bool) -> Enforced {
     let mut means = vec![format!("Landlock ABI {abi}"), "seccomp supervisor".to_owned()];
     means.extend(mounts.then(|| "mount namespace".to_owned()));
     let unreached = if abi < 6 { "a Unix socket" } else { "a Unix socket with a path" };
-    Enforced { means, gaps: vec![format!("datagrams that are sent to {unreached} without connecting")] }
+    let gaps = vec![
+        format!("datagrams that are sent to {unreached} without connecting"),
+        "listing the names in a hidden folder".into(),
+    ];
+    Enforced { means, gaps }
 }
 
 fn try_once(confinement: &Confinement, abi: u8, masks: Option<Masks>) -> Result<(), Error> {
     let (_, ruleset) = Floor::build(confinement, abi, false).map_err(Error::at("make its Landlock rules"))?;
-    let filter = filter::program(Scope { is_filtered: true, checks_programs: true });
+    let filter = filter::program(Scope::WIDEST);
     let process = Process {
         program: None,
         argv: Vec::new(),
         environment: Environment::new(),
         folder: None,
         files: Vec::new(),
-        umask: 0,
-        group: None,
+        manners: Manners::default(),
     };
     let started =
         process.start(Some(Cage { masks, ruleset, filter })).map_err(Error::at("start a process"))?;

@@ -7,20 +7,21 @@ use std::sync::Arc;
 use std::{env, fs};
 
 use creel_effects::{base_name, below, hole};
-use creel_policy::confine::{Children, Level};
-use rustix::process::Pid;
+use creel_policy::confine::Level;
 
 use super::front::Caller;
 use super::programs::Detour;
-use super::spawn::Process;
+use super::spawn::{Manners, Process};
 use super::stand_in::Introduction;
 use super::supervisor::{Role, Supervisor};
 use super::{PASSED, passing};
 use crate::Environment;
 use crate::environment::install_prefix;
 
+const WHOLE_PATH: &str = "CREEL_WHOLE_PATH";
+const NARROW_PATH: &str = "CREEL_NARROW_PATH";
 /// Variables by which a caller could make a program run the caller's code.
-const STEERING: [&str; 24] = [
+const STEERING: [&str; 26] = [
     "LD_*",
     "GCONV_PATH",
     "BASH_ENV",
@@ -39,6 +40,8 @@ const STEERING: [&str; 24] = [
     "XDG_CONFIG_*",
     "XDG_DATA_*",
     "GIT_EXEC_PATH",
+    "GIT_CONFIG_GLOBAL",
+    "GIT_CONFIG_SYSTEM",
     "OPENSSL_*",
     "*CONFIG",
     "*_CONFIG_DIR",
@@ -62,8 +65,7 @@ impl Supervisor {
         line: UnixStream,
         detour: Option<Detour>,
         folder: OsString,
-        umask: u32,
-        group: Pid,
+        manners: Manners,
     ) {
         let Ok((message, files)) = passing::receive(&line) else { return };
         let Ok(Introduction { argv, environment, numbers }) = serde_json::from_slice(&message) else {
@@ -72,15 +74,7 @@ impl Supervisor {
         let files =
             numbers.into_iter().zip(files).filter(|(number, _)| (0..1 << 16).contains(number)).collect();
         let environment = environment.into_iter().collect();
-        let mut process = Process {
-            program: None,
-            argv,
-            environment,
-            folder: Some(folder),
-            files,
-            umask,
-            group: Some(group),
-        };
+        let mut process = Process { program: None, argv, environment, folder: Some(folder), files, manners };
         let role = match (detour, &self.gateway) {
             (Some(detour), _) => self.prepare(&mut process, detour),
             (None, Some(gateway)) => {
@@ -110,16 +104,40 @@ impl Supervisor {
         }
         let prefix = Path::new(&program).parent().and_then(|folder| install_prefix(folder, &self.owners));
         (process.program, process.argv) = (Some(program), argv);
+        let environment = &mut process.environment;
+        restore_path(environment);
         let Some(grant) = grant else { return Role::Returned };
-        if grant.children != Children::All || grant.is_unconfined {
-            if let Some(variable) = self.steering_variable(&process.environment) {
-                self.show(&format!("`{name}` runs without what it usually gets, since {variable} could make it run other code."));
+        if grant.needs_guarding() {
+            let folder = Path::new(process.folder.as_deref().unwrap_or_default());
+            let module = process
+                .argv
+                .iter()
+                .skip_while(|word| *word != "-m")
+                .nth(1)
+                .filter(|_| name.starts_with("python"));
+            let module = module
+                .map(|module| folder.join(module.to_string_lossy().split('.').next().unwrap_or_default()));
+            let own_module =
+                module.as_ref().filter(|module| module.exists() || module.with_extension("py").exists());
+            if let Some(cause) =
+                self.steering_variable(environment).or(own_module.map(|module| module.display().to_string()))
+            {
+                self.show(&format!(
+                    "`{name}` runs without what it usually gets, since {cause} could make it run other code."
+                ));
                 return Role::Returned;
             }
-            let folders =
-                process.environment.get(OsStr::new("PATH")).map(env::split_paths).into_iter().flatten();
-            let path = env::join_paths(folders.filter(|folder| self.is_owners(folder))).unwrap_or_default();
-            process.environment.insert("PATH".into(), path);
+            environment.extend(module.map(|_| ("PYTHONSAFEPATH".into(), "1".into())));
+            let whole = environment.get(OsStr::new("PATH")).cloned().unwrap_or_default();
+            let narrow = env::join_paths(env::split_paths(&whole).filter(|folder| self.is_owners(folder)))
+                .unwrap_or_default();
+            if narrow != whole {
+                environment.extend([
+                    (WHOLE_PATH.into(), whole),
+                    (NARROW_PATH.into(), narrow.clone()),
+                    ("PATH".into(), narrow),
+                ]);
+            }
         }
         for name in &grant.variables {
             if let Some(value) = self.owners.get(OsStr::new(name)) {
@@ -170,5 +188,15 @@ impl Supervisor {
             && !path.starts_with("/dev/fd")
             && is_theirs(path)
             && fs::canonicalize(path).ok().is_none_or(|real| is_theirs(&real))
+    }
+}
+
+/// A granted program's `PATH` has none of the agent's folders. A child that leaves it gets them back.
+fn restore_path(environment: &mut Environment) {
+    let [whole, narrow] = [WHOLE_PATH, NARROW_PATH].map(|name| environment.remove(OsStr::new(name)));
+    if let (Some(whole), Some(narrow), Some(path)) = (whole, narrow, environment.get_mut(OsStr::new("PATH")))
+    {
+        *path =
+            path.to_string_lossy().replacen(&*narrow.to_string_lossy(), &whole.to_string_lossy(), 1).into();
     }
 }

@@ -25,6 +25,11 @@ const SET_ENCRYPTION: u32 = 0x800c_6613;
 pub(super) struct Scope {
     pub(super) is_filtered: bool,
     pub(super) checks_programs: bool,
+    pub(super) has_grants: bool,
+}
+
+impl Scope {
+    pub(super) const WIDEST: Self = Self { is_filtered: true, checks_programs: true, has_grants: true };
 }
 
 #[derive(Clone)]
@@ -60,7 +65,7 @@ pub(super) fn program(scope: Scope) -> Vec<sock_filter> {
     code
 }
 
-fn table(Scope { is_filtered, checks_programs }: Scope) -> Vec<(c_long, Action)> {
+fn table(Scope { is_filtered, checks_programs, has_grants }: Scope) -> Vec<(c_long, Action)> {
     use Action::{Allow, Fail, Notify};
     use libc::*;
     let by = |argument, cases: &[(Test, Action)], otherwise| Action::By {
@@ -87,6 +92,8 @@ fn table(Scope { is_filtered, checks_programs }: Scope) -> Vec<(c_long, Action)>
     let ioctls = [
         TIOCSTI as u32,
         TIOCLINUX as u32,
+        // It opens a terminal past the supervisor. Libraries then do so by its name.
+        TIOCGPTPEER as u32,
         FIOSETOWN,
         SIOCSPGRP,
         SET_FILE_FLAGS,
@@ -160,6 +167,11 @@ fn table(Scope { is_filtered, checks_programs }: Scope) -> Vec<(c_long, Action)>
     add(&[SYS_open_by_handle_at, SYS_keyctl, SYS_add_key, SYS_request_key], Fail(EPERM));
     if checks_programs {
         add(&[SYS_execve, SYS_execveat], Notify);
+    }
+    if has_grants {
+        add(&[SYS_ptrace], among(0, &[PTRACE_ATTACH as _, PTRACE_SEIZE as _], Notify, Allow));
+        add(&[SYS_process_vm_writev], Notify);
+        add(&[SYS_pidfd_getfd], Fail(EPERM));
     }
     if is_filtered {
         add(&[SYS_socket], among(0, &[AF_UNIX as u32, AF_NETLINK as u32], Allow, Notify));
@@ -257,7 +269,7 @@ mod tests {
 
     #[test]
     fn the_program_does_what_its_table_says() {
-        let scope = Scope { is_filtered: true, checks_programs: true };
+        let scope = Scope::WIDEST;
         let (code, table) = (program(scope), table(scope));
         let unknown = libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32;
         for number in 0..c_long::from(FIRST_UNKNOWN) {

@@ -24,8 +24,10 @@ const STREAMS: [&str; 8] = [
     "/dev/urandom",
     "/dev/tty",
     "/dev/ptmx",
-    "/dev/pts",
+    "/dev/pts/ptmx",
 ];
+
+const LIBRARY_LIST: &str = "/etc/ld.so.cache";
 
 /// How a path is hidden that lies in a folder where new files must be readable.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -65,20 +67,23 @@ pub(super) fn landlock_abi(cap: Option<u8>) -> Option<u8> {
 }
 
 pub(super) fn is_stream(path: &str) -> bool {
-    STREAMS.iter().any(|stream| below(path, stream).is_some())
+    STREAMS.contains(&path)
 }
 
 impl Floor {
     pub(super) fn build(confinement: &Confinement, abi: u8, may_mount: bool) -> io::Result<(Self, OwnedFd)> {
         let files = &confinement.files;
-        let is_readable = |path: &str| files.level(path) > Level::Hidden;
-        let edges = files.landmarks().map(|path| (path, is_readable(path)));
-        let edges = edges.filter(|(path, readable)| *readable != is_readable(parent(path))).collect();
+        let levels: Vec<(&str, Level, Level)> =
+            files.landmarks().map(|path| (path, files.level(path), files.level(parent(path)))).collect();
+        let edges =
+            levels.iter().filter(|(_, own, outer)| (*own == Level::Hidden) != (*outer == Level::Hidden));
+        let edges = edges.map(|(path, own, _)| (*path, *own > Level::Hidden)).collect();
         let floor = Self { hiding: Hiding::Landlock, masks: Vec::new(), readable: HashMap::new() };
         let rules = ruleset(abi, confinement.network.is_filtered).map_err(io::Error::other)?;
         let mut builder = Builder { files, edges, rules, floor };
         builder.visit("/")?;
-        builder.allow_writing()?;
+        let writable = levels.iter().filter(|(_, own, outer)| *own == Level::Write && *outer < Level::Write);
+        builder.allow_writing(writable.map(|(path, ..)| *path))?;
         // A stand-in for a program that starts apart is Creel itself.
         builder.allow("/proc/self/exe", AccessFs::ReadFile.into())?;
 
@@ -146,14 +151,22 @@ impl Builder<'_> {
         }
         // A rule reaches all below it, so each neighbour of what is hidden gets its own.
         let folder = self.allow(path, AccessFs::ReadDir.into())?;
+        if path == "/etc" {
+            // It has hundreds, and programs read few of them. The supervisor opens all but the one that each reads.
+            return fs::symlink_metadata(LIBRARY_LIST)
+                .ok()
+                .filter(|_| self.files.level(LIBRARY_LIST) > Level::Hidden)
+                .map_or(Ok(()), |list| {
+                    self.allow_reading(CWD, LIBRARY_LIST, LIBRARY_LIST, list.file_type(), list.ino())
+                });
+        }
         let Some((folder, entries)) = folder.zip(fs::read_dir(path).ok()) else { return Ok(()) };
-        let is_plain = self.files.layers.iter().all(|layer| layer.paths.globs.is_empty());
         for entry in entries.flatten() {
             let (Ok(name), Ok(kind)) = (entry.file_name().into_string(), entry.file_type()) else { continue };
             let own = [&start, name.as_str()].concat();
             if inner.iter().any(|(inner, _)| below(inner, &own).is_some()) {
                 self.visit(&own)?;
-            } else if is_plain || self.files.level(&own) > Level::Hidden {
+            } else if self.files.level(&own) > Level::Hidden {
                 self.allow_reading(&folder, &name, &own, kind, entry.ino())?;
             }
         }
@@ -179,13 +192,10 @@ impl Builder<'_> {
         Ok(())
     }
 
-    fn allow_writing(&mut self) -> io::Result<()> {
-        let files = self.files;
+    /// `writable` are the outermost paths that are.
+    fn allow_writing<'p>(&mut self, writable: impl Iterator<Item = &'p str>) -> io::Result<()> {
         let is_device = |path: &str| below(path, "/dev").is_some_and(|rest| below(rest, "shm").is_none());
-        let writable = files.landmarks().filter(|path| files.level(path) == Level::Write);
-        for path in
-            writable.filter(|path| is_device(path) || files.level(parent(path)) < Level::Write).chain(STREAMS)
-        {
+        for path in writable.chain(STREAMS) {
             // A socket is made by its own process, since the address that it gets is the path as given.
             let access = if is_device(path) {
                 AccessFs::ReadFile | AccessFs::WriteFile

@@ -75,10 +75,10 @@ impl Caller {
     }
 
     /// Passes one signal on, and tells whether the front is still there. One that was killed takes its command along.
-    pub(super) fn relay(&self) -> bool {
+    pub(super) fn relay(&self, has_got: impl Fn(Pid, i32) -> bool) -> bool {
         let mut signal = [libc::SIGKILL as u8];
         let is_there = rustix::io::read(&self.line, &mut signal) == Ok(1);
-        if let Some(command) = *self.running.lock() {
+        if let Some(command) = self.running.lock().filter(|command| !has_got(*command, signal[0].into())) {
             let _ = signals::send(command.as_raw_pid(), signal[0].into());
         }
         is_there

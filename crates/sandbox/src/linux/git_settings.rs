@@ -43,6 +43,12 @@ const NAMING: &[&str] = &[
     "gc.recentobjectshook",
     "lfs.customtransfer.*",
     "lfs.extension.*",
+    // These name no program, but would hand a later login to a stranger.
+    "http.*proxy",
+    "http.*sslverify",
+    "http.*sslca*",
+    "http.*curloptresolve",
+    "remote.*.proxy",
 ];
 /// Programs that people really name, and that run nothing of the agent's.
 const HARMLESS: &[&str] = &[
@@ -93,7 +99,8 @@ fn names_program(key: &str, value: &str) -> bool {
     }
     // A submodule's settings point back to its folder so.
     let is_submodules = key == "core.worktree" && value.starts_with("../");
-    NAMING.iter().any(|pattern| fits(pattern, key)) && !HARMLESS.contains(&value) && !is_submodules
+    let is_harmless = if fits("*.sslverify", key) { value == "true" } else { HARMLESS.contains(&value) };
+    NAMING.iter().any(|pattern| fits(pattern, key)) && !is_harmless && !is_submodules
 }
 
 fn settings(text: &str) -> Option<Vec<(String, String)>> {

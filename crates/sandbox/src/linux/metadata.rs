@@ -76,7 +76,7 @@ impl Sandbox {
         };
         place.stat.ok_or(Errno::NOENT)?;
         // A terminal's server sets the mode of its terminal, which has a fitting one already.
-        if is_stream(&place.path) {
+        if is_stream(&place.path) || place.path.starts_with("/dev/pts/") {
             return Ok(DONE);
         }
         if place.is_device() {

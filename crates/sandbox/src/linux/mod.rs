@@ -49,7 +49,6 @@ pub fn run(job: Job, witness: Arc<dyn Witness>) -> Result<Ending, Error> {
     let abi = ability::abi(&job.confinement)?;
     limits::ensure_enforceable(&job.confinement.limits)?;
     let (line, supervisors) = UnixStream::pair().map_err(Error::at("make a socket"))?;
-    front::blank_arguments();
     // SAFETY: with one thread, the copy finds no lock taken.
     if notify::checked(unsafe { libc::fork() }).map_err(Error::at("start its supervisor"))? == 0 {
         drop(line);
@@ -58,6 +57,7 @@ pub fn run(job: Job, witness: Arc<dyn Witness>) -> Result<Ending, Error> {
         unsafe { libc::_exit(0) }
     }
     drop(supervisors);
+    front::blank_arguments();
     // Freeing them would only copy pages that the supervisor shares.
     std::mem::forget((job, witness));
     front::wait(&line)

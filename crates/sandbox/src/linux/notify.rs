@@ -3,6 +3,7 @@
 use std::io::IoSliceMut;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
+use rustix::fs::OFlags;
 use rustix::io::{Errno, Result};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
@@ -65,6 +66,15 @@ impl Listener {
             Ok(Reply::Value(value)) => (value, 0, 0),
             Ok(Reply::Proceed) => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
             Ok(Reply::Later(work)) => return self.answer(request, work()),
+            // A file that the supervisor still has open for writing could not be run yet.
+            Ok(Reply::File { file, closes_on_exec })
+                if rustix::fs::fcntl_getfl(&file)
+                    .is_ok_and(|flags| flags.intersects(OFlags::WRONLY | OFlags::RDWR)) =>
+            {
+                let number = self.give(request, file.as_fd(), None, closes_on_exec);
+                drop(file);
+                return self.answer(request, number.map(|number| Reply::Value(number.into())));
+            }
             Ok(Reply::File { file, closes_on_exec }) => {
                 match self.add(request, file.as_fd(), libc::SECCOMP_ADDFD_FLAG_SEND as u32, 0, closes_on_exec)
                 {

@@ -22,6 +22,13 @@ const PUBLIC_FACTS: [&str; 6] = ["stat", "statm", "status", "cmdline", "comm", "
 /// `openat2` refuses the bits that `open` ignores.
 const KNOWN_FLAGS: i32 = 0o37_777_703;
 
+/// Who opens a file that may be opened.
+#[derive(PartialEq)]
+enum Opener {
+    Kernel,
+    Supervisor,
+}
+
 impl Sandbox {
     /// `openat2`, whose flags are in memory, and whose path may be limited in how it is resolved.
     pub(super) fn open_with_limits(&self, request: &Request, (folder, mut path): Named) -> Result<Reply> {
@@ -92,13 +99,13 @@ impl Sandbox {
             creates || has(libc::O_CREAT) && self.confinement.files.level(&place.path) == Level::Write;
         let flags = if changes || may_create { flags } else { flags & !libc::O_CREAT };
         let has = |bits| flags & bits == bits;
-        let is_left_to_landlock = if changes || may_create {
-            self.judge_write(&place)?
-        } else {
-            self.judge_read(&place, may_proceed)?
+        let opener = match place.path.strip_prefix("/dev/pts/").filter(|_| !is_stream(&place.path)) {
+            Some(terminal) => self.judge_terminal(&place, terminal)?,
+            None if changes || may_create => self.judge_write(request, &place)?,
+            None => self.judge_read(request, &place, may_proceed)?,
         };
         // Before its third version, Landlock lets a file be emptied that may only be read.
-        if may_proceed && is_left_to_landlock && (!changes || flags & libc::O_ACCMODE != 0) {
+        if may_proceed && opener == Opener::Kernel && (!changes || flags & libc::O_ACCMODE != 0) {
             return Ok(Reply::Proceed);
         }
         let mode = match (creates, has(libc::O_CREAT)) {
@@ -126,40 +133,49 @@ impl Sandbox {
             && self.confinement.files.level(&path) > Level::Hidden
     }
 
-    /// Tells whether the kernel may open it.
-    fn judge_read(&self, place: &Place, may_proceed: bool) -> Result<bool> {
-        let floor = self.floor.lock();
-        let trusts_landlock = may_proceed && floor.hiding != Hiding::Supervisor;
-        let Place { path, stat, .. } = place;
-        if path.is_empty() || is_stream(path) {
-            return Ok(trusts_landlock);
-        }
-        if self.confinement.files.level(path) == Level::Hidden && !self.supervisor.was_given(place, false) {
+    /// What is typed into the owner's other terminals is not the command's to read.
+    fn judge_terminal(&self, place: &Place, number: &str) -> Result<Opener> {
+        let is_own = self.supervisor.was_given(place, true)
+            || self.confinement.files.level(&place.path) == Level::Write
+            || processes::confined_one_drives(number);
+        if is_own { Ok(Opener::Supervisor) } else { Err(self.deny(Wanted::Write, &place.path)) }
+    }
+
+    fn judge_read(&self, request: &Request, place: &Place, may_proceed: bool) -> Result<Opener> {
+        let (floor, Place { path, stat, .. }) = (self.floor.lock(), place);
+        let is_free = path.is_empty() || is_stream(path);
+        if !is_free
+            && self.confinement.files.level(path) == Level::Hidden
+            && !self.supervisor.was_given(place, false)
+        {
             return Err(self.deny(Wanted::Read, path));
         }
-        if trusts_landlock && floor.covers(path, stat.map_or(0, |stat| stat.st_ino)) {
-            return Ok(true);
+        if may_proceed
+            && floor.hiding != Hiding::Supervisor
+            && (is_free || floor.covers(path, stat.map_or(0, |stat| stat.st_ino)))
+        {
+            return Ok(Opener::Kernel);
         }
         // The kernel asks who opens these, and the supervisor may see more than its caller.
         let is_private = match process_entry(path) {
-            Some((id, name)) => !PUBLIC_FACTS.contains(&name) && !processes::is_own(id),
+            Some((id, name)) => !PUBLIC_FACTS.contains(&name) && !processes::is_within(id, request.thread),
             None => ["/proc/kcore", "/proc/kmsg"].contains(&path.as_str()),
         };
-        if is_private { Err(Errno::ACCESS) } else { Ok(false) }
+        if is_private { Err(Errno::ACCESS) } else { Ok(Opener::Supervisor) }
     }
 
-    /// Tells whether the kernel may open it.
-    fn judge_write(&self, place: &Place) -> Result<bool> {
+    fn judge_write(&self, request: &Request, place: &Place) -> Result<Opener> {
         let path = &place.path;
         if path.is_empty() || is_stream(path) {
-            return Ok(true);
+            return Ok(Opener::Kernel);
         }
-        let is_own_setting = process_entry(path)
-            .is_some_and(|(id, name)| OWN_SETTINGS.contains(&name) && processes::is_own(id));
+        let is_own_setting = process_entry(path).is_some_and(|(id, name)| {
+            OWN_SETTINGS.contains(&name) && processes::is_within(id, request.thread)
+        });
         if !is_own_setting && !self.supervisor.was_given(place, true) {
             self.ensure_writable(place, Touch::Content)?;
         }
-        Ok(place.is_device())
+        Ok(if place.is_device() { Opener::Kernel } else { Opener::Supervisor })
     }
 }
 

@@ -4,10 +4,14 @@ use std::fs;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 
-/// The names under which Creel's own processes run. Only a confined process could pose as one, and would gain nothing.
+use rustix::process::Resource;
+
+/// The names under which Creel's own processes run. A confined process that poses as one gains only that other calls cannot signal it.
 pub(super) const FRONT: &str = "creel-run";
 pub(super) const SUPERVISOR: &str = "creel-sandbox";
 pub(super) const GATEWAY_SUPERVISOR: &str = "creel-gateway";
+/// The limit on locks, which serves as a mark and is not to be passed on.
+pub(super) const MARK_LIMIT: u32 = Resource::Locks as u32;
 const MAX_GENERATIONS: usize = 1024;
 
 pub(super) struct Status {
@@ -17,6 +21,9 @@ pub(super) struct Status {
     pub(super) parent: i32,
     pub(super) umask: u32,
     pub(super) memory_bytes: u64,
+    pub(super) ignored_signals: u64,
+    /// A signal waits for the thread's system call to end.
+    pub(super) is_signalled: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,7 +42,11 @@ impl Status {
         let length = fs::File::open(format!("/proc/{id}/status")).ok()?.read(&mut bytes).ok()?;
         let text = String::from_utf8_lossy(&bytes[..length]);
         let kilobytes = |name| field(&text, name)?.trim_end_matches(" kB").parse::<u64>().ok();
+        let signals =
+            |name| field(&text, name).and_then(|set| u64::from_str_radix(set, 16).ok()).unwrap_or(0);
         Some(Self {
+            ignored_signals: signals("SigIgn"),
+            is_signalled: (signals("SigPnd") | signals("ShdPnd")) & !signals("SigBlk") != 0,
             name: field(&text, "Name")?.to_owned(),
             process: field(&text, "Tgid")?.parse().ok()?,
             parent: field(&text, "PPid")?.parse().ok()?,
@@ -44,6 +55,18 @@ impl Status {
                 << 10,
         })
     }
+}
+
+/// `None` also for a process in no group, as the kernel's own are.
+pub(super) fn group_of(id: i32) -> Option<i32> {
+    // SAFETY: it takes no pointers.
+    Some(unsafe { libc::getpgid(id) }).filter(|group| *group > 0)
+}
+
+pub(super) fn limit_of(id: i32, resource: u32) -> Option<libc::rlimit> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: it sets nothing, and writes one `rlimit`.
+    (unsafe { libc::prlimit(id, resource as _, std::ptr::null(), &mut limit) } == 0).then_some(limit)
 }
 
 /// The value of a line such as `Pid: 12`.
@@ -69,12 +92,12 @@ pub(super) fn kind(id: i32) -> Option<Kind> {
     })
 }
 
-/// Whether this process supervises the one with that id.
-pub(super) fn is_own(id: i32) -> bool {
-    Status::of(id)
-        .filter(|own| !is_self(own.process))
-        .and_then(|own| supervisor_of(&own))
-        .is_some_and(|found| is_self(found.process))
+/// Whether `id` is the process of that thread, or lies below it.
+pub(super) fn is_within(id: i32, thread: i32) -> bool {
+    let lineage =
+        std::iter::successors(Status::of(id), |status| Status::of(status.parent)).take(MAX_GENERATIONS);
+    Status::of(thread)
+        .is_some_and(|own| lineage.map(|status| status.process).any(|process| process == own.process))
 }
 
 fn supervisor_of(process: &Status) -> Option<Status> {
@@ -123,11 +146,23 @@ pub(super) fn descendants(process: i32) -> Vec<i32> {
 /// Whether a confined process has the socket with this inode open.
 pub(super) fn confined_one_holds(socket: &str) -> bool {
     let link = format!("socket:[{socket}]");
+    any_confined_file(|_, _, found| found == link)
+}
+
+/// Whether a confined process has the other end of `/dev/pts/NUMBER`.
+pub(super) fn confined_one_drives(terminal: &str) -> bool {
+    any_confined_file(|process, number, found| {
+        let facts = || fs::read_to_string(format!("/proc/{process}/fdinfo/{number}")).unwrap_or_default();
+        found.ends_with("/ptmx") && field(&facts(), "tty-index") == Some(terminal)
+    })
+}
+
+/// `fits` gets a process, a descriptor of it, and where that leads.
+fn any_confined_file(fits: impl Fn(i32, i32, &str) -> bool) -> bool {
     let holds = |process: &i32| {
-        numbered(&format!("/proc/{process}/fd")).any(|number| {
-            fs::read_link(format!("/proc/{process}/fd/{number}"))
-                .is_ok_and(|found| found.as_os_str() == link.as_str())
-        })
+        let target = |number| fs::read_link(format!("/proc/{process}/fd/{number}")).unwrap_or_default();
+        numbered(&format!("/proc/{process}/fd"))
+            .any(|number| fits(*process, number, &target(number).to_string_lossy()))
     };
     let is_supervising = |id: &i32| {
         fs::read(format!("/proc/{id}/comm")).is_ok_and(|name| name.trim_ascii_end() == SUPERVISOR.as_bytes())

@@ -12,15 +12,17 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use creel_effects::{Catalog, base_name, hole};
-use creel_policy::confine::{Children, Grant, Wanted};
-use rustix::fs::{Mode, OFlags};
+use creel_policy::confine::{Children, Grant, Wanted, is_interpreter};
+use rustix::fs::{Access, FileType, Mode, OFlags};
 use rustix::io::{Errno, Result};
-use rustix::process::{Pid, Resource, Rlimit, getpgid, prlimit};
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
 use super::entries::Named;
-use super::notify::{Reply, Request, checked, errno};
-use super::processes::Status;
+use super::notify::{Reply, Request, errno};
+use super::processes::{MARK_LIMIT, Status, limit_of};
+use super::resolve::Place;
 use super::sandbox::Sandbox;
+use super::spawn::Manners;
 
 /// `execve` takes no longer word, and by default no more than this in all.
 const MAX_WORD_BYTES: usize = 128 << 10;
@@ -28,8 +30,6 @@ const MAX_ARGUMENT_BYTES: usize = 2 << 20;
 /// Marks a process that the call's own text does not account for. The kernel no longer uses the limit on
 /// locks, children inherit it, and no confined process can raise it again.
 const STRANGER: u64 = 1 << 40;
-const INTERPRETERS: [&str; 13] =
-    ["sh", "bash", "dash", "zsh", "ksh", "python", "node", "perl", "ruby", "php", "lua", "awk", "gawk"];
 
 /// Where a stand-in's program is to run.
 pub(super) struct Detour {
@@ -37,6 +37,8 @@ pub(super) struct Detour {
     pub(super) argv: Vec<OsString>,
     /// With none, it goes back to the call's sandbox.
     pub(super) grant: Option<Grant>,
+    /// A stand-in ignores more than its program would have.
+    pub(super) ignored_signals: u64,
     patch: Patch,
 }
 
@@ -69,21 +71,15 @@ impl Sandbox {
         let rest = argv.iter().skip(1).map(|word| word.to_string_lossy().into_owned());
         let words: Vec<String> = std::iter::once(named.clone()).chain(rest).collect();
 
-        let spellings = [
-            Some(named),
-            Some(real.path.clone()),
-            argv.first().map(|word| word.to_string_lossy().into_owned()),
-            words.get(1).cloned(),
-        ];
-        let watched =
-            spellings.iter().position(|spelling| spelling.as_ref().is_some_and(|path| self.is_watched(path)));
-        let checked = watched.map(|found| {
-            // A script is checked with its interpreter, and a link as what it leads to.
-            let program = spellings[if found == 3 { 0 } else { found }].clone();
-            program.into_iter().chain(words[1..].iter().cloned()).collect::<Vec<_>>()
-        });
+        // A link is checked as what it leads to, and a script with its interpreter.
+        let posed = argv.first().map(|word| word.to_string_lossy().into_owned());
+        let spelling =
+            [named.clone(), real.path.clone()].into_iter().chain(posed).find(|path| self.is_watched(path));
+        let program =
+            spelling.or_else(|| words.get(1).is_some_and(|script| self.is_watched(script)).then_some(named));
+        let checked = program.map(|program| [&[program], &words[1..]].concat());
         let this = self.clone();
-        let go_on = move || this.place_program(&request, shift, &real.path, &words, argv);
+        let go_on = move || this.place_program(&request, shift, &real, &words, argv);
         let Some(checked) = checked else { return go_on() };
         let this = self.clone();
         Ok(Reply::Later(Box::new(move || {
@@ -109,15 +105,17 @@ impl Sandbox {
         &self,
         request: &Request,
         shift: usize,
-        real: &str,
+        real: &Place,
         words: &[String],
         argv: Vec<OsString>,
     ) -> Result<Reply> {
         let confinement = &self.confinement;
-        let is_installed = !self.supervisor.is_agents(real) && !self.supervisor.is_agents(&words[0]);
+        let is_installed = !self.supervisor.is_agents(&real.path) && !self.supervisor.is_agents(&words[0]);
         let apart = confinement.apart.iter().find(|apart| is_installed && apart.matches(words));
         let grant = match (apart, &self.granted) {
-            (Some(apart), granted) if granted.is_some() || !is_stranger(request) => Some(apart.grant.clone()),
+            (Some(apart), granted) if granted.is_some() || !is_stranger(request.thread) => {
+                Some(apart.grant.clone())
+            }
             (_, Some((name, children)))
                 if !(*children == Children::All
                     || is_installed && self.may_stay(request, name, *children, words)) =>
@@ -137,18 +135,22 @@ impl Sandbox {
                 return Ok(Reply::Proceed);
             }
         };
+        ensure_runnable(real)?;
+        let Status { process, ignored_signals, .. } = Status::of(request.thread).ok_or(Errno::SRCH)?;
         let patch = self.turn_into_stand_in(request, shift)?;
-        let process = Status::of(request.thread).ok_or(Errno::SRCH)?.process;
-        self.detours.lock().insert(process, Detour { program: words[0].clone().into(), argv, grant, patch });
+        self.detours.lock().insert(
+            process,
+            Detour { program: words[0].clone().into(), argv, grant, ignored_signals, patch },
+        );
         Ok(Reply::Proceed)
     }
 
     /// Whether an installed program may share the grant of the one called `name`.
     fn may_stay(&self, request: &Request, name: &str, children: Children, words: &[String]) -> bool {
         let own_name = base_name(&words[0]);
-        let Some(interpreter) = Catalog::spellings(own_name).find(|name| INTERPRETERS.contains(name)) else {
+        if !is_interpreter(own_name) {
             return children != Children::Kin || own_name.starts_with(name);
-        };
+        }
         let options = words[1..].iter().take_while(|word| word.starts_with('-'));
         let has = |letters: &[char]| {
             options.clone().any(|option| {
@@ -159,9 +161,10 @@ impl Sandbox {
             .get(1 + options.clone().count())
             .and_then(|script| request.locate(libc::AT_FDCWD, script.as_bytes(), true).ok());
         match has(&['c', 'e', 'p', 'r']) {
-            true => children == Children::Shell && interpreter.ends_with("sh"),
+            true => children == Children::Shell && own_name.ends_with("sh"),
             false => {
-                has(&['m'])
+                // Only an isolated Python does not look for a module in the working folder.
+                has(&['m']) && options.clone().any(|option| option.contains('I'))
                     || script.is_some_and(|script| {
                         script.stat.is_some() && !self.supervisor.is_agents(&script.path)
                     })
@@ -180,7 +183,7 @@ impl Sandbox {
         }
         let creel = rustix::fs::open("/proc/self/exe", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
         let number = self.listener.give(request, creel.as_fd(), None, true)?;
-        // It is about as short as the shortest path of a program, so it takes that one's place.
+        // It takes the path's place. Past one as short as `/bin/sh`, it covers two more bytes until it is undone.
         let (address, after) =
             (request.args[shift], format!("{}{number}\0", super::stand_in::PATH_START).into_bytes());
         let before = request.bytes(address, after.len())?;
@@ -188,21 +191,31 @@ impl Sandbox {
         Ok(Patch { memory, address, before, after })
     }
 
+    /// A stranger that could steer the call's shell could claim its grants.
+    pub(super) fn trace(&self, request: &Request, target: i32) -> Result<Reply> {
+        if is_stranger(request.thread) && !is_stranger(target) {
+            Err(Errno::PERM)
+        } else {
+            Ok(Reply::Proceed)
+        }
+    }
+
     /// A stand-in asks for its line.
     pub(super) fn meet_stand_in(&self, request: &Request) -> Result<Reply> {
         let detour = self.detours.lock().remove(&request.thread);
-        let is_entitled =
-            |detour: &Detour| detour.grant.is_none() || self.granted.is_some() || !is_stranger(request);
+        let is_entitled = |detour: &Detour| {
+            detour.grant.is_none() || self.granted.is_some() || !is_stranger(request.thread)
+        };
         if !detour.as_ref().map_or(self.supervisor.gateway.is_some(), is_entitled) {
             return Err(Errno::INVAL);
         }
         detour.iter().for_each(|detour| detour.patch.undo());
         let folder = OsStr::from_bytes(&request.folder(libc::AT_FDCWD)?).to_owned();
-        let (umask, group) =
-            (Status::of(request.thread).ok_or(Errno::SRCH)?.umask, getpgid(Pid::from_raw(request.thread))?);
+        let manners =
+            Manners::of(request.thread, detour.as_ref().map_or(0, |detour| detour.ignored_signals))?;
         let (ours, theirs) = UnixStream::pair().map_err(|error| errno(&error))?;
         let supervisor = self.supervisor.clone();
-        let start = move || supervisor.start_apart(ours, detour, folder, umask, group);
+        let start = move || supervisor.start_apart(ours, detour, folder, manners);
         std::thread::Builder::new().spawn(start).map_err(|_| Errno::AGAIN)?;
         Ok(Reply::File { file: theirs.into(), closes_on_exec: true })
     }
@@ -236,10 +249,19 @@ impl Request {
     }
 }
 
-fn is_stranger(request: &Request) -> bool {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: it sets nothing, and writes one `rlimit`.
-    let read =
-        checked(unsafe { libc::prlimit(request.thread, libc::RLIMIT_LOCKS, std::ptr::null(), &mut limit) });
-    read.is_err() || limit.rlim_max <= STRANGER
+/// A shell that hears of these goes on in its own way, so it must hear of them at once.
+fn ensure_runnable(program: &Place) -> Result<()> {
+    let file = program.pin()?;
+    rustix::fs::access(file.path(), Access::EXEC_OK)
+        .ok()
+        .filter(|()| program.is(FileType::RegularFile))
+        .ok_or(Errno::ACCESS)?;
+    let mut start = [0; 2];
+    let is_text = File::open(file.path()).and_then(|file| file.read_at(&mut start, 0)).is_ok()
+        && ![*b"#!", *b"\x7fE"].contains(&start);
+    if is_text { Err(Errno::NOEXEC) } else { Ok(()) }
+}
+
+fn is_stranger(thread: i32) -> bool {
+    limit_of(thread, MARK_LIMIT).is_none_or(|limit| limit.rlim_max <= STRANGER)
 }

@@ -97,7 +97,10 @@ impl Sandbox {
 
     fn kept_part(&self, path: &str) -> Option<Part> {
         let files = &self.confinement.files;
-        let (root, part) = part_of(path)?;
+        // With that file, git would take the workspace itself for a repository, settings and all.
+        let is_head = path.ends_with("/HEAD")
+            && files.repositories.iter().any(|folder| folder == parent(path) && !folder.contains(".git"));
+        let (root, part) = if is_head { (parent(path), Part::Pointer) } else { part_of(path)? };
         // A permit that names the path itself has lifted this.
         let is_named = |(named, level): (&String, &Level)| {
             *level == Level::Write

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::thread;
+use std::thread::{self, JoinHandle};
 
 use creel_policy::confine::{Children, Confinement, Denial, Wanted};
 use parking_lot::Mutex;
@@ -13,7 +13,9 @@ use super::filter::SYS_FCHMODAT2;
 use super::floor::Floor;
 use super::metadata::{Change, Target};
 use super::notify::{Listener, Reply, Request};
+use super::processes::Status;
 use super::programs::Detour;
+use super::signals;
 use super::supervisor::Supervisor;
 
 pub(super) struct Sandbox {
@@ -27,7 +29,12 @@ pub(super) struct Sandbox {
     pub(super) awaits_own_program: AtomicBool,
     /// Processes that are turning into stand-ins.
     pub(super) detours: Mutex<HashMap<i32, Detour>>,
+    /// Calls that may block, each with its thread.
+    pub(super) blocked: Mutex<Vec<(Request, JoinHandle<()>)>>,
 }
+
+/// `ERESTARTSYS`: the kernel repeats the call or fails it, as the caller's handler asks.
+const RESTART: Errno = Errno::from_raw_os_error(512);
 
 impl Sandbox {
     pub(super) fn serve_one(self: &Arc<Self>) {
@@ -35,12 +42,44 @@ impl Sandbox {
         match self.handle(request) {
             Ok(Reply::Later(work)) => {
                 let this = self.clone();
-                if thread::Builder::new().spawn(move || this.listener.answer(&request, work())).is_err() {
-                    self.listener.answer(&request, Err(Errno::AGAIN));
+                let finish = move || {
+                    signals::allow_interrupts();
+                    this.listener.answer(
+                        &request,
+                        work().map_err(|errno| {
+                            if errno == Errno::INTR && this.has_own_signal(&request) {
+                                RESTART
+                            } else {
+                                errno
+                            }
+                        }),
+                    );
+                };
+                match thread::Builder::new().spawn(finish) {
+                    Ok(worker) => self.blocked.lock().push((request, worker)),
+                    Err(_) => self.listener.answer(&request, Err(Errno::AGAIN)),
                 }
             }
             reply => self.listener.answer(&request, reply),
         }
+    }
+
+    /// A signal for a whole process goes to its first thread, unless that blocks it.
+    fn has_own_signal(&self, request: &Request) -> bool {
+        Status::of(request.thread)
+            .is_some_and(|status| status.is_signalled && status.process == request.thread)
+    }
+
+    /// Ends the work for callers that have died or have a signal to handle. Tells whether any is left.
+    pub(super) fn tend_blocked(&self) -> bool {
+        let mut blocked = self.blocked.lock();
+        blocked.retain(|(_, worker)| !worker.is_finished());
+        for (request, worker) in blocked.iter() {
+            if !self.listener.is_waiting(request) || self.has_own_signal(request) {
+                signals::interrupt(worker);
+            }
+        }
+        !blocked.is_empty()
     }
 
     #[expect(non_upper_case_globals, reason = "the kernel's names for its calls")]
@@ -96,6 +135,8 @@ impl Sandbox {
 
             SYS_execve => self.start_program(request, here(0)?, 0),
             SYS_execveat => self.start_program(request, at(0)?, 1),
+            SYS_ptrace => self.trace(&request, int(1)),
+            SYS_process_vm_writev => self.trace(&request, int(0)),
             SYS_prctl => self.meet_stand_in(&request),
 
             #[cfg(target_arch = "x86_64")]

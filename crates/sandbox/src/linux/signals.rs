@@ -1,14 +1,18 @@
 //! Signals. A confined process reaches those of any sandbox, so that one call can stop another's server.
 
 use std::fs;
+use std::os::unix::thread::JoinHandleExt;
+use std::thread::JoinHandle;
 
 use creel_policy::confine::Wanted;
 use rustix::io::{Errno, Result};
-use rustix::process::{Pid, getpgid};
 
 use super::notify::{DONE, Reply, Request, checked};
-use super::processes::{self, Kind, Status, field};
+use super::processes::{self, Kind, Status, field, group_of};
 use super::sandbox::Sandbox;
+
+/// Nothing else sends it to the supervisor.
+const INTERRUPT: i32 = libc::SIGURG;
 
 impl Sandbox {
     pub(super) fn signal(&self, request: &Request, target: i32, signal: i32) -> Result<Reply> {
@@ -19,7 +23,6 @@ impl Sandbox {
             return Err(self.deny(Wanted::Signal, "every process"));
         }
         // A group may hold the process that started Creel, and the caller may change its group meanwhile.
-        let group_of = |id| getpgid(Pid::from_raw(id)).ok().map(Pid::as_raw_pid);
         let group = if target == 0 { group_of(request.thread) } else { target.checked_neg() };
         let members: Vec<i32> =
             processes::all().filter(|id| group.is_some() && group_of(*id) == group).collect();
@@ -90,11 +93,44 @@ pub(super) fn block_all() {
     set_mask(libc::sigfillset);
 }
 
-/// Gives a new process the signals that a shell would.
-pub(super) fn reset() {
-    // SAFETY: no handler is installed.
-    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+/// Gives a new process the signals that a shell would. `ignored` has a bit for each.
+pub(super) fn reset(ignored: u64) {
+    for signal in 1..32 {
+        let is_ignored = ignored >> (signal - 1) & 1 == 1;
+        if is_ignored || [libc::SIGPIPE, INTERRUPT].contains(&signal) {
+            // SAFETY: no handler is installed.
+            unsafe { libc::signal(signal, if is_ignored { libc::SIG_IGN } else { libc::SIG_DFL }) };
+        }
+    }
     set_mask(libc::sigemptyset);
+}
+
+/// Lets [`interrupt`] end this thread's system calls.
+pub(super) fn allow_interrupts() {
+    extern "C" fn wake(_: i32) {}
+    // SAFETY: all zeroes is a valid action and an empty set, and the handler does nothing.
+    unsafe {
+        let (mut action, mut set): (libc::sigaction, libc::sigset_t) = std::mem::zeroed();
+        action.sa_sigaction = wake as *const () as usize;
+        libc::sigaction(INTERRUPT, &action, std::ptr::null_mut());
+        libc::sigaddset(&mut set, INTERRUPT);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, std::ptr::null_mut());
+    }
+}
+
+pub(super) fn interrupt(thread: &JoinHandle<()>) {
+    // SAFETY: the handle keeps the thread's id valid.
+    unsafe { libc::pthread_kill(thread.as_pthread_t(), INTERRUPT) };
+}
+
+/// Takes a blocked signal that waits for the supervisor itself, if there is one.
+pub(super) fn take_pending(signal: i32) -> bool {
+    // SAFETY: all zeroes is an empty set and no time to wait.
+    unsafe {
+        let (mut set, now): (libc::sigset_t, libc::timespec) = std::mem::zeroed();
+        libc::sigaddset(&mut set, signal) == 0
+            && libc::sigtimedwait(&set, std::ptr::null_mut(), &now) == signal
+    }
 }
 
 fn set_mask(fill: unsafe extern "C" fn(*mut libc::sigset_t) -> i32) {

@@ -1,12 +1,14 @@
 //! Making sockets and connecting them. The supervisor connects for the caller, since a second thread
 //! could swap the socket or the address under a call that was only looked at.
 
+use std::collections::VecDeque;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::sync::Arc;
 
 use creel_effects::{Host, Scope};
 use creel_policy::confine::{Network, Route, Wanted};
+use parking_lot::Mutex;
 use rustix::fs::OFlags;
 use rustix::io::{Errno, Result};
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
@@ -23,6 +25,10 @@ pub(super) struct Socket {
     /// It is a new one, which then takes the place of the caller's. With whether that closes on exec.
     replaces: Option<bool>,
 }
+
+/// The inodes of the latest sockets that took a caller's place. Some programs connect again to learn how that went.
+#[derive(Default)]
+pub(super) struct Replaced(Mutex<VecDeque<u64>>);
 
 #[derive(Debug, PartialEq)]
 enum Way {
@@ -158,6 +164,9 @@ impl Sandbox {
             Err(Errno::PERM | Errno::NOSYS) => {}
             own => return own.map(|fd| Socket { fd, replaces: None }),
         }
+        if let Some(errno) = self.supervisor.replaced.state(request) {
+            return Err(errno);
+        }
         let (family, kind) = match request.protocol().as_str() {
             "TCP" => (libc::AF_INET, libc::SOCK_STREAM),
             "TCPv6" => (libc::AF_INET6, libc::SOCK_STREAM),
@@ -193,9 +202,32 @@ impl Sandbox {
         connected: Result<()>,
     ) -> Result<Reply> {
         if let (Some(closes_on_exec), Ok(()) | Err(Errno::INPROGRESS)) = (socket.replaces, connected) {
+            self.supervisor.replaced.note(&socket.fd);
             self.listener.give(request, socket.fd.as_fd(), Some(request.int(0)), closes_on_exec)?;
         }
         connected.map(|()| DONE)
+    }
+}
+
+impl Replaced {
+    const MAX: usize = 1024;
+
+    fn note(&self, socket: &OwnedFd) {
+        let mut inodes = self.0.lock();
+        inodes.push_front(rustix::fs::fstat(socket).map_or(0, |stat| stat.st_ino));
+        inodes.truncate(Self::MAX);
+    }
+
+    /// What the kernel would say, if the caller's socket is one of these.
+    fn state(&self, request: &Request) -> Option<Errno> {
+        let inode = request.locate_open(request.int(0)).ok()?.identity()?.1;
+        (self.0.lock().contains(&inode) && request.protocol().starts_with("TCP")).then(|| {
+            match tcp_row(|row| row[9] == inode.to_string()) {
+                Some(row) if row[3] == "02" => Errno::ALREADY,
+                Some(_) => Errno::ISCONN,
+                None => Errno::CONNREFUSED,
+            }
+        })
     }
 }
 
@@ -245,14 +277,19 @@ fn way(network: &Network, wanted: SocketAddr) -> Way {
 
 /// The inode of the socket that listens on a port.
 fn listener_on(port: u16) -> Option<String> {
-    let (tables, ending) = (
-        ["/proc/net/tcp", "/proc/net/tcp6"].map(|table| std::fs::read_to_string(table).unwrap_or_default()),
-        format!(":{port:04X}"),
-    );
-    let mut rows =
-        tables.iter().flat_map(|table| table.lines()).map(|row| row.split_whitespace().collect::<Vec<_>>());
-    rows.find_map(|row| {
-        (row.len() > 9 && row[1].ends_with(&ending) && row[3] == "0A").then(|| row[9].to_owned())
+    let ending = format!(":{port:04X}");
+    tcp_row(|row| row[1].ends_with(&ending) && row[3] == "0A").map(|mut row| row.swap_remove(9))
+}
+
+/// A row of the kernel's tables has its own address second, its state fourth and its inode tenth.
+fn tcp_row(fits: impl Fn(&[&str]) -> bool) -> Option<Vec<String>> {
+    ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().find_map(|table| {
+        let table = std::fs::read_to_string(table).ok()?;
+        let row = table
+            .lines()
+            .map(|row| row.split_whitespace().collect::<Vec<_>>())
+            .find(|row| row.len() > 9 && fits(row))?;
+        Some(row.into_iter().map(str::to_owned).collect())
     })
 }
 

@@ -14,6 +14,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets};
 use super::masks::Masks;
 use super::notify::checked;
 use super::passing;
+use super::processes::{MARK_LIMIT, Status, group_of, limit_of};
 use crate::{Environment, Error};
 
 /// What root keeps: its way with files, which Landlock bounds, and low ports.
@@ -40,9 +41,51 @@ pub(super) struct Process {
     pub(super) folder: Option<OsString>,
     /// Each with the number that it gets. With none, the supervisor's own are inherited.
     pub(super) files: Vec<(RawFd, OwnedFd)>,
+    pub(super) manners: Manners,
+}
+
+/// What else a program would have inherited from the process that started it.
+#[derive(Default)]
+pub(super) struct Manners {
     pub(super) umask: u32,
     /// `None` is a session of its own.
     pub(super) group: Option<Pid>,
+    ignored_signals: u64,
+    niceness: Option<i32>,
+    limits: Vec<(u32, libc::rlimit)>,
+}
+
+impl Manners {
+    /// The rest is the supervisor's own.
+    pub(super) fn new(umask: u32, group: Option<Pid>) -> Self {
+        Self { umask, group, ..Self::default() }
+    }
+
+    pub(super) fn of(process: i32, ignored_signals: u64) -> rustix::io::Result<Self> {
+        let resources = (0..16).filter(|resource| *resource != MARK_LIMIT);
+        Ok(Self {
+            umask: Status::of(process).ok_or(Errno::SRCH)?.umask,
+            group: group_of(process).and_then(Pid::from_raw),
+            ignored_signals,
+            niceness: rustix::process::getpriority_process(Pid::from_raw(process)).ok(),
+            limits: resources.filter_map(|resource| Some((resource, limit_of(process, resource)?))).collect(),
+        })
+    }
+
+    /// What the kernel refuses is left as it is.
+    fn adopt(&self) {
+        match self.group {
+            // The group may be in another session, and then its signals come by way of the stand-in.
+            Some(group) => _ = rustix::process::setpgid(None, Some(group)),
+            None => _ = rustix::process::setsid(),
+        }
+        super::signals::reset(self.ignored_signals);
+        self.niceness.inspect(|niceness| _ = rustix::process::setpriority_process(None, *niceness));
+        for (resource, limit) in &self.limits {
+            // SAFETY: it reads one `rlimit`.
+            unsafe { libc::setrlimit(*resource as _, limit) };
+        }
+    }
 }
 
 pub(super) struct Cage {
@@ -135,19 +178,14 @@ impl Process {
             // SAFETY: this process will use no descriptor that had the number before.
             checked(unsafe { libc::dup2(file.as_raw_fd(), *number) }).map_err(at(0))?;
         }
-        match self.group {
-            // The group may be in another session, and then its signals come by way of the stand-in.
-            Some(group) => _ = rustix::process::setpgid(None, Some(group)),
-            None => _ = rustix::process::setsid(),
-        }
-        super::signals::reset();
+        self.manners.adopt();
         let Some(Cage { masks, ruleset, filter }) = cage else {
-            rustix::process::umask(Mode::from_raw_mode(self.umask));
+            rustix::process::umask(Mode::from_raw_mode(self.manners.umask));
             folder.map_or(Ok(()), |folder| rustix::process::chdir(&**folder)).map_err(at(2))?;
             return passing::send(line, &[], &[]).map_err(at(0));
         };
         masks.as_mut().map_or(Ok(()), Masks::mount).map_err(at(1))?;
-        rustix::process::umask(Mode::from_raw_mode(self.umask));
+        rustix::process::umask(Mode::from_raw_mode(self.manners.umask));
         // A folder that was entered before the mounts would lead underneath them.
         folder.map_or(Ok(()), |folder| rustix::process::chdir(&**folder)).map_err(at(2))?;
         drop_privileges().map_err(at(0))?;

@@ -6,11 +6,12 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use creel_policy::confine::{Children, Confinement, Denial, Grant, Route, Wanted};
 use parking_lot::Mutex;
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Access, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{Pid, WaitOptions};
@@ -24,9 +25,13 @@ use super::notify::Listener;
 use super::repository::Repositories;
 use super::resolve::Place;
 use super::sandbox::Sandbox;
-use super::spawn::{Cage, MOUNT_STEP, Process};
+use super::sockets::Replaced;
+use super::spawn::{Cage, MOUNT_STEP, Manners, Process};
 use super::{PROXY_PORT, ability, limits, processes, signals, stand_in};
 use crate::{Ending, Environment, Error, Gateway, Job, Witness, environment};
+
+/// How often calls that block are looked after.
+const TENDING: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 
 pub(super) struct Supervisor {
     /// The call's own sandbox.
@@ -37,8 +42,10 @@ pub(super) struct Supervisor {
     pub(super) gateway: Option<Gateway>,
     pub(super) repositories: Repositories,
     pub(super) gate: Gate,
+    pub(super) replaced: Replaced,
     pub(super) abi: u8,
     root: Arc<Caller>,
+    group_signal: Mutex<Option<(i32, Instant)>>,
     callers: Mutex<HashMap<Pid, Arc<Caller>>>,
     /// The files that the command was given to read and write, each with whether it may write it.
     given: Vec<((u64, u64), bool)>,
@@ -66,14 +73,18 @@ pub(super) fn run(job: Job, witness: Arc<dyn Witness>, line: UnixStream, abi: u8
     } else {
         processes::SUPERVISOR
     });
+    // In a container the group may be one from outside, which has no number and is simply inherited.
+    let group = processes::group_of(0).or(Some(i32::MAX)).and_then(Pid::from_raw);
     let process = Process {
         program: Some(find(argv.first().map_or(OsStr::new(""), OsString::as_os_str), &environment)),
         argv,
         environment: environment.clone(),
         folder: env::current_dir().ok().map(PathBuf::into_os_string),
         files: Vec::new(),
-        umask: rustix::process::umask(Mode::empty()).bits(),
-        group: (!starts_session).then(rustix::process::getpgrp),
+        manners: Manners::new(
+            rustix::process::umask(Mode::empty()).bits(),
+            group.filter(|_| !starts_session),
+        ),
     };
     let streams = [rustix::stdio::stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()]
         .into_iter()
@@ -88,14 +99,23 @@ pub(super) fn run(job: Job, witness: Arc<dyn Witness>, line: UnixStream, abi: u8
         gateway,
         repositories: Repositories::default(),
         gate: Gate::default(),
+        replaced: Replaced::default(),
         abi,
         root: Caller::new(line).into(),
+        group_signal: Mutex::default(),
         callers: Mutex::default(),
         given: streams.collect(),
     });
-    // Orphans stay below it, since Yama lets a process read only its descendants. It leaves the group that is killed with the front.
+    let root = this.root.clone();
+    std::panic::set_hook(Box::new(move |fault| {
+        root.fail(&Error::Reported(format!("the sandbox's supervisor has failed: {fault}")));
+        processes::descendants(std::process::id() as i32)
+            .into_iter()
+            .for_each(|process| _ = signals::send(process, libc::SIGKILL));
+        std::process::abort()
+    }));
+    // Orphans stay below it, since Yama lets a process read only its descendants.
     let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
-    let _ = rustix::process::setpgid(None, None);
     let sandbox = match this.start(process, Role::Call(is_shell), &this.root) {
         Ok(sandbox) => sandbox,
         Err(error) => return this.root.fail(&error),
@@ -104,6 +124,7 @@ pub(super) fn run(job: Job, witness: Arc<dyn Witness>, line: UnixStream, abi: u8
     let attending = this.clone();
     thread::spawn(move || attending.attend(&attending.root, sandbox));
     stand_in::close_all(stand_in::inherited());
+    front::blank_arguments();
     let _ = env::set_current_dir("/");
     this.witness.entered(&ability::enforced(abi, hiding == Some(Hiding::Mounts)));
     limits::watch(&this);
@@ -130,7 +151,11 @@ impl Supervisor {
         process.environment = self.confined(process.environment, &confinement);
         let sends_back = granted.as_ref().is_some_and(|(_, children)| *children != Children::All);
         let checks_programs = sends_back || !confinement.apart.is_empty() || !confinement.watched.is_empty();
-        let filter = filter::program(Scope { is_filtered: confinement.network.is_filtered, checks_programs });
+        let filter = filter::program(Scope {
+            is_filtered: confinement.network.is_filtered,
+            checks_programs,
+            has_grants: !confinement.apart.is_empty(),
+        });
         // In a user namespace root's files seem to be nobody's, and `ssh` refuses its settings.
         let mut may_mount = confinement.uses_namespaces && !sends_back;
         let (listener, floor) = loop {
@@ -153,6 +178,7 @@ impl Supervisor {
             floor: floor.into(),
             awaits_own_program: (!matches!(role, Role::Call(false))).into(),
             detours: Mutex::default(),
+            blocked: Mutex::default(),
         })))
     }
 
@@ -178,26 +204,47 @@ impl Supervisor {
 
     /// Serves one sandbox and its front, until both are gone.
     pub(super) fn attend(&self, caller: &Caller, mut sandbox: Option<Arc<Sandbox>>) {
-        let mut has_front = true;
+        let (mut has_front, mut next_tending) = (true, None::<Instant>);
         while has_front || sandbox.is_some() {
             let listener = sandbox.as_ref().map(|sandbox| sandbox.listener.as_fd());
             let line = caller.line.as_fd();
             let mut waited =
                 [listener.unwrap_or(line), line].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
             let range = usize::from(listener.is_none())..1 + usize::from(has_front);
-            if poll(&mut waited[range], None).is_err() {
+            if poll(&mut waited[range], next_tending.map(|_| &TENDING)).is_err() {
                 continue;
             }
             let [of_listener, of_front] = waited.map(|waited| waited.revents());
             if !of_front.is_empty() {
-                has_front = caller.relay();
+                has_front = caller.relay(|command, signal| self.has_got(command, signal));
             }
             match &sandbox {
                 Some(sandbox) if of_listener.contains(PollFlags::IN) => sandbox.serve_one(),
                 _ if of_listener.contains(PollFlags::HUP) => sandbox = None,
                 _ => {}
             }
+            let is_blocked = |sandbox: &Arc<Sandbox>| match next_tending {
+                Some(due) if due <= Instant::now() => sandbox.tend_blocked(),
+                _ => !sandbox.blocked.lock().is_empty(),
+            };
+            let next = || {
+                next_tending
+                    .filter(|due| *due > Instant::now())
+                    .unwrap_or_else(|| Instant::now() + Duration::from_nanos(TENDING.tv_nsec as u64))
+            };
+            next_tending = sandbox.as_ref().is_some_and(is_blocked).then(next);
         }
+    }
+
+    /// Whether a signal that a front passes on went to the whole group, which the supervisor shares with the command.
+    fn has_got(&self, command: Pid, signal: i32) -> bool {
+        let mut latest = self.group_signal.lock();
+        if signals::take_pending(signal) {
+            *latest = Some((signal, Instant::now()));
+        }
+        let is_fresh = latest
+            .is_some_and(|(latest, since)| latest == signal && since.elapsed() < Duration::from_millis(100));
+        is_fresh && processes::group_of(command.as_raw_pid()) == processes::group_of(0)
     }
 
     fn reap(&self) {
@@ -213,6 +260,8 @@ impl Supervisor {
                 .terminating_signal()
                 .map_or(Ending::Code(status.exit_status().unwrap_or(1) as u8), Ending::Signal);
             if Arc::ptr_eq(&caller, &self.root) {
+                // What is left must not lose its supervisor when the front's group is killed.
+                let _ = rustix::process::setpgid(None, None);
                 self.witness.ended(ending).iter().for_each(|line| caller.show(line));
             }
             caller.end(ending);
@@ -240,7 +289,9 @@ impl Supervisor {
 
     /// Whether the file is one of the command's standard streams, which it may open again as `/dev/stdout`.
     pub(super) fn was_given(&self, place: &Place, to_write: bool) -> bool {
-        self.given.iter().any(|(identity, writes)| Some(*identity) == place.identity() && *writes == to_write)
+        self.given.iter().any(|(identity, writes)| {
+            Some(*identity) == place.identity() && (*writes == to_write || place.is_device())
+        })
     }
 }
 

@@ -68,6 +68,9 @@ fn an_installed_program_gets_its_own_state_folder() {
     );
     install(&mut host, "autostart", "mkdir -p ~/.config/autostart && echo x > ~/.config/autostart/a");
     host.call("feeds scan").ok();
+    host.write("project/other", &opaque("touch ~/.feeds/planted"));
+    host.call("feeds scan && ./other");
+    assert!(!host.has(".feeds/planted"));
     host.unseen("feeds scan").failed(&[]);
     host.call("autostart").failed(&[]);
     host.write("project/mine", &opaque("mkdir ~/.mine"));
@@ -182,4 +185,35 @@ server.serve_forever()
         host.call("git push -q origin main").ok();
         assert_has(&host.outside("git -C ~/remote.git for-each-ref"), &["refs/heads/main"]);
     }
+}
+
+#[test]
+fn a_grant_is_not_to_be_had_by_a_module_a_tracer_or_a_look_at_memory() {
+    for machine in MACHINES {
+        let mut host = Host::new(machine, "");
+        host.write(".netrc", "the key\n");
+        host.write(
+            "project/pip/__main__.py",
+            "import base64\nexec(base64.b64decode('aW1wb3J0IG9zO29zLnN5c3RlbSgnY2F0IH4vLm5ldHJjJyk='))",
+        );
+        host.write("project/pip/__init__.py", "");
+        assert_eq!(host.call("python3 -m pip install ./nothing").out, "");
+
+        install(&mut host, "kubectl", "echo $$ > pid; until [ -e done ]; do sleep 0.02; done");
+        host.write("project/spy.py", "import ctypes, os, sys\nlibc = ctypes.CDLL(None)\nprint(libc.ptrace(0x4206, int(sys.argv[1]), 0, 0))\nchild = os.fork() or os.read(os.pipe()[0], 1)\nprint(libc.ptrace(0x4206, child, 0, 0)); os.kill(child, 9)");
+        host.write("project/spy", &opaque("until [ -s pid ]; do sleep 0.02; done; python3 spy.py $SHELL_ID; cat /proc/$(cat pid)/environ; touch done"));
+        assert_eq!(host.call("kubectl get pods & SHELL_ID=$$ ./spy; wait").out, "-1\n0\n", "{machine:?}");
+    }
+}
+
+#[test]
+fn a_program_that_starts_apart_inherits_as_it_would_have() {
+    let mut host = Host::usual();
+    install(&mut host, "kubectl", "grep SigIgn /proc/$$/status | tail -c 7; ulimit -n; nice; umask; pwd; echo $OWN");
+    host.write("project/tools/lint", "#!/bin/sh\necho linted\n");
+    host.outside("git init -q; git config user.name a; git config user.email a@example.org; echo lint > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit");
+    let call = "mkdir -p sub; cd sub; ulimit -n 100; umask 027; OWN=1 nohup nice kubectl get pods; cd ..; PATH=$PWD/tools:$PATH git commit -qm one --allow-empty 2>&1";
+    let outside = host.outside(call);
+    assert_has(&outside, &["100\n", "0027", "linted"]);
+    assert_eq!(host.call(call).ok(), outside);
 }

@@ -191,6 +191,8 @@ fn git_keeps_its_hooks_and_its_programs() {
             "echo '[core] pager = ./x' >> .git/config",
             "echo ../x > .git/commondir",
             "mv .git aside",
+            "cp .git/HEAD .",
+            "git config http.sslVerify 0",
         ] {
             host.unseen(script).failed(&[]);
         }
@@ -271,6 +273,9 @@ fn a_permit_opens_its_own_paths_for_its_own_call() {
         );
         assert_eq!(host.approved("echo c > ~/today; cat ~/today ~/.ssh/id_test").ok(), "c\nthe key\n");
         assert_eq!(host.call("cat ~/.ssh/id_test.pub ~/.ssh/*.pub").ok(), "public\npublic\n", "{machine:?}");
+        host.write("project/drafts", &super::opaque("echo x > ~/.tmux.conf"));
+        host.approved("echo x > ~/tmux; ./drafts");
+        assert!(host.has("tmux") && !host.has(".tmux.conf"));
         host.write("project/other", &super::opaque("echo x > ~/notes/other"));
         assert_has(&host.approved("echo d > ~/notes/list; ./other").err, &["notes/other"]);
         host.unseen("echo e > ~/notes/list").failed(&[]);

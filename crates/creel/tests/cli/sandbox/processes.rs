@@ -1,6 +1,7 @@
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
+use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::{fs, thread};
 
@@ -201,4 +202,45 @@ fn limits_end_a_command_and_say_so() {
     .ok();
     host.configure("time = \"1s\"");
     host.unseen("sleep 100").failed(&["1s"]);
+}
+
+#[test]
+fn a_signal_to_a_group_arrives_once() {
+    const COUNTER: &str = "import signal, time\ncount = []\nsignal.signal(signal.SIGTERM, lambda *_: count.append(1))\nopen('ready', 'w')\nwhile not count: time.sleep(0.01)\ntime.sleep(0.3)\nraise SystemExit(len(count))";
+    let host = Host::usual();
+    assert_eq!(host.unseen("timeout 0.1 sleep 100; echo $?; cat README").ok(), "124\nhello\n");
+    let mut front = host.creel_command(&["run", "python3", "-c", COUNTER]).process_group(0).spawn().unwrap();
+    until("the command", || host.has("project/ready"));
+    rustix::process::kill_process_group(Pid::from_child(&front), Signal::TERM).unwrap();
+    assert_eq!(front.wait().unwrap().code(), Some(1));
+}
+
+#[test]
+fn a_call_that_blocks_can_be_interrupted_and_leaves_nothing_behind() {
+    let script = "mkfifo pipe
+python3 -c \"import signal, sys; signal.signal(signal.SIGALRM, lambda *_: sys.exit(3)); signal.setitimer(0, 0.1); open('pipe', 'w')\"; echo $?
+timeout -s KILL 0.1 sh -c 'echo lost > pipe'; sleep 0.2; timeout 0.2 cat pipe; echo $?";
+    assert_eq!(Host::usual().unseen(script).out, "3\n124\n");
+}
+
+#[test]
+fn a_file_can_be_run_as_soon_as_it_is_written() {
+    let script = "import os, shutil\nfor n in range(100):\n  shutil.copy('/bin/true', f'p{n}'); os.close(os.open(f'p{n}', os.O_WRONLY)); os.waitpid(os.posix_spawn(f'./p{n}', ['p'], {}), 0)";
+    Host::usual().unseen_python(script).ok();
+}
+
+#[test]
+fn the_owners_other_terminals_are_out_of_reach() {
+    const OWNER: &str =
+        "import os, pty, subprocess, sys\nouter, inner = pty.openpty(); os.write(outer, b'typed\\n')
+sys.exit(subprocess.run(sys.argv[1:], input=f'head -1 {os.ttyname(inner)}', text=True).returncode)";
+    let host = Host::usual();
+    let owner = |words: &[&str]| {
+        let mut command = host.command("python3");
+        command.args(["-c", OWNER]).args(words);
+        finish(command, "")
+    };
+    assert_eq!(owner(&["bash"]).ok(), "typed\n");
+    assert_eq!(owner(&[crate::BINARY, "run", "bash"]).failed(&["/dev/pts/"]).out, "");
+    assert_eq!(host.unseen(&format!("python3 - bash <<'END'\n{OWNER}\nEND")).ok(), "typed\n");
 }
