@@ -47,8 +47,10 @@ pub(crate) fn list(home: &Home, json: bool) -> Result<()> {
 }
 
 pub(crate) fn answer(home: &Home, id: String, approve: bool, note: Option<String>, json: bool) -> Result<()> {
-    let answered: Answered =
-        control::ask(home, Request::Answer { id, approve, note, by: control::user_name() })?;
+    let answered: Answered = control::ask(
+        home,
+        Request::Answer { id, approve, note, by: control::user_name(), scope: Default::default() },
+    )?;
     let Answered { hold, waiting } = &answered;
     match (approve, waiting) {
         _ if json => write_json(&mut io::stdout(), &answered)?,

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use creel_policy::confine::{
     Apart, Confinement, Denial, Enforced, Level, SandboxSettings, Skill, Start, Wanted,
 };
-use creel_policy::{Call, Verdict};
+use creel_policy::{Call, Restraint, Verdict};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -14,7 +14,7 @@ use crate::disk::git_folders;
 use crate::egress::Upstream;
 use crate::entries::kind;
 use crate::fault::Result;
-use crate::{Admission, Guard, Permit, Trace};
+use crate::{Admission, Fault, Guard, Permit, Trace};
 
 /// More would be no help to whoever reads them.
 const MAX_HOLDS_PER_COMMAND: usize = 3;
@@ -80,30 +80,36 @@ impl Guard {
     pub fn confine(
         &self,
         permit: Permit,
-        (call, trace): (Call, Trace),
+        (mut call, trace): (Call, Trace),
         starting: &Starting,
         assigned: &[String],
         skills: &[Skill],
         daemon_port: Option<u16>,
     ) -> Result<Launch> {
         let Permit { decision, rules, .. } = &permit;
-        let confinement = (rules.policy.confines() && !call.is_unconfined).then(|| {
-            let start = Start {
-                variables: &starting.variables,
-                assigned,
-                openings: &self.openings.approved(&call.workspace),
-                skills,
-                git_folders: &[&call.workspace]
-                    .into_iter()
-                    .chain(&call.folder)
-                    .flat_map(|folder| git_folders(folder, &rules.site.places.home))
-                    .collect::<Vec<_>>(),
-                is_gateway: starting.is_gateway,
-                exposed: &starting.exposed,
-                daemon_port,
-            };
-            rules.policy.confine(&call, decision, rules.site.machine(&self.lists), start)
-        });
+        // OpenClaw's own approval may have kept the command waiting since its check.
+        call.restraint = self.restraint(call.session.as_deref());
+        if let Some(restraint) = call.restraint.filter(|restraint| *restraint != Restraint::ReadOnly) {
+            return Err(Fault::Restrained(restraint));
+        }
+        let confinement = ((rules.policy.confines() || call.restraint.is_some()) && !call.is_unconfined)
+            .then(|| {
+                let start = Start {
+                    variables: &starting.variables,
+                    assigned,
+                    openings: &self.openings.approved(&call.workspace),
+                    skills,
+                    git_folders: &[&call.workspace]
+                        .into_iter()
+                        .chain(&call.folder)
+                        .flat_map(|folder| git_folders(folder, &rules.site.places.home))
+                        .collect::<Vec<_>>(),
+                    is_gateway: starting.is_gateway,
+                    exposed: &starting.exposed,
+                    daemon_port,
+                };
+                rules.policy.confine(&call, decision, rules.site.machine(&self.lists), start)
+            });
         let text = call.params.to_string();
         let is_named = |name: &&String| {
             text.contains(*name)
@@ -150,7 +156,16 @@ impl Guard {
     }
 
     /// Records what the kernel was made to enforce.
-    pub fn entered(&self, mut ticket: Ticket, enforced: &Enforced) -> Result<()> {
+    pub fn entered(&self, mut ticket: Ticket, enforced: &Enforced, supervisor: u32) -> Result<()> {
+        if let Some(sandbox) = creel_sandbox::Running::of(supervisor) {
+            let session = &ticket.call.session;
+            let stored = self.running.add(self.recorder(), sandbox.clone(), session.clone());
+            // It may have started while the others were stopped.
+            if self.restraint(session.as_deref()).is_some_and(Restraint::stops_commands) {
+                sandbox.stop();
+            }
+            stored?;
+        }
         let mut entry = ticket.shape.take();
         (entry["confined"], entry["enforced"], entry["gaps"]) =
             (json!(!enforced.means.is_empty()), json!(enforced.means), json!(enforced.gaps));
@@ -187,7 +202,7 @@ impl Guard {
             let (mut call, trace) = ticket.asking(denial.clone());
             match self.admit(&mut call, &trace) {
                 Admission::Held(hold) => Some(format!(
-                    "If the work needs to {denial}, ask the owner to run `creel approve {}`, then run the command again. Do not try another way.",
+                    "If the work needs to {denial}, ask the owner to approve hold {0}, as with `creel approve {0}`, then run the command again. Do not try another way.",
                     hold.id
                 )),
                 Admission::Refusal(refusal) => Some(refusal.0),

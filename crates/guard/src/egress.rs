@@ -63,6 +63,9 @@ impl Guard {
             )));
         };
         let (call, trace) = ticket.asking(Denial::new(Wanted::Host, &host.name));
+        if call.session.is_some() && self.restraint(call.session.as_deref()).is_some() {
+            return Ok(Contact::Ask(Box::new((call, trace)), host));
+        }
         let rules = self.rules_for(&trace)?;
         if host.scope != Scope::Public {
             if !rules.policy.allows_private(&call, &host, port, &self.openings.approved(&call.workspace)) {

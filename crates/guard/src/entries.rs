@@ -20,11 +20,25 @@ pub mod kind {
     pub const ALARM: &str = "alarm";
     pub const SANDBOX: &str = "sandbox";
     pub const DENIAL: &str = "denial";
+    pub const CONTAINMENT: &str = "containment";
     pub use creel_record::kind::{ERASURE, KEY, POLICY, RESTORE};
 
-    pub const ALL: [&str; 14] = [
-        DECISION, ANSWER, SANDBOX, DENIAL, OUTCOME, PROMPT, REPLY, SPAWN, SCRIPT, ALARM, POLICY, KEY,
-        ERASURE, RESTORE,
+    pub const ALL: [&str; 15] = [
+        DECISION,
+        ANSWER,
+        SANDBOX,
+        DENIAL,
+        OUTCOME,
+        PROMPT,
+        REPLY,
+        SPAWN,
+        SCRIPT,
+        ALARM,
+        CONTAINMENT,
+        POLICY,
+        KEY,
+        ERASURE,
+        RESTORE,
     ];
 }
 
@@ -141,7 +155,7 @@ impl Judged<'_> {
     }
 
     fn body(&self, result: Fate, hold: Option<&str>) -> String {
-        let Decision { ruling, reason, findings } = &self.decision;
+        let Decision { ruling, reason, findings, .. } = &self.decision;
         let effects = self.decision.telling(MAX_EFFECTS).map(|Finding { effect, ruling }| EffectBody {
             kind: effect.action.kind(),
             object: redact_text(&effect.action.object()).into_owned(),

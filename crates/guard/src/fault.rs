@@ -10,4 +10,6 @@ pub enum Fault {
     Record(#[from] creel_store::Error),
     #[error("the rules of this run are not valid: {0}")]
     Overlay(#[from] Problem),
+    #[error("the command may not start, since its session or the machine is now {}", .0.name())]
+    Restrained(creel_policy::Restraint),
 }

@@ -4,24 +4,30 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use creel_effects::{Places, Question};
-use creel_policy::{Call, Decision, Finding, Mode, Origin, Ruling, Settings, Verdict};
+use creel_policy::{AskRoute, Call, Decision, Finding, Mode, Origin, Ruling, Settings, Verdict};
+use creel_record::redact_text;
 use creel_store::{Batch, Erase, Receipt, Recorder, Result};
 use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::confine::Tried;
+use crate::containment::Containments;
 use crate::disk::Consulted;
 use crate::entries::{Fate, Judged, body, kind, redacted};
+use crate::events::Listeners;
+use crate::grants::Grants;
+use crate::hold::shown;
 use crate::holds::{Holds, MAX_HOLDS, Turn, Waited};
 use crate::lists::DenyLists;
 use crate::openings::Openings;
+use crate::pace::Pace;
 use crate::rules::{LiveRules, Rules};
+use crate::running::Running;
 use crate::scripts::Scripts;
 use crate::secrets::Secrets;
 use crate::sessions::{self, Sessions};
 use crate::{
-    Alarm, Answer, AnswerError, Hold, Home, ListStatus, Opening, Outcome, Said, Site, Trace, Waiter, alarms,
-    fault,
+    Alarm, Answer, Event, Hold, Home, ListStatus, Opening, Outcome, Said, Site, Trace, Waiter, alarms, fault,
 };
 
 pub struct Guard {
@@ -30,8 +36,13 @@ pub struct Guard {
     pub(crate) lists: DenyLists,
     pub(crate) openings: Openings,
     pub(crate) ability: Mutex<Option<Tried>>,
-    holds: Holds,
-    sessions: Sessions,
+    pub(crate) holds: Holds,
+    pub(crate) grants: Grants,
+    pub(crate) containments: Containments,
+    pub(crate) pace: Pace,
+    pub(crate) running: Running,
+    pub(crate) listeners: Arc<Listeners>,
+    pub(crate) sessions: Sessions,
     scripts: Scripts,
     secrets: Secrets,
 }
@@ -49,6 +60,8 @@ pub struct Permit {
     /// Its sandbox is made from these.
     pub(crate) decision: Decision,
     pub(crate) rules: Arc<Rules>,
+    /// A person's, if the call was held.
+    pub answer: Option<Answer>,
 }
 
 /// What the model is told.
@@ -66,8 +79,14 @@ impl Guard {
         let recorder = Recorder::open(&home.folder)?;
         let (rules, lists) = (LiveRules::open(home, site, &recorder)?, DenyLists::new(home));
         lists.follow(&rules.last().policy.settings.deny_lists);
+        let listeners = Arc::<Listeners>::default();
         Ok(Self {
-            holds: Holds::open(&recorder)?,
+            holds: Holds::open(&recorder, listeners.clone())?,
+            grants: Grants::open(&recorder)?,
+            containments: Containments::open(&recorder)?,
+            pace: Pace::default(),
+            running: Running::open(&recorder)?,
+            listeners,
             sessions: Sessions::open(&recorder)?,
             openings: Openings::open(&recorder)?,
             ability: Mutex::default(),
@@ -93,24 +112,26 @@ impl Guard {
                 sender: call.sender.take(),
                 channel: call.channel.take(),
                 run_id: trace.run_id.clone(),
+                asked: None,
             };
             sessions::Origin { parent: call.parent, sender: call.sender, channel: call.channel, .. } =
                 self.sessions.meet(&self.recorder, session, told)?;
         }
         let rules = self.rules_for(trace)?;
+        call.restraint = self.restrain(call, trace)?;
         let judged = self.judge(&rules, call, trace)?;
         let (ruling, settings) = (&judged.decision.ruling, &rules.policy.settings);
         let only_observes = settings.mode == Mode::Observe && ruling.origin != Origin::Locked;
         let admitted = match ruling.verdict {
-            Verdict::Ask if !only_observes && !self.is_agreed(&judged) => self.ask(&judged, settings)?,
+            Verdict::Ask if !only_observes && !self.is_agreed(&judged) => self.ask(&judged, &rules)?,
             Verdict::Deny if !only_observes => {
                 self.recorder.commit(judged.batch(Fate::Refused, None))?;
                 Err(refusal("Creel refused this call", &judged, ""))
             }
-            _ => Ok(self.recorder.commit(judged.batch(Fate::Permitted, None))?),
+            _ => Ok((self.recorder.commit(judged.batch(Fate::Permitted, None))?, None)),
         };
-        let (receipt, decision) = match admitted {
-            Ok(receipt) => (receipt, judged.decision),
+        let ((receipt, answer), decision) = match admitted {
+            Ok(permitted) => (permitted, judged.decision),
             Err(stopped) => return Ok(stopped),
         };
         [&call.workspace].into_iter().chain(&call.folder).for_each(|folder| self.secrets.note_folder(folder));
@@ -120,7 +141,7 @@ impl Guard {
         if let Some(session) = call.session.as_ref().filter(|_| decision.stops().any(is_about_confinement)) {
             self.sessions.trust(session);
         }
-        Ok(Admission::Permit(Permit { receipt, decision, rules }))
+        Ok(Admission::Permit(Permit { receipt, decision, rules, answer }))
     }
 
     /// Whether an earlier answer covers all that the rules ask about.
@@ -170,28 +191,38 @@ impl Guard {
     fn ask(
         &self,
         judged: &Judged<'_>,
-        settings: &Settings,
-    ) -> Result<std::result::Result<Receipt, Admission>> {
-        const DENIED: &str = "Creel asked the owner, who denied this call";
-        let call = judged.call;
-        if let Some(Opening { id, approved, .. }) =
-            call.wants.as_ref().and_then(|wants| self.openings.answer_to(wants, &call.workspace))
-        {
+        rules: &Rules,
+    ) -> Result<std::result::Result<(Receipt, Option<Answer>), Admission>> {
+        const DENIED: &str = "Creel asked a person, who denied this call";
+        let (call, machine) = (judged.call, rules.site.machine(&self.lists));
+        let opening = call.wants.as_ref().and_then(|wants| self.openings.answer_to(wants, &call.workspace));
+        let remembered = opening.map(|Opening { id, approved, .. }| (id, approved));
+        let granted = || {
+            let grants = self.grants.of(call.session.as_ref()?);
+            let allows = |tables: &str| {
+                rules
+                    .policy
+                    .decide_with(tables, call, machine)
+                    .is_ok_and(|with| with.ruling.verdict == Verdict::Allow)
+            };
+            grants.into_iter().find(|grant| allows(&grant.rules)).map(|grant| (grant.id, true))
+        };
+        if let Some((id, approved)) = remembered.or_else(granted) {
             let receipt = self
                 .recorder
                 .commit(judged.batch(if approved { Fate::Permitted } else { Fate::Refused }, Some(&id)))?;
-            return Ok(if approved { Ok(receipt) } else { Err(refusal(DENIED, judged, "")) });
+            return Ok(if approved { Ok((receipt, None)) } else { Err(refusal(DENIED, judged, "")) });
         }
-        Ok(Err(match self.holds.present(&self.recorder, judged, settings.holds.expire_after)? {
-            Turn::Approved(receipt) => return Ok(Ok(receipt)),
-            Turn::Pending(hold) => Admission::Held(hold.into()),
-            Turn::Denied(hold) => {
-                let note = hold
-                    .answer
-                    .and_then(|answer| answer.note)
-                    .map(|note| format!(" The owner says: \"{note}\"."));
-                refusal(DENIED, judged, &note.unwrap_or_default())
-            }
+        let make = || Hold {
+            asked: self.sessions.asked(call.session.as_deref()),
+            // A rule is no place for a secret.
+            proposal: rules.policy.proposal(call, machine).filter(|tables| redact_text(tables) == *tables),
+            ..Hold::new(judged, rules.policy.settings.holds.expire_after)
+        };
+        Ok(Err(match self.holds.present(&self.recorder, judged, make)? {
+            Turn::Answered(answer, receipt) if answer.approved => return Ok(Ok((receipt, Some(answer)))),
+            Turn::Answered(answer, _) => refusal(DENIED, judged, &answer.remark()),
+            Turn::Pending(hold) => Admission::Held(hold),
             Turn::Full => refusal(
                 "Creel refused this call",
                 judged,
@@ -212,8 +243,14 @@ impl Guard {
         let until = Instant::now() + self.settings(|settings| settings.holds.wait).saturating_sub(waited);
         loop {
             let Hold { id, rule, reason, .. } = &hold;
-            match self.holds.wait(&self.recorder, &hold, until, waiter) {
-                Waited::Answered => {}
+            let who = match hold.route {
+                AskRoute::Team => "An approver must answer it, in Creel's console".to_owned(),
+                _ => format!(
+                    "The owner can answer with `/creel approve {id}` here, in Creel's console, or with `creel approve {id}`"
+                ),
+            };
+            let answer = match self.holds.wait(&self.recorder, &hold, until, waiter) {
+                Waited::Answered(answer) => answer,
                 Waited::Expired => {
                     return Err(Refusal(format!(
                         "Creel denied this call: hold {id} (rule `{rule}`) expired unanswered. {reason}"
@@ -221,14 +258,16 @@ impl Guard {
                 }
                 Waited::Unanswered => {
                     return Err(Refusal(format!(
-                        "Creel is holding this call for the owner's approval, and it is still pending (hold {id}, rule `{rule}`). \
-                         {reason} Ask the owner to run `creel approve {id}`, then send the identical call again. Go on with \
-                         other work meanwhile, and do not try the same thing another way."
+                        "Creel is holding this call for a person's approval, and it is still pending (hold {id}, rule `{rule}`). \
+                         {reason} {who}. You will be told, and can then send the identical call again. Go on with other work \
+                         meanwhile, and do not try the same thing another way."
                     )));
                 }
-            }
+            };
             match self.admit(call, trace) {
-                Admission::Permit(permit) => return Ok(permit),
+                Admission::Permit(permit) => {
+                    return Ok(Permit { answer: permit.answer.or(answer), ..permit });
+                }
                 Admission::Refusal(refusal) => return Err(refusal),
                 Admission::Held(again) => hold = *again,
             }
@@ -240,19 +279,14 @@ impl Guard {
         self.holds.release(waiter, withdraws);
     }
 
-    pub fn holds(&self) -> Vec<Hold> {
-        self.holds.pending()
+    /// `listener` is called with locks held, so it may only hand the event on.
+    pub fn listen(&self, listener: impl Fn(&Event) + Send + Sync + 'static) {
+        self.listeners.add(Box::new(listener));
     }
 
-    /// Also tells whether the call is still waiting, or must be sent again.
-    pub fn answer(&self, id: &str, answer: Answer) -> std::result::Result<(Hold, bool), AnswerError> {
-        self.holds.answer(
-            &self.recorder,
-            id,
-            answer,
-            self.current_rules()?.policy.settings.holds.retry_within,
-            &self.openings,
-        )
+    /// The conversation under this key is over, and with it what was approved for the session.
+    pub fn end_session(&self, session: &str) -> Result<()> {
+        self.grants.end(&self.recorder, |own| own == session)
     }
 
     pub fn openings(&self) -> Vec<Opening> {
@@ -286,6 +320,7 @@ impl Guard {
                     sender: said.sender.take(),
                     channel: said.channel.take(),
                     run_id: said.run_id.clone(),
+                    asked: self.settings(|settings| settings.record.conversations).then(|| shown(&said.text)),
                 };
                 sessions::Origin { sender: said.sender, channel: said.channel, .. } =
                     self.sessions.meet(&self.recorder, session, told)?;
@@ -343,6 +378,7 @@ impl Guard {
         })?;
         self.sessions
             .forget(&self.recorder, |session, origin| is_chosen(Some(session), origin.sender.as_ref()))?;
+        self.grants.end(&self.recorder, |session| is_chosen(Some(&session.into()), None))?;
         self.recorder.erase(selector).inspect(|_| self.scripts.forget())
     }
 
@@ -362,6 +398,10 @@ impl Guard {
     /// Notices edits and expiries that no call has brought to light. `site` is the clients as they are now.
     pub fn keep_up(&self, site: Site) -> Result<()> {
         self.rules.reload(&self.recorder, Some(site))?;
+        self.grants.end(&self.recorder, |_| false)?;
+        self.running.prune(&self.recorder)?;
+        self.settings(|settings| self.pace.prune(&settings.containment));
+        self.lift_what_is_over()?;
         self.holds.expire(&self.recorder)
     }
 
@@ -380,7 +420,7 @@ impl Guard {
         }
     }
 
-    fn current_rules(&self) -> Result<Arc<Rules>> {
+    pub(crate) fn current_rules(&self) -> Result<Arc<Rules>> {
         let rules = self.rules.current(&self.recorder)?;
         self.lists.follow(&rules.policy.settings.deny_lists);
         Ok(rules)

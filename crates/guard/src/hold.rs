@@ -3,16 +3,18 @@
 use std::time::Duration;
 
 use creel_policy::confine::Denial;
-use creel_policy::{Finding, Verdict};
+use creel_policy::{AskRoute, Finding, Verdict};
 use creel_record::redact_text;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::Answer;
 use crate::entries::{Judged, redacted, summary};
 
 /// Larger parameters are only in the record, where `creel log --hold` finds them.
 const MAX_SHOWN_BYTES: usize = 16 << 10;
+const MAX_PIECE_BYTES: usize = 2 << 10;
 const MAX_STOPS: usize = 20;
 
 /// All of it is redacted. It is stored, so fields may be added but not changed.
@@ -34,11 +36,30 @@ pub struct Hold {
     pub sender: Option<String>,
     pub channel: Option<String>,
     pub folder: String,
+    #[serde(default)]
+    pub route: AskRoute,
+    /// Whether the client knows the sender as its owner.
+    #[serde(default)]
+    pub owner: Option<bool>,
+    #[serde(default)]
+    pub parent: Option<String>,
+    /// The start of the prompt that led to it.
+    #[serde(default)]
+    pub asked: Option<String>,
+    /// Words that follow "it".
+    #[serde(default)]
+    pub effects: Vec<String>,
+    /// The rules that an approval for the session or from now on stands for.
+    #[serde(default)]
+    pub proposal: Option<String>,
     /// What its sandbox refused, with the workspace in which the answer is remembered.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub opens: Option<(Denial, String)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answer: Option<Answer>,
+    /// The keyed hash of the call without its sender.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) anonymous: String,
 }
 
 /// An effect that a rule asks about.
@@ -46,31 +67,34 @@ pub struct Hold {
 pub struct Stop {
     pub effect: String,
     pub rule: String,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Answer {
-    pub approved: bool,
-    pub by: String,
-    /// The way that it came, such as `cli`.
-    pub via: String,
-    /// Passed on to the model with a denial.
-    pub note: Option<String>,
+    /// The part of the command that causes it.
+    #[serde(default)]
+    pub source: String,
+    /// What it acts on.
+    #[serde(default)]
+    pub object: String,
 }
 
 impl Hold {
-    pub(crate) fn new(id: String, judged: &Judged<'_>, lifetime: Duration) -> Self {
+    /// The queue gives it its id.
+    pub(crate) fn new(judged: &Judged<'_>, lifetime: Duration) -> Self {
         let (call, decision) = (judged.call, &judged.decision);
         let params = redacted(call, decision).params;
         let mut summary = summary(&params);
         let is_whole = summary.len() <= MAX_SHOWN_BYTES;
         summary.truncate(summary.floor_char_boundary(MAX_SHOWN_BYTES));
         let stop = |Finding { effect, ruling }: &Finding| Stop {
-            effect: redact_text(&effect.action.to_string()).into_owned(),
+            effect: shown(&effect.action.to_string()),
             rule: ruling.as_ref().map(|ruling| ruling.rule.to_string()).unwrap_or_default(),
+            source: shown(&effect.source),
+            object: shown(&effect.action.object()),
         };
+        let mut effects: Vec<String> = Vec::new();
+        for effect in decision.telling(MAX_STOPS).map(|finding| shown(&finding.effect.action.to_string())) {
+            effects.extend((!effects.contains(&effect)).then_some(effect));
+        }
         Self {
-            id,
+            id: String::new(),
             created: Timestamp::now(),
             expires: from_now(lifetime),
             tool: call.tool.clone(),
@@ -84,8 +108,15 @@ impl Hold {
             sender: call.sender.clone(),
             channel: call.channel.clone(),
             folder: call.folder.clone().unwrap_or_else(|| call.workspace.clone()),
+            route: decision.route,
+            owner: call.owner,
+            parent: call.parent.clone(),
+            asked: None,
+            effects,
+            proposal: None,
             opens: judged.opens(),
             answer: None,
+            anonymous: String::new(),
         }
     }
 }
@@ -97,7 +128,8 @@ impl Judged<'_> {
 
     /// What an approval is for: the unredacted call, and what it was found to do. If a link or a
     /// script changes while the hold waits, the approval no longer fits.
-    pub(crate) fn identity(&self) -> String {
+    /// A turn that Creel starts after a late approval has no sender, so `is_anonymous` leaves that out.
+    pub(crate) fn identity(&self, is_anonymous: bool) -> String {
         debug_assert_eq!(self.decision.ruling.verdict, Verdict::Ask);
         if let Some(opens) = self.opens() {
             return json!(opens).to_string();
@@ -107,9 +139,18 @@ impl Judged<'_> {
         let scripts: Vec<_> =
             self.facts.iter().filter(|(question, ..)| *question == creel_effects::Question::Script).collect();
         let mut identity = json!([self.call, stops, scripts]);
+        if let Some(call) = identity[0].as_object_mut().filter(|_| is_anonymous) {
+            call.retain(|key, _| !["sender", "channel", "owner"].contains(&key.as_str()));
+        }
         identity.sort_all_objects();
         identity.to_string()
     }
+}
+
+/// Redacted, and cut to what a person would read.
+pub(crate) fn shown(text: &str) -> String {
+    let text = redact_text(text);
+    text[..text.floor_char_boundary(MAX_PIECE_BYTES)].to_owned()
 }
 
 pub(crate) fn from_now(period: Duration) -> Timestamp {

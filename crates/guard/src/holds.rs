@@ -1,6 +1,7 @@
 //! The one queue of holds. Each change is on disk, with the entry that accounts for it, before it counts.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -10,9 +11,9 @@ use parking_lot::{Condvar, Mutex};
 use serde_json::json;
 
 use crate::entries::{Fate, Judged, body, kind};
+use crate::events::Listeners;
 use crate::hold::from_now;
-use crate::openings::Openings;
-use crate::{Answer, Hold, Opening};
+use crate::{Answer, AnswerError, Event, Hold, Scope};
 
 /// More than anyone answers. A runaway agent's further asks are refused.
 pub(crate) const MAX_HOLDS: usize = 1000;
@@ -24,8 +25,12 @@ pub(crate) struct Holds {
     /// By the keyed hash of the call.
     slots: Mutex<HashMap<String, Slot>>,
     changed: Condvar,
+    /// The latest to end, each with its id and its word, for whoever answers second.
+    ended: Mutex<VecDeque<(String, &'static str, Option<Answer>)>>,
+    listeners: Arc<Listeners>,
 }
 
+#[derive(Clone)]
 struct Slot {
     hold: Hold,
     waiters: usize,
@@ -40,70 +45,70 @@ pub struct Waiter {
 
 /// What the queue says to a call that the rules ask about.
 pub(crate) enum Turn {
-    Approved(Receipt),
-    Denied(Hold),
-    Pending(Hold),
+    Answered(Answer, Receipt),
+    Pending(Box<Hold>),
     Full,
 }
 
 pub(crate) enum Waited {
-    Answered,
+    /// With the answer, if that is still known.
+    Answered(Option<Answer>),
     Unanswered,
     Expired,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum AnswerError {
-    #[error(
-        "no hold `{0}` is waiting; `creel holds` lists those that are, and `creel log --kind answer` those that have ended"
-    )]
-    Unknown(String),
-    #[error(transparent)]
-    Record(#[from] creel_store::Error),
-}
-
 impl Holds {
-    pub(crate) fn open(recorder: &Recorder) -> creel_store::Result<Self> {
-        let stored = recorder.state(SPACE)?.into_iter();
-        let slots = stored.filter_map(|(key, hold)| {
-            Some((key, Slot { hold: serde_json::from_str(&hold).ok()?, waiters: 0 }))
-        });
-        Ok(Self { slots: Mutex::new(slots.collect()), changed: Condvar::new() })
+    pub(crate) fn open(recorder: &Recorder, listeners: Arc<Listeners>) -> creel_store::Result<Self> {
+        let stored: Vec<(String, Hold)> = crate::stored::all(recorder, SPACE)?;
+        let slots = stored.into_iter().map(|(key, hold)| (key, Slot { hold, waiters: 0 })).collect();
+        Ok(Self { slots: Mutex::new(slots), changed: Condvar::new(), ended: Mutex::default(), listeners })
     }
 
-    /// Records the decision, and uses up the answer if there is one.
+    /// Records the decision, and uses up the answer if there is one. `make` gives the hold, if a new one is needed.
     pub(crate) fn present(
         &self,
         recorder: &Recorder,
         judged: &Judged<'_>,
-        lifetime: Duration,
+        make: impl FnOnce() -> Hold,
     ) -> creel_store::Result<Turn> {
-        let key = hex::encode(recorder.keyed_hash("hold", judged.identity().as_bytes()));
+        let hash =
+            |is_anonymous| hex::encode(recorder.keyed_hash("hold", judged.identity(is_anonymous).as_bytes()));
+        let (own, anonymous) = (hash(false), hash(true));
         let mut slots = self.slots.lock();
         self.expire_in(&mut slots, recorder)?;
+        let is_resumed = |hold: &Hold| {
+            judged.call.sender.is_none() && hold.answer.is_some() && hold.anonymous == anonymous
+        };
+        let key = slots.iter().find(|(_, slot)| is_resumed(&slot.hold)).map_or(own, |(key, _)| key.clone());
         let known = slots.get(&key).map(|slot| slot.hold.clone());
         if known.is_none() && slots.len() >= MAX_HOLDS {
             return recorder.commit(judged.batch(Fate::Refused, None)).map(|_| Turn::Full);
         }
-        let hold = match known {
+        let is_new = known.is_none();
+        let mut hold = match known {
             Some(hold) => hold,
-            None => Hold::new(new_id(&slots)?, judged, lifetime),
+            None => Hold { id: new_id(&slots)?, anonymous, ..make() },
         };
-        let fate = hold
-            .answer
-            .as_ref()
-            .map_or(Fate::Held, |answer| if answer.approved { Fate::Permitted } else { Fate::Refused });
-        let mut batch = judged.batch(fate, Some(&hold.id));
-        if fate == Fate::Held {
+        // A rule may have sent it to the team since, and then an answer from the conversation is void.
+        if hold.route < judged.decision.route {
+            (hold.route, hold.answer) = (judged.decision.route, None);
+        }
+        let Some(answer) = hold.answer.clone() else {
+            let mut batch = judged.batch(Fate::Held, Some(&hold.id));
             batch.put(SPACE, &key, json!(hold).to_string());
             recorder.commit(batch)?;
-            slots.entry(key).or_insert_with(|| Slot { hold: hold.clone(), waiters: 0 });
-            return Ok(Turn::Pending(hold));
-        }
+            slots.entry(key).or_insert_with(|| Slot { hold: hold.clone(), waiters: 0 }).hold = hold.clone();
+            if is_new {
+                self.listeners.tell(&Event::Held(hold.clone()));
+            }
+            return Ok(Turn::Pending(hold.into()));
+        };
+        let mut batch =
+            judged.batch(if answer.approved { Fate::Permitted } else { Fate::Refused }, Some(&hold.id));
         batch.delete(SPACE, &key);
         let receipt = recorder.commit(batch)?;
         slots.remove(&key);
-        Ok(if fate == Fate::Permitted { Turn::Approved(receipt) } else { Turn::Denied(hold) })
+        Ok(Turn::Answered(answer, receipt))
     }
 
     /// The holds without an answer, oldest first.
@@ -116,38 +121,67 @@ impl Holds {
         holds
     }
 
-    /// The first answer counts. Also tells whether the call is still waiting for it.
-    pub(crate) fn answer(
+    /// The hold, while it has no answer.
+    pub(crate) fn find(&self, id: &str) -> Result<Hold, AnswerError> {
+        let slots = self.slots.lock();
+        let hold = &slots[&self.key_of(&slots, id)?].hold;
+        Ok(hold.clone())
+    }
+
+    fn key_of(&self, slots: &HashMap<String, Slot>, id: &str) -> Result<String, AnswerError> {
+        let id = id.trim().to_ascii_lowercase();
+        let found = slots.iter().find(|(_, slot)| slot.hold.id == id && slot.hold.answer.is_none());
+        found.map(|(key, _)| key.clone()).ok_or_else(|| match self.ending(&id) {
+            Some((word, Some(Answer { by, via, .. }))) => {
+                AnswerError::Answered(format!("hold {id} was already {word} by {by} ({via})"))
+            }
+            Some((word, None)) => AnswerError::Answered(format!("hold {id} no longer waits: it is {word}")),
+            None => AnswerError::Unknown(id),
+        })
+    }
+
+    fn ending(&self, id: &str) -> Option<(&'static str, Option<Answer>)> {
+        self.ended.lock().iter().find(|(own, ..)| own == id).map(|(_, word, answer)| (*word, answer.clone()))
+    }
+
+    /// `apply` may refuse the answer. It adds what else is to be stored, and gives what to do once that is on disk.
+    pub(crate) fn answer<Finish: FnOnce()>(
         &self,
         recorder: &Recorder,
         id: &str,
         answer: Answer,
         lasts: Duration,
-        openings: &Openings,
+        apply: impl FnOnce(&Hold, &mut Batch) -> Result<Finish, AnswerError>,
     ) -> Result<(Hold, bool), AnswerError> {
         let mut slots = self.slots.lock();
         self.expire_in(&mut slots, recorder)?;
-        let found = slots
-            .iter_mut()
-            .find(|(_, slot)| slot.hold.id.eq_ignore_ascii_case(id.trim()) && slot.hold.answer.is_none());
-        let (key, slot) = found.ok_or_else(|| AnswerError::Unknown(id.into()))?;
-        let word = if answer.approved { "approved" } else { "denied" };
-        let hold =
-            Hold { answer: Some(answer), expires: from_now(lasts.max(MIN_ANSWER_LIFE)), ..slot.hold.clone() };
+        let key = self.key_of(&slots, id)?;
+        let Slot { hold, waiters } = slots[&key].clone();
+        // Any other answer lives on in what `apply` stores.
+        let (word, is_kept) = (answer.word(), answer.scope == Scope::Once && hold.opens.is_none());
+        let hold = Hold { answer: Some(answer), expires: from_now(lasts.max(MIN_ANSWER_LIFE)), ..hold };
         let mut batch = answer_entry(&hold, word);
-        let (key, is_awaited, opening) = (key.clone(), slot.waiters > 0, Opening::of(&hold));
-        match &opening {
-            Some(opening) => opening.store(batch.delete(SPACE, &key)),
-            None => _ = batch.put(SPACE, &key, json!(hold).to_string()),
-        }
+        let finish = apply(&hold, &mut batch)?;
+        if is_kept {
+            batch.put(SPACE, &key, json!(hold).to_string())
+        } else {
+            batch.delete(SPACE, &key)
+        };
         recorder.commit(batch)?;
-        slot.hold = hold.clone();
-        if let Some(opening) = opening {
-            openings.add(opening);
-            slots.remove(&key);
-        }
+        finish();
+        slots.remove(&key);
+        slots.extend(is_kept.then(|| (key, Slot { hold: hold.clone(), waiters })));
+        self.tell_end(hold.clone(), word, waiters > 0);
+        Ok((hold, waiters > 0))
+    }
+
+    fn tell_end(&self, hold: Hold, word: &'static str, was_awaited: bool) {
+        let mut ended = self.ended.lock();
+        ended.push_front((hold.id.clone(), word, hold.answer.clone()));
+        ended.truncate(MAX_HOLDS);
+        drop(ended);
         self.changed.notify_all();
-        Ok((hold, is_awaited))
+        self.listeners.tell(&Event::Ended { hold, word, was_awaited });
     }
 
     /// Blocks until the hold is answered or expires, the time is up, or the waiter leaves.
@@ -163,10 +197,10 @@ impl Holds {
             let slot = slots.get_mut(&key).filter(|slot| slot.hold.id == hold.id);
             let waited = match &slot {
                 _ if waiter.left.load(Ordering::SeqCst) => Waited::Unanswered,
-                Some(slot) if slot.hold.answer.is_some() => Waited::Answered,
+                Some(slot) if slot.hold.answer.is_some() => Waited::Answered(None),
                 _ if left.is_zero() => Waited::Expired,
-                // An identical call took the answer, so this one must ask anew.
-                None => Waited::Answered,
+                // The answer is remembered elsewhere, or an identical call took it and this one must ask anew.
+                None => Waited::Answered(self.ending(&hold.id).and_then(|(_, answer)| answer)),
                 Some(_) if Instant::now() >= until => Waited::Unanswered,
                 Some(_) => {
                     self.changed
@@ -216,7 +250,7 @@ impl Holds {
         &self,
         slots: &mut HashMap<String, Slot>,
         recorder: &Recorder,
-        word: &str,
+        word: &'static str,
         is_chosen: impl Fn(&Hold) -> bool,
     ) -> creel_store::Result<()> {
         let chosen: Vec<String> =
@@ -225,8 +259,10 @@ impl Holds {
             let mut batch = answer_entry(&Hold { answer: None, ..slots[&key].hold.clone() }, word);
             batch.delete(SPACE, &key);
             recorder.commit(batch)?;
-            slots.remove(&key);
-            self.changed.notify_all();
+            let Some(Slot { hold, waiters }) = slots.remove(&key) else { continue };
+            if hold.answer.is_none() {
+                self.tell_end(hold, word, waiters > 0);
+            }
         }
         Ok(())
     }
@@ -237,6 +273,8 @@ fn answer_entry(hold: &Hold, word: &str) -> Batch {
     let entry = json!({
         "hold": hold.id, "answer": word, "tool": hold.tool, "rule": hold.rule, "session": hold.session, "sender": hold.sender,
         "by": answer.map(|answer| &answer.by), "via": answer.map(|answer| &answer.via), "note": answer.map(|answer| &answer.note),
+        "scope": answer.map(|answer| answer.scope), "route": hold.route,
+        "rules": hold.proposal.as_ref().filter(|_| answer.is_some_and(|answer| answer.scope != Scope::Once)),
     });
     let mut batch = Batch::new();
     batch.entry(kind::ANSWER, hold.session.as_deref(), body(entry));

@@ -66,10 +66,7 @@ impl Opening {
 
 impl Openings {
     pub(crate) fn open(recorder: &Recorder) -> Result<Self> {
-        let stored = recorder.state(SPACE)?.into_iter();
-        Ok(Self(RwLock::new(
-            stored.filter_map(|(id, opening)| Some((id, serde_json::from_str(&opening).ok()?))).collect(),
-        )))
+        Ok(Self(RwLock::new(crate::stored::all(recorder, SPACE)?)))
     }
 
     /// Once it is on disk.

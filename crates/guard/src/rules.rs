@@ -15,7 +15,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use crate::entries::body;
-use crate::{Disk, Home, Stamp, real};
+use crate::{Disk, Home, Stamp, real, replace_file};
 
 /// Far above any file that a person keeps by hand.
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -161,6 +161,29 @@ impl LiveRules {
         known.push_front((under.hash.clone(), rules.clone()));
         known.truncate(MAX_OVERLAYS);
         Ok(rules)
+    }
+
+    /// Adds `[[rule]]` tables to the end of the settings file, of which no other byte changes.
+    pub(crate) fn append(&self, tables: &str) -> Result<(), String> {
+        let _one_at_a_time = self.recorded.lock();
+        let mut sources = read_sources(&self.home).map_err(|error| error.to_string())?;
+        let line_end = if sources.settings.contains("\r\n") { "\r\n" } else { "\n" };
+        let today = jiff::Timestamp::now().to_string()[..10].to_owned();
+        for table in
+            tables.split("\n\n[[rule]]\n").map(|table| table.trim_start_matches("[[rule]]\n").trim_end())
+        {
+            // Its first line is its name, which stands for all the rest.
+            if table.lines().next().is_some_and(|name| !sources.settings.contains(name)) {
+                let gap =
+                    if sources.settings.is_empty() || sources.settings.ends_with('\n') { "" } else { "\n" };
+                sources.settings +=
+                    &format!("{gap}\n# Approved on {today}.\n[[rule]]\n{table}\n").replace('\n', line_end);
+            }
+        }
+        self.last().site.load(&self.home, &sources).map_err(|problem| problem.to_string())?;
+        let path = self.home.settings();
+        replace_file(&path, sources.settings.as_bytes())
+            .map_err(|error| format!("cannot write {}: {error}", path.display()))
     }
 
     pub(crate) fn last(&self) -> Arc<Rules> {

@@ -11,6 +11,7 @@ use crate::entries::{body, kind};
 
 /// Far more than run at once. Past it, the half that was used longest ago is forgotten.
 const MAX_SESSIONS: usize = 10_000;
+const MAX_GENERATIONS: usize = 64;
 const SPACE: &str = "subagent";
 
 pub(crate) struct Sessions(Mutex<Table>);
@@ -33,13 +34,15 @@ pub(crate) struct Origin {
     /// The turn in which this was so. In a group chat, the next may be someone else's.
     #[serde(skip)]
     pub(crate) run_id: Option<String>,
+    /// The latest prompt, as a hold shows it.
+    #[serde(skip)]
+    pub(crate) asked: Option<String>,
 }
 
 impl Sessions {
     pub(crate) fn open(recorder: &Recorder) -> Result<Self> {
-        let stored = recorder.state(SPACE)?.into_iter();
-        let origins =
-            stored.filter_map(|(session, origin)| Some((session, (serde_json::from_str(&origin).ok()?, 0))));
+        let stored: Vec<(String, Origin)> = crate::stored::all(recorder, SPACE)?;
+        let origins = stored.into_iter().map(|(session, origin)| (session, (origin, 0)));
         Ok(Self(Mutex::new(Table { origins: origins.collect(), ..Table::default() })))
     }
 
@@ -59,6 +62,7 @@ impl Sessions {
             channel: if told.sender.is_some() { told.channel } else { inherited.channel.or(told.channel) },
             sender: told.sender.or(inherited.sender),
             run_id: told.run_id,
+            asked: told.asked.or_else(|| table.origins.get(session)?.0.asked.clone()),
         };
         let mut batch = table.keep(session, origin.clone());
         drop(table);
@@ -97,6 +101,20 @@ impl Sessions {
 
     pub(crate) fn is_trusted(&self, session: &str) -> bool {
         self.0.lock().trusted.contains(session)
+    }
+
+    /// The session, then the one that started it, and so on.
+    pub(crate) fn lineage(&self, session: Option<&str>) -> Vec<String> {
+        let table = self.0.lock();
+        let parent = |session: &String| table.origins.get(session)?.0.parent.clone();
+        std::iter::successors(session.map(str::to_owned), parent).take(MAX_GENERATIONS).collect()
+    }
+
+    /// A subagent's own prompt is a model's, so a person's is further up.
+    pub(crate) fn asked(&self, session: Option<&str>) -> Option<String> {
+        let lineage = self.lineage(session);
+        let table = self.0.lock();
+        lineage.iter().rev().find_map(|session| table.origins.get(session)?.0.asked.clone())
     }
 
     pub(crate) fn sender(&self, session: Option<&str>) -> Option<String> {

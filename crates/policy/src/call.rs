@@ -4,6 +4,7 @@ use creel_effects::Launch;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::Restraint;
 use crate::confine::Denial;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,6 +39,9 @@ pub struct Call {
     /// Its command should run in a sandbox, and cannot.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_unconfined: bool,
+    /// What binds its session or the machine. Only the guard sets it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restraint: Option<Restraint>,
     /// What the call's command asks for while it runs. Then that is judged, and not the call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wants: Option<Denial>,
@@ -75,6 +79,20 @@ pub fn is_same_key(a: &str, b: &str) -> bool {
 }
 
 impl Call {
+    /// Whether it starts a command on this machine, as far as its parameters tell.
+    pub fn is_local_exec(&self) -> bool {
+        let host = self.params.as_object().into_iter().flatten().find(|(key, _)| is_same_key(key, "host"));
+        let host = host.and_then(|(_, host)| host.as_str()).unwrap_or_default().trim();
+        let is_elsewhere = ["node", "sandbox"].iter().any(|place| host.eq_ignore_ascii_case(place));
+        let is_own = !["node_exec", "sandbox_exec"].contains(&self.tool.as_str())
+            && self.tool_kind.as_deref() != Some("code_mode_exec");
+        is_own && !is_elsewhere && usual_tool_name(&self.tool) == "exec"
+    }
+
+    pub(crate) fn is_confined_here(&self) -> bool {
+        self.is_local_exec() && !self.is_unconfined
+    }
+
     pub fn shell(command: &str, workspace: &str) -> Self {
         let params = serde_json::json!({ "command": command });
         Self { tool: "exec".into(), params, workspace: workspace.into(), ..Self::default() }

@@ -17,6 +17,16 @@ pub enum Verdict {
     Deny,
 }
 
+/// Who answers a hold. Ordered by strictness.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum AskRoute {
+    Reviewer,
+    #[default]
+    Conversation,
+    Team,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Decision {
     /// The strictest ruling, and the first of those.
@@ -24,6 +34,8 @@ pub struct Decision {
     /// A sentence for a person or a model.
     pub reason: String,
     pub findings: Vec<Finding>,
+    /// The strictest of all the rules that ask.
+    pub route: AskRoute,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -8,15 +8,18 @@ mod decision;
 mod list;
 mod policy;
 mod problem;
+mod proposal;
+mod restraint;
 mod rule;
 mod settings;
 
 pub use built_in::{BUILT_IN, BuiltIn};
 pub use call::{Call, Receiver, is_same_key, usual_tool_name};
-pub use decision::{Decision, Finding, Origin, Ruling, Verdict};
+pub use decision::{AskRoute, Decision, Finding, Origin, Ruling, Verdict};
 pub use list::{HostList, ParsedList};
 pub use policy::{Machine, Policy, Sources, Translate};
 pub use problem::Problem;
+pub use restraint::{ContainmentSettings, Restraint};
 pub use settings::{HoldSettings, ListSettings, Mode, RecordSettings, Settings, parse_period};
 
 /// The path pattern that matches exactly this path, and all below it.

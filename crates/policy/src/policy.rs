@@ -1,5 +1,6 @@
 //! The rules in force, and the one function that decides.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use creel_effects::{
@@ -13,7 +14,7 @@ use crate::built_in::{LISTED_HOST, NEW_HOST, OPEN_SANDBOX, UNCONFINED, default_r
 use crate::confine::{Denial, Limits, Profile, Wanted, is_plain};
 use crate::problem::File;
 use crate::rule::{Match, Rule, Subject, WrittenRule};
-use crate::{BUILT_IN, Call, Decision, Finding, Origin, Problem, Ruling, Settings, Verdict};
+use crate::{BUILT_IN, Call, Decision, Finding, Origin, Problem, Restraint, Ruling, Settings, Verdict};
 
 #[derive(Debug, Default)]
 pub struct Policy {
@@ -69,28 +70,29 @@ impl Policy {
             settings: if file.text.is_empty() { Settings::default() } else { file.parse()? },
             ..Self::default()
         };
-        let workspace = format!("{}/project", machine.places.home);
+        let workspace = example_workspace(machine);
         let bare = Machine { facts: &NoFacts, ..machine };
         policy.add_programs(&sources.programs, folder, with_examples.then_some(&workspace), bare)?;
         let written = std::mem::take(&mut policy.settings.rules);
-        policy.add_rules(&written, file, &workspace, machine, with_examples)?;
+        policy.rules = policy.compile(&written, file, machine, with_examples)?;
         if !sources.overlay.is_empty() {
             let file = File { name: "the settings of this run", text: &sources.overlay };
             let overlay: Settings = file.parse()?;
             policy.settings.sandbox.merge(overlay.sandbox);
-            policy.add_rules(&overlay.rules, file, &workspace, machine, with_examples)?;
+            let added = policy.compile(&overlay.rules, file, machine, with_examples)?;
+            policy.rules.extend(added);
         }
         Ok(policy)
     }
 
-    fn add_rules(
-        &mut self,
+    fn compile(
+        &self,
         written: &[Spanned<WrittenRule>],
         file: File<'_>,
-        workspace: &str,
         machine: Machine<'_>,
         with_examples: bool,
-    ) -> Result<(), Problem> {
+    ) -> Result<Vec<Rule>, Problem> {
+        let (workspace, mut rules) = (&*example_workspace(machine), Vec::new());
         let bare = Machine { facts: &NoFacts, ..machine };
         for (position, written_rule) in written.iter().map(Spanned::get_ref).enumerate() {
             let name = written_rule.name.get_ref();
@@ -112,15 +114,14 @@ impl Policy {
             let matches = |call| {
                 let call = Call { workspace: workspace.into(), ..call };
                 let machine = Machine { facts: &OnlyLinks(machine.facts), ..machine };
-                self.decide_by(std::slice::from_ref(&rule), &call, machine, true).ruling.origin
-                    == Origin::User
+                self.decide_by([&rule], &call, machine, true).ruling.origin == Origin::User
             };
             if with_examples {
                 written_rule.check_examples(file, matches)?;
             }
-            self.rules.push(rule);
+            rules.push(rule);
         }
-        Ok(())
+        Ok(rules)
     }
 
     fn add_programs(
@@ -166,7 +167,20 @@ impl Policy {
         self.decide_by(&self.rules, call, machine, false)
     }
 
-    fn effects(&self, steps: &[Step], workspace: &str, folder: &str, machine: Machine<'_>) -> Vec<Effect> {
+    /// As if the settings went on with these `[[rule]]` tables.
+    pub fn decide_with(&self, tables: &str, call: &Call, machine: Machine<'_>) -> Result<Decision, Problem> {
+        let file = File { name: "the rule of an approval", text: tables };
+        let added = self.compile(&file.parse::<Settings>()?.rules, file, machine, false)?;
+        Ok(self.decide_by(self.rules.iter().chain(&added), call, machine, false))
+    }
+
+    pub(crate) fn effects(
+        &self,
+        steps: &[Step],
+        workspace: &str,
+        folder: &str,
+        machine: Machine<'_>,
+    ) -> Vec<Effect> {
         analyse(
             steps,
             Setting {
@@ -194,7 +208,13 @@ impl Policy {
     }
 
     /// With `only_users`, the defaults have no say, which shows whether `rules` match at all.
-    fn decide_by(&self, rules: &[Rule], call: &Call, machine: Machine<'_>, only_users: bool) -> Decision {
+    fn decide_by<'r>(
+        &self,
+        rules: impl IntoIterator<Item = &'r Rule>,
+        call: &Call,
+        machine: Machine<'_>,
+        only_users: bool,
+    ) -> Decision {
         let folder = call.folder.as_deref().unwrap_or(&call.workspace);
         let steps = call.wants.as_ref().map_or_else(|| (machine.translate)(call), Denial::steps);
         let effects = self.effects(&steps, &call.workspace, folder, machine);
@@ -222,45 +242,72 @@ impl Policy {
         let has_say = |rule: &Rule| {
             wanted.is_none() || if is_child { rule.names_programs() } else { !rule.is_about_whole_call() }
         };
-        let rules: Vec<&Rule> = rules.iter().filter(|rule| rule.applies_to(call) && has_say(rule)).collect();
-        let mut users: Vec<Option<(Verdict, &Rule)>> = vec![None; effects.len()];
+        let rules: Vec<&Rule> =
+            rules.into_iter().filter(|rule| rule.applies_to(call) && has_say(rule)).collect();
         let named = [folder, &call.workspace].into_iter().filter(|_| !rules.is_empty());
         let workspaces: Vec<String> = named.map(|workspace| real_path(workspace, machine.facts)).collect();
-        for rule in &rules {
-            let subject = Subject {
-                effects: &effects,
-                defaults: &defaults,
-                workspaces: &workspaces,
-                catalog: &self.catalog,
-            };
-            for (strictest, found) in
-                users.iter_mut().zip(rule.matches(subject)).filter(|(_, found)| *found != Match::No)
-            {
-                let verdict = if found == Match::Yes { rule.ruling.verdict } else { Verdict::Ask };
-                if strictest.is_none_or(|(so_far, _)| verdict > so_far) {
-                    *strictest = Some((verdict, rule));
-                }
-            }
-        }
-        let each = effects.into_iter().zip(defaults).zip(users);
+        let subject = Subject {
+            effects: &effects,
+            defaults: &defaults,
+            workspaces: &workspaces,
+            catalog: &self.catalog,
+        };
+        let matches: Vec<Vec<Match>> = rules.iter().map(|rule| rule.matches(subject)).collect();
+        let usual_route = self.settings.holds.route;
+        let mut route = None;
+        let each = effects.into_iter().zip(defaults).enumerate();
         let findings: Vec<Finding> = each
-            .map(|((effect, default), user)| Finding {
-                effect,
-                ruling: settle(default.filter(|_| !only_users), user),
+            .map(|(position, (effect, default))| {
+                let matching = rules.iter().zip(&matches).map(|(rule, found)| (*rule, found[position]));
+                let matching = matching.filter(|(_, found)| *found != Match::No);
+                let users = matching
+                    .clone()
+                    .filter(|(rule, _)| matching.clone().all(|(other, _)| !rule.yields_to(other)));
+                let users = users.map(|(rule, found)| {
+                    (if found == Match::Yes { rule.ruling.verdict } else { Verdict::Ask }, rule)
+                });
+                let strictest = users.min_by_key(|(verdict, rule)| {
+                    Reverse((
+                        *verdict,
+                        *verdict == Verdict::Allow && rule.replaces_default(),
+                        rule.route.unwrap_or(usual_route),
+                    ))
+                });
+                let barred = call.restraint.filter(|restraint| restraint.bars(&effect, call));
+                let ruling = barred
+                    .map(Restraint::ruling)
+                    .or_else(|| settle(default.filter(|_| !only_users), strictest));
+                if let Some(asking) = ruling.as_ref().filter(|ruling| ruling.verdict == Verdict::Ask) {
+                    let own =
+                        strictest.filter(|_| asking.origin == Origin::User).and_then(|(_, rule)| rule.route);
+                    route = route.max(own.or(Some(usual_route)));
+                }
+                Finding { effect, ruling }
             })
             .collect();
 
-        let whole = rules.iter().filter(|rule| rule.is_about_whole_call()).map(|rule| (&rule.ruling, None));
+        let whole = rules.iter().filter(|rule| rule.is_about_whole_call());
+        let whole = whole.clone().filter(|rule| whole.clone().all(|other| !rule.yields_to(other)));
+        let asking = whole.clone().filter(|rule| rule.ruling.verdict == Verdict::Ask);
+        let route =
+            asking.map(|rule| rule.route.unwrap_or(usual_route)).chain(route).max().unwrap_or(usual_route);
+        let barred = call.restraint.filter(|restraint| restraint.bars_tool(call, &self.settings.containment));
+        let barred = barred.map(Restraint::ruling);
+        let whole = barred.iter().chain(whole.map(|rule| &rule.ruling)).map(|ruling| (ruling, None));
         let parts = findings
             .iter()
             .filter_map(|finding| Some((finding.ruling.as_ref()?, Some(&finding.effect.action))));
-        let weight = |ruling: &Ruling| std::cmp::Reverse((ruling.verdict, ruling.origin == Origin::Locked));
+        let weight = |ruling: &Ruling| Reverse((ruling.verdict, ruling.origin == Origin::Locked));
         let (ruling, action) =
             whole.chain(parts).min_by_key(|(ruling, _)| weight(ruling)).unwrap_or((&Ruling::ORDINARY, None));
         let reason =
             action.map_or_else(|| ruling.why.to_string(), |action| format!("It {action}. {}", ruling.why));
-        Decision { ruling: ruling.clone(), reason, findings }
+        Decision { ruling: ruling.clone(), reason, findings, route }
     }
+}
+
+fn example_workspace(machine: Machine<'_>) -> String {
+    format!("{}/project", machine.places.home)
 }
 
 /// The ruling on one effect, from its default and the strictest of the user's rules that match it.

@@ -9,6 +9,7 @@ use toml::Spanned;
 
 use crate::confine::SandboxSettings;
 use crate::rule::WrittenRule;
+use crate::{AskRoute, ContainmentSettings};
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -21,6 +22,7 @@ pub struct Settings {
     /// Known secrets are masked in what commands print.
     pub mask_secrets: bool,
     pub holds: HoldSettings,
+    pub containment: ContainmentSettings,
     pub record: RecordSettings,
     pub sandbox: SandboxSettings,
     #[serde(rename = "deny-list")]
@@ -48,6 +50,11 @@ pub struct HoldSettings {
     /// How long a late approval admits the retry.
     #[serde(deserialize_with = "period")]
     pub retry_within: Duration,
+    /// How long an approval for a session lasts at most. OpenClaw's main session can go on for months.
+    #[serde(deserialize_with = "period")]
+    pub session_lasts: Duration,
+    /// For the rules that name none.
+    pub route: AskRoute,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -76,6 +83,7 @@ impl Default for Settings {
             wire_new_clients: true,
             mask_secrets: true,
             holds: HoldSettings::default(),
+            containment: ContainmentSettings::default(),
             record: RecordSettings::default(),
             sandbox: SandboxSettings::default(),
             deny_lists: Vec::new(),
@@ -95,6 +103,8 @@ impl Default for HoldSettings {
             wait: Self::MAX_WAIT,
             expire_after: Duration::from_hours(24),
             retry_within: Duration::from_mins(15),
+            session_lasts: Duration::from_hours(24),
+            route: AskRoute::Conversation,
         }
     }
 }

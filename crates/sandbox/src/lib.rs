@@ -6,6 +6,7 @@ mod linux;
 #[cfg(any(target_os = "macos", test))]
 mod macos;
 mod proxy;
+mod running;
 #[cfg(target_os = "macos")]
 mod unsupervised;
 
@@ -20,6 +21,7 @@ pub use self::environment::IN_SANDBOX;
 pub use self::linux::{is_confined, is_stand_in, is_supervisor, probe, run, stand_in};
 #[cfg(target_os = "macos")]
 pub use self::macos::{probe, run};
+pub use self::running::Running;
 #[cfg(target_os = "macos")]
 pub use self::unsupervised::{is_confined, is_stand_in, is_supervisor, stand_in};
 

@@ -120,7 +120,7 @@ impl Link {
 
 impl Witness for Link {
     fn entered(&self, enforced: &Enforced) {
-        self.tell(&Request::Entered(self.ticket.clone().into(), enforced.clone()));
+        self.tell(&Request::Entered(self.ticket.clone().into(), enforced.clone(), std::process::id()));
     }
 
     fn denied(&self, denial: Denial) -> Option<String> {

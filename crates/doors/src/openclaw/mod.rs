@@ -13,7 +13,7 @@ mod wiring;
 
 pub use install::{Install, LOCATION_VARIABLES, on_path};
 pub use owner::ensure_owner;
-pub(crate) use permits::{Permits, assigned, is_local_exec, unwrapped};
+pub(crate) use permits::{Permits, assigned, unwrapped};
 pub(crate) use receivers::Receivers;
 pub(crate) use skills::Skills;
 pub(crate) use tools::{is_hosted, is_wrapper, prints_command_output};

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use creel_guard::{Permit, Trace};
-use creel_policy::{Call, usual_tool_name};
+use creel_policy::Call;
 use parking_lot::Mutex;
 
 use super::tools::{Params, launches};
@@ -35,14 +35,6 @@ pub(crate) struct Waiting {
     /// Where it is to start, if the call says.
     folder: String,
     since: Instant,
-}
-
-/// Whether the call starts a command on this machine, as far as its parameters tell.
-pub(crate) fn is_local_exec(call: &Call) -> bool {
-    let is_elsewhere = matches!(Params(&call.params).word("host").as_str(), "node" | "sandbox");
-    let is_own = !["node_exec", "sandbox_exec"].contains(&call.tool.as_str())
-        && call.tool_kind.as_deref() != Some("code_mode_exec");
-    is_own && !is_elsewhere && usual_tool_name(&call.tool) == "exec"
 }
 
 /// The variables that the call sets for its command.

@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 use super::protocol::{Decide, Response};
 use super::sandboxes::{Conclusion, Next};
 use super::{Door, Request, with_address};
-use crate::openclaw::{is_local_exec, is_wrapper};
+use crate::openclaw::is_wrapper;
 use crate::process;
 
 /// Twice the longest command, which leaves room for JSON's escapes.
@@ -138,7 +138,7 @@ impl Connection {
         if is_wrapper(&call.tool) {
             return Next::Done(Response::Permit(None));
         }
-        let starts_here = is_local_exec(&call);
+        let starts_here = call.is_local_exec();
         (call.receiver, call.wants) = (self.door.receivers.of(&call), None);
         call.is_unconfined = starts_here && (call.is_unconfined || self.door.guard.ability().is_err());
         trace.overlay = self.overlay.get().cloned().unwrap_or_default();

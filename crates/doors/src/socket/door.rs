@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use anyhow::{Result, bail};
-use creel_guard::{Answer, Guard, Home, kind};
+use creel_guard::{Answer, Guard, Home, Standing, kind};
 use creel_store::Erase;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -62,6 +62,8 @@ impl Door {
         if matches!(
             request,
             Request::Answer { .. }
+                | Request::Contain(_)
+                | Request::Lift { .. }
                 | Request::Dismiss { .. }
                 | Request::Forget { .. }
                 | Request::Erase(_)
@@ -85,7 +87,9 @@ impl Door {
             Request::Unconfined(call) => {
                 json!(guard.alarm("ran without passing Creel's sandbox", &call)?)
             }
-            Request::Entered(ticket, enforced) => json!(guard.entered(*ticket, &enforced)?),
+            Request::Entered(ticket, enforced, supervisor) => {
+                json!(guard.entered(*ticket, &enforced, supervisor)?)
+            }
             Request::Denied(ticket, denial) => json!(guard.denied(&ticket, &denial)?),
             Request::AskAbout(ticket, denials) => json!(guard.ask_about(&ticket, &denials)?),
             Request::Openings => json!(guard.openings()),
@@ -93,9 +97,12 @@ impl Door {
             Request::Status => json!(self.status()),
             Request::Holds => json!(guard.holds()),
             Request::Flush => json!(guard.flush()?),
-            Request::Answer { id, approve, note, by } => {
-                let (hold, waiting) =
-                    guard.answer(&id, Answer { approved: approve, by, via: "cli".into(), note })?;
+            Request::Containments => json!(guard.containments()),
+            Request::Contain(containment) => json!(guard.contain(containment)?),
+            Request::Lift { session, by } => json!(guard.lift(session.as_deref(), &by, "cli")?),
+            Request::Answer { id, approve, note, by, scope } => {
+                let answer = Answer { approved: approve, by, via: "cli".into(), note, scope };
+                let (hold, waiting) = guard.answer(&id, answer, Standing::Admin)?;
                 json!(Answered { hold, waiting })
             }
             Request::Dismiss { by } => json!(guard.dismiss_alarms(&by)?),
@@ -154,6 +161,7 @@ impl Door {
             lists: self.guard.lists(),
             holds: self.guard.holds().len(),
             alarms,
+            containments: self.guard.containments(),
             checked_in: self.checked_in.lock().clone(),
         }
     }

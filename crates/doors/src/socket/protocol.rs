@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
-use creel_guard::{Ability, Alarm, Hold, Launch, ListStatus, Outcome, Said, Starting, Ticket, Trace};
+use creel_guard::{
+    Ability, Alarm, Containment, Hold, Launch, ListStatus, Outcome, Said, Scope, Starting, Ticket, Trace,
+};
 use creel_policy::confine::{Denial, Enforced, Profile, Route};
 use creel_policy::{Call, Mode};
 use serde::de::DeserializeOwned;
@@ -53,7 +55,8 @@ pub enum Request {
 
     // From a command that starts, and then from its sandbox.
     Launch(Box<Launching>),
-    Entered(Box<Ticket>, Enforced),
+    /// With the process that supervises it.
+    Entered(Box<Ticket>, Enforced, u32),
     Denied(Box<Ticket>, Denial),
     StartChild {
         ticket: Box<Ticket>,
@@ -71,6 +74,7 @@ pub enum Request {
     Status,
     Holds,
     Openings,
+    Containments,
     /// Writes the entries that nothing was waiting for.
     Flush,
 
@@ -79,6 +83,13 @@ pub enum Request {
         id: String,
         approve: bool,
         note: Option<String>,
+        by: String,
+        #[serde(default)]
+        scope: Scope,
+    },
+    Contain(Containment),
+    Lift {
+        session: Option<String>,
         by: String,
     },
     Dismiss {
@@ -217,6 +228,8 @@ pub struct DaemonStatus {
     pub lists: Vec<ListStatus>,
     pub holds: usize,
     pub alarms: Vec<Alarm>,
+    #[serde(default)]
+    pub containments: Vec<Containment>,
     /// The processes in which the plugin's hooks are live.
     pub checked_in: Vec<u32>,
 }

@@ -36,6 +36,8 @@ pub struct Confinement {
     pub sockets: Paths,
     /// It may signal processes outside every sandbox, though never Creel's.
     pub signals_others: bool,
+    /// It connects to nothing and signals only its own processes, since another call's could act for it.
+    pub is_cut_off: bool,
     /// Variables that are taken out of its environment.
     pub withheld: Vec<String>,
     pub variables: BTreeMap<String, String>,

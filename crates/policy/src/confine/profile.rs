@@ -8,7 +8,7 @@ use creel_effects::{Action, Run, Venue, below, real_path};
 use super::links::Links;
 use super::needs::Need;
 use super::ruled::open_patterns;
-use super::{Confinement, Denial, Files, Network, Profile, Skill, Wanted};
+use super::{Change, Confinement, Denial, Files, Level, Network, Paths, Profile, Skill, Wanted};
 use crate::{Call, Decision, Machine, Mode, Policy};
 
 /// Docker's, when it listens on the network.
@@ -91,6 +91,9 @@ impl Policy {
             macos: settings.macos.clone(),
             ..Confinement::default()
         };
+        if call.restraint.is_some() {
+            return confinement.read_only();
+        }
         if !start.is_gateway {
             builder.set_apart(&mut confinement);
         }
@@ -99,6 +102,24 @@ impl Policy {
             confinement.files.drop_idle_entries();
         }
         confinement
+    }
+}
+
+impl Confinement {
+    fn read_only(mut self) -> Self {
+        // Terminals and `/dev/null` keep nothing.
+        let is_kept = |path: &str| below(path, "/dev").is_none_or(|device| below(device, "shm").is_some());
+        for (_, level) in self.files.tree.iter_mut().filter(|(path, _)| is_kept(path)) {
+            *level = Level::Read.min(*level);
+        }
+        for layer in
+            self.files.layers.iter_mut().filter(|layer| layer.change == Change::AtLeast(Level::Write))
+        {
+            layer.change = Change::AtLeast(Level::Read);
+        }
+        let network =
+            Network { is_filtered: true, closed_ports: self.network.closed_ports, ..Network::default() };
+        Self { network, sockets: Paths::default(), signals_others: false, is_cut_off: true, ..self }
     }
 }
 

@@ -10,6 +10,7 @@ impl Rule {
     fn binds(&self, call: &Call) -> bool {
         self.tools.is_empty()
             && self.built_ins.is_empty()
+            && self.overrides.is_empty()
             && names(&self.places, "local")
             && self.applies_to(call)
     }

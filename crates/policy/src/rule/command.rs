@@ -23,6 +23,8 @@ pub(super) struct CommandPattern {
     closed: bool,
     /// The built-in rules that stop the pattern itself. Allowing `git push` does not allow `git push --force`.
     lifts: Vec<String>,
+    /// Only these very words match, in this order.
+    is_exact: bool,
 }
 
 impl CommandPatterns {
@@ -55,6 +57,10 @@ impl CommandPatterns {
         }
     }
 
+    pub(super) fn make_exact(&mut self) {
+        self.plain.iter_mut().for_each(|pattern| pattern.is_exact = true);
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.plain.is_empty()
     }
@@ -72,7 +78,14 @@ impl CommandPattern {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || " -_./:=*".contains(c);
         let mut words = text.split_ascii_whitespace().map(str::to_owned);
         let program = words.next().filter(|program| !program.contains('=') && text.chars().all(is_plain))?;
-        Some(Self { program, args: words.collect(), loosens: false, closed: false, lifts: Vec::new() })
+        Some(Self {
+            program,
+            args: words.collect(),
+            loosens: false,
+            closed: false,
+            lifts: Vec::new(),
+            is_exact: false,
+        })
     }
 
     /// `effects` are those of the pattern, read as a command.
@@ -105,7 +118,7 @@ impl CommandPattern {
             .iter()
             .filter_map(|effect| Some(default_ruling(&effect.action)?.rule.into_owned()))
             .collect();
-        Ok(Self { program: written(&run.program), args, loosens, closed, lifts })
+        Ok(Self { program: written(&run.program), args, loosens, closed, lifts, is_exact: false })
     }
 
     pub(super) fn program(&self) -> &str {
@@ -167,6 +180,9 @@ impl CommandPattern {
         let needs_dashes = self.args.last().is_some_and(|last| last == "--");
         if !self.is_program(run) || needs_dashes && !ends_options(&run.args) {
             return Match::No;
+        }
+        if self.is_exact {
+            return (self.args == run.args).into();
         }
         let (wanted, given) = (catalog.read(run.name(), &self.args), catalog.read(run.name(), &run.args));
         let ordered =

@@ -14,12 +14,17 @@ use self::command::{CommandPattern, CommandPatterns};
 use self::host::HostPatterns;
 use self::path::PathPatterns;
 pub(crate) use self::written::WrittenRule;
-use crate::{Call, Ruling, Verdict, is_same_key, usual_tool_name};
+use crate::{AskRoute, Call, Ruling, Verdict, is_same_key, usual_tool_name};
 
 /// Every condition that is set must hold. Of the path and host patterns, one must match.
 #[derive(Debug)]
 pub(crate) struct Rule {
     pub(crate) ruling: Ruling,
+    pub(crate) route: Option<AskRoute>,
+    /// The owner's `ask` rules that it takes the place of.
+    pub(crate) overrides: Vec<String>,
+    /// Its commands and parameters are no patterns.
+    is_exact: bool,
     tools: Vec<String>,
     agents: Vec<String>,
     senders: Vec<String>,
@@ -68,7 +73,11 @@ impl Rule {
 
     /// Whether it takes the place of a stricter default, and does not only add to it.
     pub(crate) fn replaces_default(&self) -> bool {
-        self.loosens() || !self.built_ins.is_empty()
+        self.loosens() && self.overrides.is_empty() || !self.built_ins.is_empty()
+    }
+
+    pub(crate) fn yields_to(&self, other: &Self) -> bool {
+        self.ruling.verdict == Verdict::Ask && other.overrides.iter().any(|name| *name == self.ruling.rule)
     }
 
     fn names_objects(&self) -> bool {
@@ -108,8 +117,9 @@ impl Rule {
                 if self.loosens() { named.peek().is_some() && named.all(holds) } else { named.any(holds) }
             }
             _ if !key.is_empty() => false,
+            Value::String(text) if self.is_exact => patterns.iter().any(|own| own == text.trim()),
             Value::String(text) => names(patterns, text.trim()),
-            other => names(patterns, &other.to_string()),
+            other => self.has_param(&other.to_string().into(), "", patterns),
         }
     }
 
@@ -144,6 +154,7 @@ impl Rule {
             let by_default = Match::from(self.built_ins.is_empty() || self.built_ins.iter().any(named));
             let is_meant = !self.loosens()
                 || !self.built_ins.is_empty()
+                || !self.overrides.is_empty()
                 || default.as_ref().is_none_or(|default| {
                     self.is_meant_to_lift(command, &default.rule, effect, subject.workspaces)
                 });

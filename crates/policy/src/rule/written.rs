@@ -10,7 +10,7 @@ use toml::Spanned;
 
 use super::{CommandPatterns, HostPatterns, PathPatterns, Rule};
 use crate::problem::{File, Mistake, Problem, suggest};
-use crate::{BUILT_IN, Call, Machine, Origin, Ruling, Verdict, usual_tool_name};
+use crate::{AskRoute, BUILT_IN, Call, Machine, Origin, Ruling, Verdict, usual_tool_name};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -19,6 +19,9 @@ pub(crate) struct WrittenRule {
     verdict: Verdict,
     reason: Option<String>,
     instead: Option<String>,
+    route: Option<Spanned<AskRoute>>,
+    overrides: Option<Spanned<Texts>>,
+    exact: Option<Spanned<bool>>,
     command: Option<Spanned<Texts>>,
     r#where: Option<Texts>,
     path: Option<Spanned<Texts>>,
@@ -77,6 +80,9 @@ impl WrittenRule {
                     .into(),
                 origin: Origin::User,
             },
+            route: self.route.as_ref().map(|route| *route.get_ref()),
+            overrides: self.overrides.as_ref().map(|names| names.get_ref().0.clone()).unwrap_or_default(),
+            is_exact: self.exact.as_ref().is_some_and(|exact| *exact.get_ref()),
             tools: Vec::new(),
             agents: list(&self.agent),
             senders: list(&self.sender),
@@ -101,7 +107,22 @@ impl WrittenRule {
             })
         };
         each(&self.command, &mut |text| rule.commands.add(text, loosens, &effects_of))?;
+        if rule.is_exact {
+            rule.commands.make_exact();
+        }
         rule.commands.complete(loosens);
+        for (key, span, verdict) in [
+            ("route", self.route.as_ref().map(Spanned::span), Verdict::Ask),
+            ("overrides", self.overrides.as_ref().map(Spanned::span), Verdict::Allow),
+            ("exact", self.exact.as_ref().map(Spanned::span), Verdict::Allow),
+        ] {
+            if let Some(span) = span.filter(|_| self.verdict != verdict) {
+                return Err(file.problem(
+                    span,
+                    (format!("only an `{verdict}` rule takes `{key}`"), "Remove it.".into()),
+                ));
+            }
+        }
         for (own, patterns) in [
             (&self.read, &mut rule.reads),
             (&self.write, &mut rule.writes),

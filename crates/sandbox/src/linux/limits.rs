@@ -11,6 +11,8 @@ use super::signals;
 use super::supervisor::Supervisor;
 use crate::Error;
 
+/// One that is stuck in the kernel, or is root's, outlasts any number.
+const MAX_ROUNDS: usize = 200;
 const PERIOD: Duration = Duration::from_millis(50);
 
 pub(super) fn ensure_enforceable(limits: &Limits) -> Result<(), Error> {
@@ -37,12 +39,19 @@ pub(super) fn watch(supervisor: &Arc<Supervisor>) {
             }
         };
         supervisor.report(Denial::new(Wanted::More, passed));
-        // Until the supervisor ends for want of children, since they may fork meanwhile.
-        loop {
-            descendants(own).into_iter().for_each(|process| _ = signals::send(process, libc::SIGKILL));
-            thread::sleep(Duration::from_millis(1));
-        }
+        while stop_all(own as u32) {}
     });
+}
+
+/// Kills all that is below a supervisor, in rounds, since they may fork meanwhile. Tells whether there was anything.
+pub(crate) fn stop_all(supervisor: u32) -> bool {
+    let rounds =
+        std::iter::repeat_with(|| descendants(supervisor as i32)).take_while(|left| !left.is_empty());
+    let kill = |left: Vec<i32>| {
+        left.into_iter().for_each(|process| _ = signals::send(process, libc::SIGKILL));
+        thread::sleep(Duration::from_millis(1));
+    };
+    rounds.take(MAX_ROUNDS).map(kill).count() > 0
 }
 
 fn passed(limits: &Limits, processes: &[i32], elapsed: Duration) -> Option<String> {

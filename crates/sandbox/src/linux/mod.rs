@@ -37,6 +37,8 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 pub use self::ability::probe;
+pub(crate) use self::limits::stop_all;
+pub(crate) use self::processes::birth;
 pub use self::processes::{is_confined, is_supervisor};
 pub use self::stand_in::{is_stand_in, stand_in};
 use crate::{Ending, Error, Job, PASSED, Witness};

@@ -122,6 +122,13 @@ pub fn is_confined(process: u32) -> bool {
         .is_some_and(|found| found.name == SUPERVISOR)
 }
 
+/// When a call's supervisor started, in clock ticks since boot.
+pub(crate) fn birth(process: u32) -> Option<String> {
+    let stat = fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
+    // Field 22 of proc(5), counted from the third.
+    stat.split_once(&format!("({SUPERVISOR}) "))?.1.split(' ').nth(19).map(str::to_owned)
+}
+
 pub(super) fn all() -> impl Iterator<Item = i32> {
     numbered("/proc")
 }

@@ -29,7 +29,7 @@ impl Sandbox {
         let reached: Vec<i32> = members
             .iter()
             .copied()
-            .filter(|id| processes::kind(*id).is_some_and(|kind| self.may_signal(kind)))
+            .filter(|id| processes::kind(*id).is_some_and(|kind| self.may_signal(kind, *id)))
             .collect();
         reached.iter().for_each(|id| _ = send(*id, signal));
         match (members.first(), reached.is_empty()) {
@@ -49,7 +49,7 @@ impl Sandbox {
         }
         match processes::kind(target) {
             None => Err(if target < 0 { Errno::PERM } else { Errno::SRCH }),
-            Some(kind) if self.may_signal(kind) => Ok(Reply::Proceed),
+            Some(kind) if self.may_signal(kind, target) => Ok(Reply::Proceed),
             Some(_) => Err(self.deny_signal(target)),
         }
     }
@@ -60,12 +60,15 @@ impl Sandbox {
             .map_err(|_| Errno::BADF)?;
         let target: i32 = field(&facts, "Pid").and_then(|id| id.parse().ok()).ok_or(Errno::BADF)?;
         match processes::kind(target).ok_or(Errno::SRCH)? {
-            kind if self.may_signal(kind) => send(target, request.int(1)).map(|()| DONE),
+            kind if self.may_signal(kind, target) => send(target, request.int(1)).map(|()| DONE),
             _ => Err(self.deny_signal(target)),
         }
     }
 
-    fn may_signal(&self, kind: Kind) -> bool {
+    fn may_signal(&self, kind: Kind, target: i32) -> bool {
+        if self.confinement.is_cut_off {
+            return kind == Kind::Confined && processes::is_within(target, std::process::id() as i32);
+        }
         kind == Kind::Confined || kind == Kind::Other && self.confinement.signals_others
     }
 

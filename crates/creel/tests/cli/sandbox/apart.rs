@@ -209,7 +209,11 @@ fn a_grant_is_not_to_be_had_by_a_module_a_tracer_or_a_look_at_memory() {
 #[test]
 fn a_program_that_starts_apart_inherits_as_it_would_have() {
     let mut host = Host::usual();
-    install(&mut host, "kubectl", "grep SigIgn /proc/$$/status | tail -c 7; ulimit -n; nice; umask; pwd; echo $OWN");
+    install(
+        &mut host,
+        "kubectl",
+        "grep SigIgn /proc/$$/status | tail -c 7; ulimit -n; nice; umask; pwd; echo $OWN",
+    );
     host.write("project/tools/lint", "#!/bin/sh\necho linted\n");
     host.outside("git init -q; git config user.name a; git config user.email a@example.org; echo lint > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit");
     let call = "mkdir -p sub; cd sub; ulimit -n 100; umask 027; OWN=1 nohup nice kubectl get pods; cd ..; PATH=$PWD/tools:$PATH git commit -qm one --allow-empty 2>&1";

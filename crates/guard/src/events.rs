@@ -1,0 +1,33 @@
+//! What the doors are told as it happens.
+
+use parking_lot::RwLock;
+
+use crate::Hold;
+
+pub enum Event {
+    Held(Hold),
+    Ended {
+        hold: Hold,
+        /// `approved`, `denied`, `expired` or `withdrawn`.
+        word: &'static str,
+        /// Otherwise its call must be sent again.
+        was_awaited: bool,
+    },
+    /// A containment was set or lifted.
+    Contained,
+}
+
+type Listener = Box<dyn Fn(&Event) + Send + Sync>;
+
+#[derive(Default)]
+pub(crate) struct Listeners(RwLock<Vec<Listener>>);
+
+impl Listeners {
+    pub(crate) fn add(&self, listener: Listener) {
+        self.0.write().push(listener);
+    }
+
+    pub(crate) fn tell(&self, event: &Event) {
+        self.0.read().iter().for_each(|listener| listener(event));
+    }
+}

@@ -1,0 +1,141 @@
+//! The narrowest rules that would let a held call run without asking.
+
+use creel_effects::{Access, Action, Effect, Launch, Run, Step, Zone, hole};
+use serde_json::Value;
+
+use crate::confine::{Denial, Wanted};
+use crate::{
+    Call, Decision, Finding, Machine, Origin, Policy, Ruling, Verdict, literal_pattern, usual_tool_name,
+};
+
+/// Nobody would read more before agreeing.
+const MAX_RULES: usize = 6;
+const MAX_VALUE_BYTES: usize = 1000;
+/// Parameters that differ from call to call, and do not say what is acted on.
+const INCIDENTAL: &str =
+    "message text content caption title description task timeout timeoutMs timeoutSeconds yieldMs";
+
+/// One `[[rule]]` table, as keys and values.
+type Conditions = Vec<(String, toml::Value)>;
+
+impl Policy {
+    /// As TOML, which is the same for calls that need the same. `None` when no rule can say what the call does.
+    pub fn proposal(&self, call: &Call, machine: Machine<'_>) -> Option<String> {
+        let mut rules = String::new();
+        for _ in 0..=MAX_RULES {
+            let decision = self.decide_with(&rules, call, machine).ok()?;
+            match decision.ruling.verdict {
+                Verdict::Allow => return Some(rules).filter(|rules| !rules.is_empty()),
+                Verdict::Ask if call.wants.is_none() && !decision.ruling.is_about_confinement() => {}
+                _ => return None,
+            }
+            let (ruling, conditions) = match decision.stops().next() {
+                Some(stop) => (stop.ruling.as_ref()?, self.conditions(stop, &decision, call, machine)?),
+                None => (&decision.ruling, of_whole_call(call)?),
+            };
+            rules = [rules, table(ruling, conditions, call)].join("\n").trim_start().to_owned();
+        }
+        None
+    }
+
+    fn conditions(
+        &self,
+        stop: &Finding,
+        decision: &Decision,
+        call: &Call,
+        machine: Machine<'_>,
+    ) -> Option<Conditions> {
+        let one = |key: &str, value: &str| Some(vec![(key.to_owned(), value.into())]);
+        match &stop.effect.action {
+            Action::Unknown(..) => None,
+            Action::File(access, target) if hole::is_known(&target.path) && target.zone != Zone::Remote => {
+                // One file is seldom the last that is written in a folder.
+                let folder = || Denial::new(Wanted::Write, &target.path).widened(machine.places).object;
+                let is_plain_write = *access == Access::Write && target.class.is_none() && !target.tree;
+                let is_default = stop.ruling.as_ref()?.origin == Origin::BuiltIn;
+                let path = if is_plain_write && is_default { folder() } else { target.path.clone() };
+                let key = if *access == Access::Load { "read" } else { stop.effect.action.kind() };
+                one(key, &literal_pattern(&path))
+            }
+            Action::Reach(host) | Action::Fetch(host) if hole::is_known(&host.name) => {
+                one("host", &host.name)
+            }
+            _ => match self.command_behind(&stop.effect, decision, call, machine) {
+                Some(command) => Some([one("command", &command)?, vec![exact()]].concat()),
+                // The script may be another by the next call.
+                None if decision.findings.iter().any(|finding| finding.effect.script.is_some()) => None,
+                None => of_whole_call(call),
+            },
+        }
+    }
+
+    /// The one command that has the effect by its own words, and not by its input or its neighbours.
+    fn command_behind(
+        &self,
+        effect: &Effect,
+        decision: &Decision,
+        call: &Call,
+        machine: Machine<'_>,
+    ) -> Option<String> {
+        let cause = || Some(&decision.findings[effect.cause?].effect.action);
+        let Run { program, args, .. } =
+            [Some(&effect.action), cause()].into_iter().find_map(|action| match action {
+                Some(Action::Run(run)) => Some(run),
+                _ => None,
+            })?;
+        let words = || [program].into_iter().chain(args).map(String::as_str);
+        let command = Launch::of_words(words()).command;
+        let folder = call.folder.as_ref().unwrap_or(&call.workspace);
+        let alone =
+            self.effects(&[Step::Shell(Launch::new(command.clone()))], &call.workspace, folder, machine);
+        let is_own = words().all(hole::is_known) && alone.iter().any(|own| own.action == effect.action);
+        (is_own && command.len() <= MAX_VALUE_BYTES).then(|| command.to_string())
+    }
+}
+
+fn exact() -> (String, toml::Value) {
+    ("exact".into(), true.into())
+}
+
+fn of_whole_call(call: &Call) -> Option<Conditions> {
+    let mut conditions = vec![("tool".into(), usual_tool_name(&call.tool).into())];
+    add_params("params", &call.params, &mut conditions)?;
+    conditions.push(exact());
+    Some(conditions)
+}
+
+fn add_params(key: &str, value: &Value, conditions: &mut Conditions) -> Option<()> {
+    let scalar = |value: &Value| match value {
+        Value::String(text) => (text.len() <= MAX_VALUE_BYTES).then(|| text.trim().to_owned()),
+        Value::Object(_) | Value::Array(_) => None,
+        other => Some(other.to_string()),
+    };
+    let own = match value {
+        Value::Object(fields) => {
+            let is_bare =
+                |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+            let mut telling =
+                fields.iter().filter(|(name, _)| INCIDENTAL.split(' ').all(|idle| idle != *name));
+            return telling.try_for_each(|(name, field)| {
+                is_bare(name).then(|| add_params(&format!("{key}.{name}"), field, conditions))?
+            });
+        }
+        Value::Array(items) => items.iter().map(scalar).collect::<Option<Vec<_>>>()?.into(),
+        other => scalar(other)?.into(),
+    };
+    conditions.push((key.into(), own));
+    Some(())
+}
+
+/// It holds only for whoever made the call.
+fn table(lifted: &Ruling, conditions: Conditions, call: &Call) -> String {
+    let key = if lifted.origin == Origin::User { "overrides" } else { "built-in" };
+    let who = [("agent", &call.agent), ("sender", &call.sender)];
+    let who = who.into_iter().filter_map(|(key, name)| Some((key.to_owned(), name.as_deref()?.into())));
+    let all = [(key.to_owned(), (*lifted.rule).into())].into_iter().chain(conditions).chain(who);
+    let lines: String = all.map(|(key, value): (_, toml::Value)| format!("{key} = {value}\n")).collect();
+    let digest =
+        lines.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+    let name = toml::Value::from(format!("approved-{}-{:06x}", lifted.rule, digest >> 8));
+    format!("[[rule]]\nname = {name}\nverdict = \"allow\"\n{lines}")
+}
