@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use clap::builder::PossibleValuesParser;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 use creel_doors::fence::Choice;
+use creel_doors::http::Role;
 use creel_guard::kind;
 use creel_policy::parse_period;
 use jiff::Timestamp;
@@ -69,6 +70,15 @@ pub(crate) enum Command {
         #[arg(long)]
         note: Option<String>,
     },
+    /// Open the web console, logged in
+    Console {
+        /// Only print the link
+        #[arg(long)]
+        no_open: bool,
+    },
+    /// Create, list or revoke tokens for the console and the HTTP API
+    #[command(subcommand)]
+    Token(TokenCommand),
     /// Clear the alarms that `status` shows
     Dismiss,
     /// List the record's entries, oldest first
@@ -97,6 +107,26 @@ pub(crate) enum Command {
     Start,
     /// Stop the daemon; a guarded OpenClaw starts it again for its next call
     Stop,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum TokenCommand {
+    /// Print a new token, this once
+    Create {
+        /// agent, viewer, approver or admin
+        #[arg(long)]
+        role: Role,
+        /// Its answers are recorded under this name
+        #[arg(long)]
+        name: Option<String>,
+    },
+    /// List the tokens, without their secrets
+    List,
+    /// End a token, with its logins and live streams
+    Revoke {
+        /// Its id or name, or the token itself
+        token: String,
+    },
 }
 
 #[derive(Subcommand)]

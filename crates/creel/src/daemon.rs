@@ -24,7 +24,7 @@ pub(crate) fn serve(home: &Home, detach: bool) -> Result<()> {
         rustix::process::setsid().context("cannot leave the terminal's session")?;
     }
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
-    let door = Arc::new(open(home)?);
+    let door = open(home)?;
     door.follow_listen();
     let (socket, pid_file) = (home.socket(), home.pid_file());
     replace_file(&pid_file, process::id().to_string().as_bytes())
@@ -65,7 +65,7 @@ pub(crate) fn serve(home: &Home, detach: bool) -> Result<()> {
 }
 
 /// Gives what a person should know of.
-fn keep_up(home: &Home, door: &Door) -> Result<Vec<String>> {
+fn keep_up(home: &Home, door: &Arc<Door>) -> Result<Vec<String>> {
     let (_, problem) = door.guard.rules()?;
     // Setup has the lock, and may be waiting for this daemon to stop.
     let Some(mut wiring) = Wiring::try_lock(home)? else { return Ok(Vec::new()) };
@@ -77,7 +77,7 @@ fn keep_up(home: &Home, door: &Door) -> Result<Vec<String>> {
 }
 
 /// Takes the record for this process.
-pub(crate) fn open(home: &Home) -> Result<Door> {
+pub(crate) fn open(home: &Home) -> Result<Arc<Door>> {
     let started = Instant::now();
     loop {
         match Door::open(home, build()) {

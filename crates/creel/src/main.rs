@@ -1,5 +1,6 @@
 //! The command line: arguments, wiring and wording.
 
+mod access;
 mod advice;
 mod args;
 mod check;
@@ -72,6 +73,8 @@ fn run(command: Command, json: bool) -> Result<ExitCode> {
         Command::Deny { id, note } => holds::answer(home, id, false, note, json),
         Command::Sandbox { command: None } => sandbox::list(home, json),
         Command::Sandbox { command: Some(SandboxCommand::Forget { id }) } => sandbox::forget(home, id),
+        Command::Console { no_open } => access::console(home, !no_open, json),
+        Command::Token(command) => access::token(home, command, json),
         Command::Dismiss => status::dismiss(home),
         Command::Log(arguments) => log::run(home, &arguments, json),
         Command::Export => record::export(home),

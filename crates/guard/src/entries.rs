@@ -20,6 +20,7 @@ pub mod kind {
     pub const ALARM: &str = "alarm";
     pub const SANDBOX: &str = "sandbox";
     pub const DENIAL: &str = "denial";
+<<<<<<< Updated upstream
     pub const CONTAINMENT: &str = "containment";
     pub use creel_record::kind::{ERASURE, KEY, POLICY, RESTORE};
 
@@ -39,6 +40,14 @@ pub mod kind {
         KEY,
         ERASURE,
         RESTORE,
+=======
+    pub const TOKEN: &str = "token";
+    pub use creel_record::kind::{ERASURE, KEY, POLICY, RESTORE};
+
+    pub const ALL: [&str; 15] = [
+        DECISION, ANSWER, SANDBOX, DENIAL, OUTCOME, PROMPT, REPLY, SPAWN, SCRIPT, ALARM, POLICY, KEY,
+        ERASURE, RESTORE, TOKEN,
+>>>>>>> Stashed changes
     ];
 }
 

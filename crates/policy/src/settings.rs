@@ -16,6 +16,9 @@ use crate::{AskRoute, ContainmentSettings};
 pub struct Settings {
     #[serde(deserialize_with = "address")]
     pub listen: SocketAddr,
+    /// The origin that a reverse proxy or a tunnel serves `listen` at, as a browser writes it.
+    #[serde(deserialize_with = "origin")]
+    pub public_url: Option<String>,
     pub mode: Mode,
     /// The daemon wires a client that arrives after setup.
     pub wire_new_clients: bool,
@@ -79,6 +82,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             listen: (Ipv4Addr::LOCALHOST, 39494).into(),
+            public_url: None,
             mode: Mode::Enforce,
             wire_new_clients: true,
             mask_secrets: true,
@@ -142,6 +146,17 @@ fn wait<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error
 fn refresh<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
     let refresh = Some(period(deserializer)?).filter(|refresh| refresh.as_secs() > 0);
     refresh.ok_or_else(|| D::Error::custom("a list cannot be refreshed without pause; try \"1h\""))
+}
+
+fn origin<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    let url = url::Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let origin = url.and_then(|url| {
+        Some(url.origin().ascii_serialization()).filter(|origin| url.as_str() == format!("{origin}/"))
+    });
+    origin.map(Some).ok_or_else(|| {
+        D::Error::custom(format!("`{text}` is not a URL without a path; try \"https://creel.example.com\""))
+    })
 }
 
 fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {

@@ -1,6 +1,7 @@
 //! What each request does.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use creel_guard::{Answer, Guard, Home, Standing, kind};
@@ -10,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::protocol::Report;
 use super::{Answered, DaemonStatus, Erasure, Request};
-use crate::http::HttpServer;
+use crate::http::{Access, HttpServer};
 use crate::openclaw::{Permits, Receivers, Skills, Wiring, ensure_owner, is_hosted, prints_command_output};
 
 pub struct Door {
@@ -20,16 +21,19 @@ pub struct Door {
     pub(super) skills: Skills,
     /// Once for each connection that has checked in.
     pub(super) checked_in: Mutex<Vec<u32>>,
-    pub(super) home: Home,
+    pub(crate) home: Home,
+    pub(crate) access: Access,
     build: String,
     /// The address that was asked for, and what came of that.
     http: Mutex<Option<(SocketAddr, Result<HttpServer, String>)>>,
 }
 
 impl Door {
-    pub fn open(home: &Home, build: String) -> creel_store::Result<Self> {
-        Ok(Self {
-            guard: Guard::open(home, Wiring::read(home).site())?,
+    pub fn open(home: &Home, build: String) -> creel_store::Result<Arc<Self>> {
+        let guard = Guard::open(home, Wiring::read(home).site())?;
+        Ok(Arc::new(Self {
+            access: Access::open(guard.recorder())?,
+            guard,
             receivers: Receivers::default(),
             permits: Permits::default(),
             skills: Skills::default(),
@@ -37,17 +41,17 @@ impl Door {
             home: home.clone(),
             build,
             http: Mutex::default(),
-        })
+        }))
     }
 
     /// Serves HTTP where the settings say. A port that is taken does not stop calls from being checked.
-    pub fn follow_listen(&self) {
+    pub fn follow_listen(self: &Arc<Self>) {
         let (wanted, mut http) = (self.guard.settings(|settings| settings.listen), self.http.lock());
         if !matches!(&*http, Some((address, Ok(_))) if *address == wanted) {
             let fix = "set `listen` in creel.toml to another address";
             *http = Some((
                 wanted,
-                HttpServer::start(wanted)
+                HttpServer::start(wanted, self.clone())
                     .map_err(|error| format!("cannot listen on {wanted}: {error}; {fix}")),
             ));
         }
@@ -57,8 +61,34 @@ impl Door {
         Some(self.http.lock().as_ref()?.1.as_ref().ok()?.address.port())
     }
 
+    /// Where links should lead: `public-url`, or else the HTTP address. It ends with no slash.
+    pub(crate) fn url(&self) -> Option<String> {
+        self.guard.settings(|settings| settings.public_url.clone()).or_else(|| self.local_url().ok())
+    }
+
+    fn local_url(&self) -> Result<String> {
+        match &*self.http.lock() {
+            Some((_, Ok(HttpServer { address, .. }))) => {
+                let ip = Some(address.ip()).filter(|ip| !ip.is_unspecified());
+                let ip = ip.unwrap_or(IpAddr::V4(Ipv4Addr::LOCALHOST));
+                Ok(format!("http://{}", SocketAddr::new(ip, address.port())))
+            }
+            Some((_, Err(problem))) => bail!("{problem}"),
+            None => bail!("the daemon is not running; run `creel start`"),
+        }
+    }
+
+    /// A link that logs the owner in, on this machine and at any `public-url`.
+    fn login_link(self: &Arc<Self>, name: String) -> Result<(String, Option<String>)> {
+        self.guard.rules()?;
+        self.follow_listen();
+        let (local, code) = (self.local_url()?, self.access.logins.mint_link(name)?);
+        let link = |url: &String| format!("{url}/login/{code}");
+        Ok((link(&local), self.url().filter(|url| *url != local).as_ref().map(link)))
+    }
+
     /// Answers a request that belongs to no connection. `asker` is the process that made it.
-    pub fn handle(&self, request: Request, asker: Option<u32>) -> Result<Value> {
+    pub fn handle(self: &Arc<Self>, request: Request, asker: Option<u32>) -> Result<Value> {
         if matches!(
             request,
             Request::Answer { .. }
@@ -68,6 +98,10 @@ impl Door {
                 | Request::Forget { .. }
                 | Request::Erase(_)
                 | Request::RotateKey
+                | Request::LogIn { .. }
+                | Request::CreateToken { .. }
+                | Request::RevokeToken { .. }
+                | Request::Tokens
         ) {
             ensure_owner(&self.home, asker)?;
         }
@@ -110,6 +144,12 @@ impl Door {
             Request::Erase(Erasure::Session(session)) => json!(guard.erase(&Erase::Session(session))?),
             Request::Erase(Erasure::Sender(sender)) => json!(guard.erase(&Erase::Sender(sender))?),
             Request::RotateKey => json!(recorder.rotate_key()?),
+            Request::LogIn { by } => json!(self.login_link(by)?),
+            Request::CreateToken { role, name, by } => {
+                json!(self.access.tokens.create(recorder, role, name, &by)?)
+            }
+            Request::RevokeToken { which, by } => json!(self.access.tokens.revoke(recorder, &which, &by)?),
+            Request::Tokens => json!(self.access.tokens.list()),
             Request::CheckIn { .. }
             | Request::Decide(_)
             | Request::Release { .. }
@@ -136,7 +176,7 @@ impl Door {
         self.guard.outcome(outcome)
     }
 
-    fn status(&self) -> DaemonStatus {
+    pub(crate) fn status(self: &Arc<Self>) -> DaemonStatus {
         let stored = self
             .guard
             .rules()

@@ -14,6 +14,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::http::Role;
+
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
@@ -101,6 +103,20 @@ pub enum Request {
     },
     Erase(Erasure),
     RotateKey,
+    /// The answer is a link to the console, and the same at `public-url`.
+    LogIn {
+        by: String,
+    },
+    CreateToken {
+        role: Role,
+        name: Option<String>,
+        by: String,
+    },
+    RevokeToken {
+        which: String,
+        by: String,
+    },
+    Tokens,
 }
 
 #[derive(Serialize, Deserialize)]

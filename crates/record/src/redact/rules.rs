@@ -75,6 +75,7 @@ pub(super) const RULES: &[Rule] = &[
     token("linear-key", &["lin_api_"], r"lin_api_[[:alnum:]]{32,}", &["«lin_api_{40}»"]),
     token("atlassian-token", &["atatt3"], r"ATATT3[\w=-]{50,}", &["«ATATT3{180}»"]),
     token("age-key", &["age-secret-key-"], r"AGE-SECRET-KEY-1[A-Z0-9]{58}", &["«AGE-SECRET-KEY-1{58U}»"]),
+    token("creel-token", &["creel_"], r"creel_[0-9a-f]{64}", &["«creel_{64H}»", "http://127.0.0.1:39494/login/«creel_{64H}»"]),
     token("jwt", &["eyj"], r"eyJ[\w-]{8,}\.eyJ[\w-]{4,}\.[\w-]*", &["«eyJ{30}.eyJ{60}.{43}»"]),
     token("slack-token", &["xox", "xapp-"], r"(?:xox[abceprs]|xapp)-\d[[:alnum:]-]{16,}", &["«xoxb-1234-5678-{24}»", "«xapp-1-{11U}-{64H}»"]),
     token("telegram-token", &[":aa"], r"\d{8,12}:AA[\w-]{30,}", &["https://api.telegram.org/bot«123456789:AA{33}»/getMe"]),

@@ -1,0 +1,101 @@
+//! Logging in, by the link from `creel console` or by a token, and out.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use axum::http::header::SET_COOKIE;
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::{get, post};
+use axum::{Extension, Form, Router};
+use serde::Deserialize;
+
+use super::html;
+use crate::http::{Caller, Failure, Role, Site};
+use crate::socket::Door;
+
+#[derive(Template)]
+#[template(path = "login.html")]
+struct LoginPage<'a> {
+    next: &'a str,
+    problem: Option<&'a str>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Given {
+    token: String,
+    next: String,
+}
+
+pub(super) fn routes() -> Router<Arc<Door>> {
+    Router::new()
+        .route("/login", get(page).post(by_token))
+        // A look at the headers must not use the link up.
+        .route("/login/{code}", get(by_link).head(async || ()))
+        .route("/logout", post(log_out))
+}
+
+async fn page(Query(given): Query<Given>) -> Result<impl IntoResponse, Failure> {
+    html(&LoginPage { next: given.next(), problem: None })
+}
+
+async fn by_link(
+    State(door): State<Arc<Door>>,
+    Extension(site): Extension<Site>,
+    Path(code): Path<String>,
+    earlier: Result<Caller, Failure>,
+) -> Result<Response, Failure> {
+    match (door.access.logins.use_link(&code), earlier) {
+        (Some(caller), _) => log_in(&door, site, caller, "/"),
+        // `creel console` has opened the link, and now its printed copy is clicked.
+        (None, Ok(_)) => Ok(Redirect::to("/").into_response()),
+        (None, Err(_)) => refuse(
+            StatusCode::UNAUTHORIZED,
+            "/",
+            "That link has been used, or has expired. Run creel console for a new one.",
+        ),
+    }
+}
+
+async fn by_token(
+    State(door): State<Arc<Door>>,
+    Extension(site): Extension<Site>,
+    Form(given): Form<Given>,
+) -> Result<Response, Failure> {
+    match door.access.tokens.holder(&given.token) {
+        Some(caller) if caller.role >= Role::Viewer => log_in(&door, site, caller, given.next()),
+        Some(_) => refuse(StatusCode::FORBIDDEN, given.next(), "An agent's token does not open the console."),
+        None => refuse(StatusCode::UNAUTHORIZED, given.next(), "That token is unknown, or has been revoked."),
+    }
+}
+
+async fn log_out(
+    State(door): State<Arc<Door>>,
+    Extension(site): Extension<Site>,
+    caller: Caller,
+) -> impl IntoResponse {
+    door.access.logins.end(&caller);
+    ([(SET_COOKIE, site.cookie(None))], StatusCode::NO_CONTENT)
+}
+
+/// The key travels as the fragment, which a browser sends to no server.
+fn log_in(door: &Door, site: Site, caller: Caller, next: &str) -> Result<Response, Failure> {
+    let given = door.access.logins.begin(caller)?;
+    let cookie = [(SET_COOKIE, site.cookie(Some(&given.cookie)))];
+    Ok((cookie, Redirect::to(&format!("{next}#key={}", given.key))).into_response())
+}
+
+fn refuse(status: StatusCode, next: &str, problem: &str) -> Result<Response, Failure> {
+    Ok((status, html(&LoginPage { next, problem: Some(problem) })?).into_response())
+}
+
+impl Given {
+    /// The key goes wherever this leads, so it is a page of ours or nothing.
+    fn next(&self) -> &str {
+        let is_plain = self.next.bytes().all(|byte| byte.is_ascii_graphic() && !b"\\#".contains(&byte));
+        let is_ours = self.next.strip_prefix('/').is_some_and(|rest| rest.starts_with(char::is_alphabetic));
+        if is_plain && is_ours { &self.next } else { "/" }
+    }
+}

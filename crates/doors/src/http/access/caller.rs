@@ -1,0 +1,99 @@
+//! Who made a request, by its bearer token or its login.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::extract::FromRequestParts;
+use axum::http::header::{AUTHORIZATION, COOKIE, ORIGIN};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode};
+use futures_util::FutureExt;
+use futures_util::future::{pending, select_all};
+use tokio::sync::watch;
+use tokio::time::sleep_until;
+
+use super::{Role, Site};
+use crate::http::Failure;
+use crate::socket::Door;
+
+/// Carries the part of a login that is no cookie.
+const KEY_HEADER: &str = "creel-key";
+
+#[derive(Clone)]
+pub(crate) struct Caller {
+    pub(crate) name: String,
+    pub(crate) role: Role,
+    /// `api` for a bearer token, and `console` for a login.
+    pub(crate) via: &'static str,
+    /// The login's id, which is no secret.
+    pub(crate) login: Option<String>,
+    pub(super) expires: Option<Instant>,
+    /// Of the token and of the login. When one closes, the caller has no more access.
+    pub(super) lifelines: Vec<watch::Receiver<()>>,
+}
+
+impl Caller {
+    pub(super) fn new(name: String, role: Role, lifelines: Vec<watch::Receiver<()>>) -> Self {
+        Self { name, role, via: "api", login: None, expires: None, lifelines }
+    }
+
+    pub(crate) fn needs(&self, role: Role) -> Result<(), Failure> {
+        if self.role >= role {
+            return Ok(());
+        }
+        let message = format!(
+            "this needs the role `{role}`, and `{}` has `{}`; the owner can run `creel token create --role {role}`",
+            self.name, self.role
+        );
+        Err(Failure::new(StatusCode::FORBIDDEN, message))
+    }
+
+    pub(super) fn is_valid(&self) -> bool {
+        self.lifelines.iter().all(|line| line.has_changed().is_ok())
+            && self.expires.is_none_or(|expires| Instant::now() < expires)
+    }
+
+    /// Resolves once the token is revoked or the login is over.
+    pub(crate) async fn ended(self) {
+        let closed =
+            self.lifelines.into_iter().map(|mut line| async move { _ = line.changed().await }.boxed());
+        let expired = self.expires.map_or(pending().boxed(), |expires| sleep_until(expires.into()).boxed());
+        select_all(closed.chain([expired])).await;
+    }
+}
+
+impl FromRequestParts<Arc<Door>> for Caller {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, door: &Arc<Door>) -> Result<Self, Failure> {
+        let (headers, unknown) = (&parts.headers, |message| Failure::new(StatusCode::UNAUTHORIZED, message));
+        // A proxy in front may add an `Authorization` of another scheme.
+        let given = text(headers, AUTHORIZATION.as_str()).split_once(' ');
+        if let Some((_, token)) = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
+            let holder = door.access.tokens.holder(token);
+            return holder.ok_or_else(|| {
+                unknown("that token is unknown or revoked; the owner can run `creel token create`")
+            });
+        }
+        let name = parts.extensions.get::<Site>().map(Site::cookie_name).unwrap_or_default();
+        // Another port's page can add a cookie of the same name, so each is tried.
+        let (caller, has_key) = cookies(headers, &name)
+            .find_map(|cookie| door.access.logins.find(cookie, text(headers, KEY_HEADER)))
+            .ok_or_else(|| unknown("log in with `creel console`, or send `Authorization: Bearer TOKEN`"))?;
+        if parts.method.is_safe() || has_key && headers.contains_key(ORIGIN) {
+            return Ok(caller);
+        }
+        let message = "a login's cookie alone only reads; to change anything, log in again in this browser";
+        Err(Failure::new(StatusCode::FORBIDDEN, message))
+    }
+}
+
+pub(super) fn text<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+fn cookies<'a>(headers: &'a HeaderMap, name: &'a str) -> impl Iterator<Item = &'a str> {
+    // Other programs' cookies on this host need not be ASCII.
+    let pairs = headers.get_all(COOKIE).iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
+    pairs.filter_map(move |pair| str::from_utf8(pair).ok()?.trim().strip_prefix(name)?.strip_prefix('='))
+}

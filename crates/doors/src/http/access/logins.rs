@@ -1,0 +1,124 @@
+//! Browsers that are logged in, and the links that log one in. They are kept in memory only.
+//!
+//! A browser sends its cookies to every port of a host, so to a server that an agent has started too.
+//! A login therefore has two parts: the cookie, which only reads, and a key, which the page keeps in
+//! storage that is its own port's and sends with every change.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::{Caller, Role, secret};
+
+const LINK_LIFE: Duration = Duration::from_mins(2);
+pub(super) const LOGIN_LIFE: Duration = Duration::from_hours(7 * 24);
+/// Of links, and of the logins under one name. A further one ends the oldest.
+const MAX_OPEN: usize = 16;
+
+#[derive(Default)]
+pub(crate) struct Logins {
+    links: Mutex<Vec<Link>>,
+    logins: Mutex<Vec<Login>>,
+}
+
+struct Link {
+    hash: String,
+    name: String,
+    expires: Instant,
+}
+
+struct Login {
+    cookie_hash: String,
+    key_hash: String,
+    caller: Caller,
+    /// Dropping it ends the login's streams.
+    _alive: watch::Sender<()>,
+}
+
+/// What the browser is given, once.
+pub(crate) struct Credentials {
+    pub(crate) cookie: String,
+    /// It starts with the login's id, by which a page tells it from a key that a stranger offers.
+    pub(crate) key: String,
+}
+
+impl Logins {
+    /// The code of a link that logs the owner in, once.
+    pub(crate) fn mint_link(&self, name: String) -> Result<String> {
+        let (code, mut links) = (secret::generate()?, self.links.lock());
+        if links.len() >= MAX_OPEN {
+            links.remove(0);
+        }
+        links.push(Link { hash: secret::hash(&code), name, expires: Instant::now() + LINK_LIFE });
+        Ok(code)
+    }
+
+    pub(crate) fn use_link(&self, code: &str) -> Option<Caller> {
+        let hash = secret::hash(code);
+        let link = self.links.lock().extract_if(.., |link| link.hash == hash).next()?;
+        (Instant::now() < link.expires).then(|| Caller::new(link.name, Role::Admin, Vec::new()))
+    }
+
+    /// The login ends with whatever `caller` came by.
+    pub(crate) fn begin(&self, mut caller: Caller) -> Result<Credentials> {
+        let (id, alive) = (secret::random_hex::<8>()?, watch::Sender::new(()));
+        let given = Credentials { cookie: secret::generate()?, key: format!("{id}.{}", secret::generate()?) };
+        caller.lifelines.push(alive.subscribe());
+        (caller.via, caller.login, caller.expires) = ("console", Some(id), Some(Instant::now() + LOGIN_LIFE));
+        let mut logins = self.logins.lock();
+        logins.retain(|login| login.caller.is_valid());
+        let is_same = |login: &Login| (&login.caller.name, login.caller.role) == (&caller.name, caller.role);
+        if logins.iter().filter(|login| is_same(login)).count() >= MAX_OPEN {
+            logins.extract_if(.., |login| is_same(login)).next();
+        }
+        let (cookie_hash, key_hash) = (secret::hash(&given.cookie), secret::hash(&given.key));
+        logins.push(Login { cookie_hash, key_hash, caller, _alive: alive });
+        Ok(given)
+    }
+
+    /// Also tells whether `key` is this login's.
+    pub(super) fn find(&self, cookie: &str, key: &str) -> Option<(Caller, bool)> {
+        let (hash, logins) = (secret::hash(cookie), self.logins.lock());
+        let login = logins.iter().find(|login| login.cookie_hash == hash && login.caller.is_valid())?;
+        Some((login.caller.clone(), login.key_hash == secret::hash(key)))
+    }
+
+    pub(crate) fn end(&self, caller: &Caller) {
+        self.logins.lock().retain(|login| login.caller.login != caller.login);
+    }
+
+    pub(crate) fn end_all(&self) {
+        self.logins.lock().clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn links_and_logins_expire() {
+        let logins = Logins::default();
+        let [stale, fresh] = [(); 2].map(|()| logins.mint_link("owner".into()).unwrap());
+        logins.links.lock()[0].expires = Instant::now();
+        assert!(logins.use_link(&stale).is_none());
+
+        let Credentials { cookie, key } = logins.begin(logins.use_link(&fresh).unwrap()).unwrap();
+        assert!(logins.find(&cookie, &key).is_some_and(|(_, has_key)| has_key));
+        logins.logins.lock()[0].caller.expires = Some(Instant::now());
+        assert!(logins.find(&cookie, &key).is_none());
+    }
+
+    #[test]
+    fn a_flood_of_logins_ends_only_its_own() {
+        let logins = Logins::default();
+        let begin = |name: &str| logins.begin(Caller::new(name.into(), Role::Viewer, Vec::new())).unwrap();
+        let (other, first) = (begin("other"), begin("flood"));
+        (0..MAX_OPEN).for_each(|_| _ = begin("flood"));
+        assert!(logins.find(&first.cookie, "").is_none());
+        assert!(logins.find(&other.cookie, "").is_some());
+        assert_eq!(logins.logins.lock().len(), MAX_OPEN + 1);
+    }
+}

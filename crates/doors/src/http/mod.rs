@@ -1,0 +1,27 @@
+//! The daemon's HTTP address. The runtime has one thread, so whatever waits goes through [`blocking`].
+
+mod access;
+mod failure;
+mod server;
+
+use std::sync::Arc;
+
+use axum::routing::get;
+use axum::{Router, middleware};
+
+pub(crate) use self::access::{Access, Caller, Site};
+pub use self::access::{Role, Token};
+pub(crate) use self::failure::{Failure, blocking};
+pub use self::server::HttpServer;
+use crate::socket::Door;
+
+fn routes() -> Router<Arc<Door>> {
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        // Each door's own.
+        .merge(crate::console::routes())
+}
+
+fn app(door: Arc<Door>, address: std::net::SocketAddr) -> Router {
+    routes().layer(middleware::from_fn_with_state((door.clone(), address), access::screen)).with_state(door)
+}
