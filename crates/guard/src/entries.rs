@@ -20,11 +20,11 @@ pub mod kind {
     pub const ALARM: &str = "alarm";
     pub const SANDBOX: &str = "sandbox";
     pub const DENIAL: &str = "denial";
-<<<<<<< Updated upstream
     pub const CONTAINMENT: &str = "containment";
+    pub const TOKEN: &str = "token";
     pub use creel_record::kind::{ERASURE, KEY, POLICY, RESTORE};
 
-    pub const ALL: [&str; 15] = [
+    pub const ALL: [&str; 16] = [
         DECISION,
         ANSWER,
         SANDBOX,
@@ -36,18 +36,11 @@ pub mod kind {
         SCRIPT,
         ALARM,
         CONTAINMENT,
+        TOKEN,
         POLICY,
         KEY,
         ERASURE,
         RESTORE,
-=======
-    pub const TOKEN: &str = "token";
-    pub use creel_record::kind::{ERASURE, KEY, POLICY, RESTORE};
-
-    pub const ALL: [&str; 15] = [
-        DECISION, ANSWER, SANDBOX, DENIAL, OUTCOME, PROMPT, REPLY, SPAWN, SCRIPT, ALARM, POLICY, KEY,
-        ERASURE, RESTORE, TOKEN,
->>>>>>> Stashed changes
     ];
 }
 
