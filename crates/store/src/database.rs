@@ -18,7 +18,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
 use crate::error::{During, Error, Result};
-use crate::home::{private_file, restrict, sync_parent, with_suffix};
+use crate::home::{private_file, restrict, sync_parent, unless_missing, with_suffix};
 
 pub(crate) struct Database {
     pub(crate) connection: Connection,
@@ -165,6 +165,13 @@ pub(crate) fn connect(path: &Path, access: OpenFlags) -> Result<Connection> {
         Ok::<_, rusqlite::Error>(connection)
     };
     open().during("open", path)
+}
+
+pub(crate) fn remove_database(path: &Path) -> Result<()> {
+    FILE_SUFFIXES.iter().try_for_each(|suffix| {
+        let file = with_suffix(path, suffix);
+        unless_missing(fs::remove_file(&file)).map(drop).during("remove", &file)
+    })
 }
 
 /// The files that make up one database.

@@ -88,6 +88,7 @@ impl Keys {
 }
 
 /// HMAC-SHA-256 under the home's secret.
+#[derive(Clone)]
 pub(crate) struct Hasher(Hmac<Sha256>);
 
 impl Hasher {

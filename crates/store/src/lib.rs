@@ -8,6 +8,7 @@ mod erase;
 mod error;
 mod filter;
 mod home;
+mod index;
 mod keys;
 mod queue;
 mod reader;
@@ -17,9 +18,14 @@ mod tables;
 mod writer;
 
 pub use batch::Batch;
+pub use creel_record::Entry;
 pub use erase::Erase;
 pub use error::{Error, Result};
 pub use filter::{Entries, Filter};
+pub use index::{
+    Hit, Index, MAX_PAGE, MAX_SEARCH_BYTES, MAX_STEPS, Page, Paging, Period, Progress, Session, Statistics,
+    Verdicts,
+};
 pub use queue::Receipt;
 pub use reader::{Reader, verify_file};
 pub use recorder::Recorder;

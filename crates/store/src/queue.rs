@@ -123,7 +123,8 @@ impl Queue {
     }
 
     /// Writes deferred batches and the `checkpoint` file until [`Self::close`]. Sleeps while idle.
-    pub(crate) fn keep_up(&self) {
+    /// Calls `on_growth` at each tick that follows a write.
+    pub(crate) fn keep_up(&self, on_growth: impl Fn()) {
         let mut published_at = Instant::now();
         let mut line = self.line.lock();
         while !line.closing {
@@ -134,6 +135,9 @@ impl Queue {
             self.stirred.wait_for(&mut line, TICK);
             if !line.has_leader && !line.batches.is_empty() {
                 self.lead(&mut line);
+            }
+            if line.busy {
+                on_growth();
             }
             line.ticking = mem::take(&mut line.busy) || !line.batches.is_empty();
             if !line.ticking || published_at.elapsed() > MAX_CHECKPOINT_AGE {

@@ -5,9 +5,9 @@ use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use creel_record::{Item, PublicKey, Report, SignedCheckpoint, Trust, Verifier, export};
+use creel_record::{Entry, Hash, Item, PublicKey, Report, SignedCheckpoint, Trust, Verifier, export};
 use rusqlite::backup::{Backup, StepResult};
-use rusqlite::{Connection, OpenFlags, Row, Transaction};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Row, Transaction};
 
 use crate::database::connect;
 use crate::error::{During, Error, Result};
@@ -46,6 +46,22 @@ impl Reader {
 
     pub fn entries(&self, filter: &Filter) -> Result<Entries<'_>> {
         Entries::new(self, filter, None)
+    }
+
+    /// `None` if there is no such entry, or its row is too damaged to read.
+    pub(crate) fn entry(&self, seq: u64) -> Result<Option<Entry<'static>>> {
+        let sql = format!("{SELECT_ENTRIES} WHERE seq = ?1");
+        self.row(&sql, seq, |row| tables::entry_of(row).map(Entry::into_owned))
+    }
+
+    pub(crate) fn leaf_hash(&self, seq: u64) -> Result<Option<Hash>> {
+        self.row("SELECT leaf_hash FROM entries WHERE seq = ?1", seq, |row| row.get(0).ok())
+    }
+
+    fn row<T>(&self, sql: &str, seq: u64, read: impl FnOnce(&Row) -> Option<T>) -> Result<Option<T>> {
+        let mut select = self.connection.prepare_cached(sql).during("read", &self.path)?;
+        let row = select.query_row([i64::try_from(seq).ok()], |row| Ok(read(row)));
+        row.optional().map(Option::flatten).during("read", &self.path)
     }
 
     /// The latest checkpoint.

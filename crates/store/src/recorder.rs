@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 
 use creel_record::{Hash, PublicKey, SignedCheckpoint};
@@ -11,6 +11,7 @@ use crate::batch::Batch;
 use crate::erase::{Erase, erase};
 use crate::error::{During, Result};
 use crate::home::Home;
+use crate::index::Index;
 use crate::keys::{Hasher, Keys};
 use crate::queue::{Queue, Receipt};
 use crate::reader::Reader;
@@ -19,6 +20,9 @@ use crate::writer::Writer;
 
 /// Shared between threads. Every method that writes blocks until the disk has answered.
 pub struct Recorder {
+    /// Declared before the writer, which tidies the write-ahead log away only if it closes last.
+    index: Arc<Index>,
+    follower: OnceLock<JoinHandle<()>>,
     queue: Arc<Queue>,
     upkeep: Option<JoinHandle<()>>,
     home: Home,
@@ -37,10 +41,22 @@ impl Recorder {
         let queue = Arc::new(Queue::new(home.clone(), Writer::open(&home, &keys)?));
         let hasher = keys.hasher()?;
         queue.publish()?;
-        let shared = queue.clone();
-        let upkeep = thread::Builder::new().name("record".into()).spawn(move || shared.keep_up());
+        let index = Arc::new(Index::new(home.clone(), hasher.clone()));
+        let (shared, rung) = (queue.clone(), index.clone());
+        let upkeep =
+            thread::Builder::new().name("record".into()).spawn(move || shared.keep_up(|| rung.bell.ring()));
         let upkeep = Some(upkeep.during("start a thread for", home.folder())?);
-        Ok(Self { queue, upkeep, home, keys, hasher, _lock: lock })
+        Ok(Self { index, follower: OnceLock::new(), queue, upkeep, home, keys, hasher, _lock: lock })
+    }
+
+    pub fn index(&self) -> &Index {
+        &self.index
+    }
+
+    /// Feeds the index in the background from now on. Otherwise each query takes in one slice of the record.
+    pub fn keep_index(&self) {
+        let index = self.index.clone();
+        self.follower.get_or_init(|| thread::spawn(move || index.follow()));
     }
 
     /// Returns once the batch, and every batch deferred before it, is signed and synced.
@@ -67,7 +83,7 @@ impl Recorder {
     pub fn settle(&self) -> Result<()> {
         self.flush()?;
         // A reader can prevent it, and the log then stays beside the file.
-        let _ = self.queue.writer.lock().database.empty_wal();
+        let _ = self.index.while_closed(|| self.queue.writer.lock().database.empty_wal());
         Ok(())
     }
 
@@ -96,8 +112,10 @@ impl Recorder {
     /// Erases the chosen bodies from the files, and counts them. Commits go on meanwhile.
     pub fn erase(&self, selector: &Erase) -> Result<u64> {
         self.queue.drain()?;
-        let erased = erase(&self.reader()?, &self.queue.writer, &self.hasher, selector)?;
-        self.queue.publish().map(|()| erased)
+        let erased = erase(&self.reader()?, &self.queue.writer, &self.hasher, selector);
+        // Also when it failed, or found nothing: an earlier part or an earlier try may have erased some.
+        let discarded = self.index.discard();
+        erased.and_then(|erased| discarded.and(self.queue.publish()).map(|()| erased))
     }
 
     /// As [`Reader::backup`], with what was deferred.
@@ -119,6 +137,8 @@ impl Recorder {
 
 impl Drop for Recorder {
     fn drop(&mut self) {
+        self.index.bell.close();
+        self.follower.take().map(JoinHandle::join);
         self.queue.close();
         self.upkeep.take().map(JoinHandle::join);
         // A caller that wants this error calls `flush` itself.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use creel_record::{SignedCheckpoint, Trust};
 
-use crate::database::{Database, FILE_SUFFIXES};
+use crate::database::{Database, FILE_SUFFIXES, remove_database};
 use crate::error::{During, Error, Result};
 use crate::home::{Home, sync_parent, unless_missing, with_suffix};
 use crate::keys::Keys;
@@ -82,11 +82,4 @@ fn last_known_head(home: &Home) -> Option<SignedCheckpoint> {
     let in_database = Reader::open(home.folder()).and_then(|reader| reader.head()).ok();
     let in_file = home.read_checkpoint().ok().flatten();
     in_database.into_iter().chain(in_file).max_by_key(|head| head.checkpoint().size)
-}
-
-fn remove_database(path: &Path) -> Result<()> {
-    FILE_SUFFIXES.iter().try_for_each(|suffix| {
-        let file = with_suffix(path, suffix);
-        unless_missing(fs::remove_file(&file)).map(drop).during("remove", &file)
-    })
 }

@@ -4,6 +4,7 @@
 
 mod damage;
 mod erasure;
+mod index;
 mod reading;
 mod recovery;
 mod writing;

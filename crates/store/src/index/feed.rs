@@ -1,0 +1,76 @@
+//! Moves one slice of the record into the index.
+
+use creel_record::{Entry, kind};
+use rusqlite::{Connection, params};
+
+use super::body::Body;
+use super::counts::Tally;
+use super::file::Open;
+use super::sessions::Activity;
+use super::texts::Block;
+use crate::error::{During, Result};
+use crate::keys::Hasher;
+use crate::tables::{self, SELECT_ENTRIES};
+
+/// About 20 ms of work: a query waits for at most one slice, and then takes in one more.
+const SLICE_BYTES: usize = 2 << 20;
+
+/// Gives `None` if bodies have changed since they were indexed.
+pub(super) fn feed(mut open: Open, hasher: &Hasher) -> Result<Option<Open>> {
+    let Open { record, progress, .. } = &mut open;
+    progress.total = tables::end(&record.connection).during("read", &record.path)?;
+    if progress.is_complete() {
+        return Ok(Some(open));
+    }
+    let (entries, end) = read_slice(&open).during("read", &open.record.path)?;
+    if entries
+        .iter()
+        .any(|entry| entry.seq >= open.born && [kind::ERASURE, kind::RESTORE].contains(&&*entry.kind))
+    {
+        return Ok(None);
+    }
+    let last_leaf = open.record.leaf_hash(end - 1)?;
+    let write = || {
+        let transaction = open.db.unchecked_transaction()?;
+        add(&transaction, &entries, hasher)?;
+        transaction
+            .prepare_cached("UPDATE position SET indexed = ?1, last_leaf = ?2")?
+            .execute(params![end, last_leaf])?;
+        transaction.commit()
+    };
+    write().during("write", &open.path)?;
+    open.progress.indexed = end;
+    Ok(Some(open))
+}
+
+/// Copies the entries out, since the record cannot reuse its write-ahead log while it is being read.
+/// A damaged row is passed over: it is for `creel verify` to report.
+fn read_slice(Open { record, progress, .. }: &Open) -> rusqlite::Result<(Vec<Entry<'static>>, u64)> {
+    let sql = format!("{SELECT_ENTRIES} WHERE seq >= ?1 AND seq < ?2 ORDER BY seq");
+    let mut select = record.connection.prepare_cached(&sql)?;
+    let mut rows = select.query([progress.indexed, progress.total])?;
+    let (mut entries, mut bytes) = (Vec::new(), 0);
+    while let Some(row) = rows.next()? {
+        let Some(entry) = tables::entry_of(row) else { continue };
+        let end = entry.seq + 1;
+        bytes += size_of::<Entry>() + entry.body().map_or(0, str::len);
+        entries.push(entry.into_owned());
+        if bytes > SLICE_BYTES {
+            return Ok((entries, end));
+        }
+    }
+    Ok((entries, progress.total))
+}
+
+fn add(db: &Connection, entries: &[Entry], hasher: &Hasher) -> rusqlite::Result<()> {
+    let (mut tally, mut activity, mut block) = (Tally::default(), Activity::default(), Block::last(db)?);
+    for entry in entries {
+        let body = Body::of(entry);
+        tally.add(entry.time_ms, &body);
+        let session = activity.add(db, entry, &body, hasher)?;
+        block.add(db, entry.seq, session, &body.searchable())?;
+    }
+    tally.store(db)?;
+    activity.store(db)?;
+    block.store(db)
+}

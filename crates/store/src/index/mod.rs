@@ -1,0 +1,169 @@
+//! What makes a large record quick to browse: counts over time, sessions, and text to search.
+//!
+//! It is derived from the record and kept in a file of its own, so no call waits for it and it can be thrown
+//! away at any time. Entries that a query returns always come from the record itself.
+
+mod body;
+mod counts;
+mod feed;
+mod file;
+mod follower;
+mod page;
+mod search;
+mod sessions;
+mod texts;
+
+use std::path::PathBuf;
+
+use creel_record::Entry;
+use parking_lot::{Mutex, MutexGuard};
+
+pub use counts::{MAX_STEPS, Period, Statistics, Verdicts};
+use file::Open;
+pub(crate) use follower::Bell;
+pub use page::{MAX_PAGE, Page, Paging, Progress};
+pub use search::{Hit, MAX_SEARCH_BYTES};
+pub use sessions::Session;
+
+use crate::error::Result;
+use crate::home::Home;
+use crate::keys::Hasher;
+
+type Listener = Box<dyn Fn(Progress) + Send + Sync>;
+
+/// Shared between threads. Every query blocks, and first takes in what was just committed.
+pub struct Index {
+    home: Home,
+    path: PathBuf,
+    hasher: Hasher,
+    /// `None` until it is first needed, and after it was thrown away.
+    open: Mutex<Option<Open>>,
+    listeners: Mutex<Vec<Listener>>,
+    pub(crate) bell: Bell,
+}
+
+impl Index {
+    pub(crate) fn new(home: Home, hasher: Hasher) -> Self {
+        Self {
+            path: home.folder().join("index.db"),
+            home,
+            hasher,
+            open: Mutex::default(),
+            listeners: Mutex::default(),
+            bell: Bell::default(),
+        }
+    }
+
+    pub fn progress(&self) -> Result<Progress> {
+        self.query(|open| Ok(open.progress))
+    }
+
+    pub fn statistics(&self, period: &Period) -> Result<Statistics> {
+        self.query(|open| counts::statistics(open, period))
+    }
+
+    /// The subagents of `parent`, or else the sessions that have no parent. A subagent's activity counts as its parent's.
+    pub fn sessions(&self, parent: Option<&str>, paging: Paging) -> Result<Page<Session>> {
+        self.query(|open| match self.scope(open, parent)? {
+            Scope::Nothing => Ok(Page::empty(open.progress)),
+            Scope::Everything => sessions::list(open, None, paging),
+            Scope::Session(parent) => sessions::list(open, Some(parent), paging),
+        })
+    }
+
+    /// Here and below, a session is named by its id or its key.
+    pub fn session(&self, name: &str) -> Result<Option<Session>> {
+        self.query(|open| self.find(open, name)?.map(|number| sessions::get(open, number)).transpose())
+    }
+
+    pub fn timeline(&self, session: &str, paging: Paging) -> Result<Page<Entry<'static>>> {
+        self.query(|open| match self.find(open, session)? {
+            Some(number) => sessions::timeline(open, number, paging),
+            None => Ok(Page::empty(open.progress)),
+        })
+    }
+
+    pub fn entry(&self, seq: u64) -> Result<Option<Entry<'static>>> {
+        self.query(|open| open.record.entry(seq))
+    }
+
+    /// The entries that hold `text` literally, in any case.
+    pub fn search(&self, text: &str, session: Option<&str>, paging: Paging) -> Result<Page<Hit>> {
+        let wanted = search::checked(text)?;
+        self.query(|open| match self.scope(open, session)? {
+            Scope::Nothing => Ok(Page::empty(open.progress)),
+            Scope::Everything => search::search(open, &wanted, None, paging),
+            Scope::Session(number) => search::search(open, &wanted, Some(number), paging),
+        })
+    }
+
+    /// Calls `listener` on the index's own thread whenever that has caught up with new entries.
+    pub fn listen(&self, listener: impl Fn(Progress) + Send + Sync + 'static) {
+        self.listeners.lock().push(Box::new(listener));
+    }
+
+    /// Deletes the files. It is the one sure way to leave nothing of an erased body in them.
+    pub(crate) fn discard(&self) -> Result<()> {
+        let mut open = self.open.lock();
+        *open = None;
+        self.bell.ring();
+        file::remove(&self.path)
+    }
+
+    /// Runs `work` while the index has no file open, its own or the record's.
+    pub(crate) fn while_closed<T>(&self, work: impl FnOnce() -> T) -> T {
+        let mut open = self.open.lock();
+        *open = None;
+        work()
+    }
+
+    fn query<T>(&self, read: impl Fn(&Open) -> Result<T>) -> Result<T> {
+        let mut open = self.open.lock();
+        let mut attempt = |afresh| read(self.advance(&mut open, afresh)?);
+        let result = match attempt(false) {
+            Err(error) if file::is_damage(&error, &self.path) => {
+                self.bell.ring();
+                attempt(true)
+            }
+            result => result,
+        };
+        // A backlog is indexed slice after slice, and a waiting query goes before the next one.
+        MutexGuard::unlock_fair(open);
+        result
+    }
+
+    /// Takes in one slice of new entries, starting over if the record no longer says what was indexed.
+    fn advance<'a>(&self, slot: &'a mut Option<Open>, afresh: bool) -> Result<&'a Open> {
+        let kept = match slot.take() {
+            _ if afresh => None,
+            None => Open::existing(&self.home, &self.path)?,
+            open => open,
+        };
+        let fed = kept.map(|open| feed::feed(open, &self.hasher)).transpose()?.flatten();
+        let open = match fed {
+            Some(open) => open,
+            None => {
+                let empty = Open::create(&self.home, &self.path)?;
+                // Only an erasure in this very moment makes a new index stale.
+                feed::feed(empty, &self.hasher)?.map_or_else(|| Open::create(&self.home, &self.path), Ok)?
+            }
+        };
+        Ok(slot.insert(open))
+    }
+
+    fn find(&self, open: &Open, name: &str) -> Result<Option<u32>> {
+        sessions::find(open, name, &self.hasher.pseudonym(name))
+    }
+
+    fn scope(&self, open: &Open, session: Option<&str>) -> Result<Scope> {
+        let Some(name) = session else { return Ok(Scope::Everything) };
+        Ok(self.find(open, name)?.map_or(Scope::Nothing, Scope::Session))
+    }
+}
+
+enum Scope {
+    Everything,
+    Session(u32),
+    /// The session is not known.
+    Nothing,
+}
