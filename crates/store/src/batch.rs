@@ -21,7 +21,19 @@ impl Batch {
 
     /// Adds an entry. `body` is a JSON object, already redacted.
     pub fn entry(&mut self, kind: &str, session_key: Option<&str>, body: impl Into<String>) -> &mut Self {
+        self.entry_at(now_ms(), kind, session_key, body)
+    }
+
+    /// As [`Self::entry`], with a time in Unix milliseconds that is not the present.
+    pub fn entry_at(
+        &mut self,
+        time_ms: i64,
+        kind: &str,
+        session_key: Option<&str>,
+        body: impl Into<String>,
+    ) -> &mut Self {
         self.entries.push(Draft {
+            time_ms,
             kind: kind.into(),
             session_key: session_key.map(Into::into),
             body: body.into(),
@@ -55,6 +67,7 @@ impl Batch {
 
 #[derive(Clone, Debug)]
 struct Draft {
+    time_ms: i64,
     kind: String,
     session_key: Option<String>,
     body: String,
@@ -62,7 +75,7 @@ struct Draft {
 
 impl Draft {
     fn seal(self, hasher: &Hasher) -> Result<Entry<'static>> {
-        let Self { kind, session_key, mut body } = self;
+        let Self { time_ms, kind, session_key, mut body } = self;
         if !(1..=MAX_KIND_BYTES).contains(&kind.len()) || kind::is_reserved(&kind) {
             return Err(Error::BadKind(kind));
         }
@@ -76,7 +89,7 @@ impl Draft {
         if body.trim().len() < body.len() || memchr::memchr2(b'\n', b'\r', body.as_bytes()).is_some() {
             body = body.trim().replace(['\n', '\r'], " ");
         }
-        unplaced_entry(kind, session_key.map(|key| hasher.pseudonym(&key)).unwrap_or_default(), body)
+        unplaced_entry(time_ms, kind, session_key.map(|key| hasher.pseudonym(&key)).unwrap_or_default(), body)
     }
 }
 
@@ -109,7 +122,7 @@ impl Sealed {
     /// One entry of a reserved kind, with the changes that it accounts for.
     pub(crate) fn upkeep(kind: &str, body: &impl Serialize, changes: Vec<Change>) -> Result<Self> {
         let body = serde_json::to_string(body).map_err(|_| Error::BadBody(kind.into()))?;
-        Ok(Self { entries: vec![unplaced_entry(kind.into(), String::new(), body)?], changes })
+        Ok(Self { entries: vec![unplaced_entry(now_ms(), kind.into(), String::new(), body)?], changes })
     }
 
     /// Roughly the memory that it holds.
@@ -119,12 +132,16 @@ impl Sealed {
     }
 }
 
-fn unplaced_entry(kind: String, session: String, body: String) -> Result<Entry<'static>> {
+fn now_ms() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+fn unplaced_entry(time_ms: i64, kind: String, session: String, body: String) -> Result<Entry<'static>> {
     let content = Content { salt: random()?, body: body.into() };
     Ok(Entry {
         version: ENTRY_VERSION,
         seq: 0,
-        time_ms: jiff::Timestamp::now().as_millisecond(),
+        time_ms,
         kind: kind.into(),
         session: session.into(),
         body_hash: content.hash(),
