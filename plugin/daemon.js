@@ -4,7 +4,7 @@ import fs from "node:fs";
 import net from "node:net";
 import path from "node:path";
 
-/** @import { Response } from "./types.js" */
+/** @import { News, Response } from "./types.js" */
 /** @typedef {{ resolve(response: Response): void, reject(error: Error): void, timer: NodeJS.Timeout }} Pending */
 
 const ANSWER_TIMEOUT_MS = 12_000;
@@ -35,8 +35,10 @@ export class Daemon {
   /**
    * @param {{ binary: string, home: string }} creel
    * @param {() => object[]} introductions Reports with which each connection starts.
+   * @param {(news: News) => void} hear Takes what the daemon says unasked.
    */
-  constructor(creel, introductions) {
+  constructor(creel, introductions, hear) {
+    this.hear = hear;
     this.creel = creel;
     this.introductions = introductions;
   }
@@ -150,6 +152,7 @@ export class Daemon {
   #receive(line) {
     const space = line.indexOf(" ");
     const number = Number(line.slice(0, space));
+    if (number === 0) return this.hear(JSON.parse(line.slice(space + 1)));
     const pending = this.#pending.get(number);
     if (!pending) return;
     /** @type {Response} */

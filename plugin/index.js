@@ -4,15 +4,19 @@ import path from "node:path";
 import { Daemon, Lost, MAX_HOLD_MS } from "./daemon.js";
 import { Launches } from "./launches.js";
 import { Ledger } from "./ledger.js";
+import { People } from "./people.js";
 import { Turns, asText, skillFolders, workspaceOf } from "./session.js";
 
 /** @import { Checked } from "./ledger.js" */
-/** @import { Api, Context, OutcomeEvent, PromptEvent, Response, ResultEvent, Ruling, ScheduleEvent, ToolEvent } from "./types.js" */
+/** @import { Api, Context, News, OutcomeEvent, PromptEvent, Response, ResultEvent, Ruling, ScheduleEvent, ToolEvent } from "./types.js" */
 
 /** A daemon that dies this often on one call will not get through it. */
 const MAX_ATTEMPTS = 3;
 /** A call with one of these never ran. */
 const NOT_RUN = ["blocked", "skipped"];
+
+/** A session that ends for one of these reasons is still the same conversation. */
+const GOES_ON = ["compaction", "shutdown", "restart"];
 
 class Guard {
   ledger = new Ledger();
@@ -27,7 +31,12 @@ class Guard {
    */
   constructor(creel, api) {
     this.api = api;
-    this.daemon = new Daemon(creel, () => [{ skills: skillFolders(this.api) }]);
+    this.daemon = new Daemon(
+      creel,
+      () => [{ skills: skillFolders(this.api) }],
+      (news) => this.#hear(news),
+    );
+    this.people = new People(this.daemon, () => this.api);
     this.launches = new Launches(creel, (agent) => workspaceOf(this.api, agent));
   }
 
@@ -44,6 +53,7 @@ class Guard {
     // Codex runs its own shell.
     const isOwnShell = checked.cannotWait && !event.toolName.startsWith("gateway_");
     if (!this.launches.attach() || this.#isBypassed || isOwnShell) checked.call.is_unconfined = true;
+    this.people.meet(checked.call);
     this.ledger.add(event, checked);
     try {
       const { permit, refusal, error } = await this.#decide(checked, event, context);
@@ -175,6 +185,18 @@ class Guard {
       this.daemon.tell({ unconfined: { tool: "automations", params: { job: job.id } } });
   }
 
+  /**
+   * An error in a socket's handler would end the Gateway.
+   * @param {News} news
+   */
+  #hear(news) {
+    try {
+      this.people.hear(news);
+    } catch (error) {
+      this.api.logger?.warn(`Creel cannot pass on word of hold ${news.hold}: ${error}`);
+    }
+  }
+
   /** @param {1 | -1} change */
   countService(change) {
     this.launches.attach();
@@ -186,8 +208,9 @@ class Guard {
    * @param {Context} context
    */
   prompt(event, context) {
-    if (!this.turns.isNewPrompt(context.runId)) return;
     const sender = asText(event.senderId ?? context.senderId);
+    this.people.meet({ channel: context.channel, sender, owner: event.senderIsOwner });
+    if (!this.turns.isNewPrompt(context.runId)) return;
     this.daemon.tell({ prompt: { ...said(event.prompt ?? "", context), sender, owner: event.senderIsOwner } });
   }
 }
@@ -209,7 +232,7 @@ function sharedGuard(api) {
   const pointer = fs.readFileSync(path.join(api.rootDir, "creel.json"), "utf8");
   const shared = /** @type {Record<symbol, Guard | undefined>} */ (/** @type {unknown} */ (globalThis));
   // A plugin that is upgraded in a running Gateway must not go on with the old one's guard.
-  const key = Symbol.for(`creel ${pointer} ${Guard} ${Daemon} ${Launches}`);
+  const key = Symbol.for(`creel ${pointer} ${Guard} ${Daemon} ${Launches} ${People}`);
   return (shared[key] ??= new Guard(JSON.parse(pointer), api));
 }
 
@@ -233,6 +256,23 @@ export default {
     });
     api.on("subagent_spawned", ({ childSessionKey: session }, { requesterSessionKey: parent } = {}) => {
       if (session && parent) daemon.tell({ spawned: { session, parent } });
+    });
+    api.on("session_end", ({ sessionKey, reason = "" }) => {
+      if (sessionKey && !GOES_ON.includes(reason)) daemon.tell({ session_ended: sessionKey });
+    });
+    api.registerCommand?.({
+      name: "safely",
+      description: "Make this session read-only, until the owner says /safely off",
+      acceptsArgs: true,
+      handler: (context) => guard.people.obey("safely", context),
+    });
+    api.registerCommand?.({
+      name: "creel",
+      description: "List, approve or deny the calls that Creel holds",
+      acceptsArgs: true,
+      // In a chat, that is the owner.
+      requiredScopes: ["operator.approvals"],
+      handler: (context) => guard.people.obey("creel", context),
     });
     for (const name of /** @type {const} */ (["gateway_start", "cron_reconciled", "cron_changed"]))
       api.on(name, (event, context = {}) => guard.schedule(event, context));

@@ -103,6 +103,20 @@ export function workspaceOf(api, agentId = "main") {
 }
 
 /**
+ * Whether this Gateway's session of that name works in the folder.
+ * @param {Api} api
+ * @param {string | undefined} agentId
+ * @param {string} sessionKey
+ * @param {string} given
+ */
+export function isOwnFolder(api, agentId, sessionKey, given) {
+  // A scheduled command has no conversation.
+  if (sessionKey.startsWith("cron:")) return false;
+  const { workspace, folder } = locate(api, agentId ?? "main", sessionKey);
+  return given === (folder ?? workspace);
+}
+
+/**
  * Where this Gateway finds skills, besides the places that are the same for all.
  * @param {Api} api
  */

@@ -85,6 +85,7 @@ export interface Hooks {
   before_prompt_build(event: PromptEvent, context?: Context): void;
   before_agent_run(event: PromptEvent, context?: Context): void;
   llm_output(event: { assistantTexts?: string[] }, context?: Context): void;
+  session_end(event: { sessionKey?: string; reason?: string }): void;
   gateway_start(event: ScheduleEvent, context?: Context): void;
   cron_reconciled(event: ScheduleEvent, context?: Context): void;
   cron_changed(event: ScheduleEvent, context?: Context): void;
@@ -92,6 +93,7 @@ export interface Hooks {
 }
 
 export interface Config {
+  commands?: { ownerAllowFrom?: (string | number)[] };
   skills?: { load?: { extraDirs?: string[] } };
   agents?: {
     defaults?: { cwd?: string };
@@ -107,6 +109,10 @@ export interface Api {
   logger?: { warn(message: string): void };
   runtime: {
     config?: { current(): Config };
+    system: {
+      enqueueSystemEvent(text: string, options: { sessionKey: string; agentId?: string; contextKey: string }): void;
+      requestHeartbeat(options: { sessionKey: string; source: string; intent: string; reason: string }): void;
+    };
     agent: {
       resolveAgentWorkspaceDir(config: Config, agentId: string): string;
       session: {
@@ -128,7 +134,52 @@ export interface Api {
     handler: (event: ResultEvent) => Promise<{ result: unknown } | undefined>,
     options: { runtimes: string[] },
   ): void;
+  registerCommand?(command: {
+    name: string;
+    description: string;
+    acceptsArgs: boolean;
+    requiredScopes?: string[];
+    handler(context: CommandContext): Promise<{ text: string } | { continueAgent: true }>;
+  }): void;
   registerService?(service: { id: string; start(): void; stop(): void }): void;
+}
+
+export interface CommandContext {
+  args?: string;
+  sessionKey?: string;
+  channel?: string;
+  senderId?: string;
+  senderIsOwner?: boolean;
+  gatewayClientScopes?: string[];
+}
+
+export interface ApprovalClient {
+  start(): void;
+  stop(): void;
+  request(method: string, params: object): Promise<{ id: string; status?: string }>;
+}
+
+export interface Resolution {
+  id: string;
+  decision: string;
+  resolvedBy?: string | null;
+}
+
+export interface Ask {
+  title: string;
+  description: string;
+  detail: string;
+  tool: string;
+  channel: string | null;
+}
+
+export interface News {
+  hold: string;
+  session: string;
+  agent: string | null;
+  folder: string;
+  ask?: Ask;
+  end?: { approved: boolean; tell: string | null };
 }
 
 export interface Place {

@@ -38,7 +38,7 @@ test("a late approval admits the identical call once, also after a restart", asy
   assert.equal((await creel.lines("holds")).length, 1, "a retry joins its hold");
 
   await creel.run("stop");
-  assert.match((await creel.run("approve", id)).stdout, /try again/);
+  assert.match((await creel.run("approve", id)).stdout, /told to go on/);
   assert.equal((await creel.run("deny", id)).code, 2, "the first answer counts");
   assert.ok((await exec(`${HELD} `)).block);
   assert.ok((await exec(HELD, { sessionKey: "agent:main:other" })).block);

@@ -6,7 +6,7 @@ import { after, before } from "node:test";
 import { startRig } from "../rig/rig.mjs";
 import { Creel } from "../support/creel.mjs";
 
-const RULES = `
+export const RULES = `
 holds.wait = "40s"
 [[rule]]
 name = "no-markers"
@@ -18,6 +18,12 @@ instead = "Pick another name."
 name = "ask-first"
 verdict = "ask"
 write = "held*"
+
+[[rule]]
+name = "team-first"
+verdict = "ask"
+write = "team-*"
+route = "team"
 
 [[rule]]
 name = "no-secrets"

@@ -11,6 +11,7 @@ export async function loadPlugin(
   });
   const hooks = {};
   const services = [];
+  const told = [];
   const { default: plugin } = await import(pathToFileURL(path.join(rootDir, entry)));
   const quiet = () => {};
   plugin.register({
@@ -20,6 +21,7 @@ export async function loadPlugin(
     logger: { debug: quiet, info: quiet, warn: quiet, error: quiet },
     runtime: {
       config: { current: () => config },
+      system: { enqueueSystemEvent: (text) => told.push(text), requestHeartbeat: quiet },
       agent: {
         resolveAgentWorkspaceDir: () => workspace,
         session: { getSessionEntry: ({ sessionKey }) => sessions[sessionKey] },
@@ -48,5 +50,5 @@ export async function loadPlugin(
   /** The words that OpenClaw would start for a command that has been checked. */
   const words = (command) =>
     spawner.current.spawn({ argv: ["/bin/sh", "-c", command], env: { OPENCLAW_SHELL: "exec" } }).argv;
-  return { hooks, services, call, words, exec: (command, more) => call("exec", { command }, more) };
+  return { hooks, services, told, call, words, exec: (command, more) => call("exec", { command }, more) };
 }

@@ -56,13 +56,8 @@ pub(crate) enum Command {
     Config(ConfigCommand),
     /// List the calls that wait for an answer
     Holds,
-    /// Let a held call run, once
-    Approve {
-        id: String,
-        /// Kept in the record
-        #[arg(long)]
-        note: Option<String>,
-    },
+    /// Let a held call run
+    Approve(crate::holds::Approve),
     /// Refuse a held call
     Deny {
         id: String,
@@ -79,6 +74,13 @@ pub(crate) enum Command {
     /// Create, list or revoke tokens for the console and the HTTP API
     #[command(subcommand)]
     Token(TokenCommand),
+    /// Make a session read-only, suspend or terminate it, or list those that are
+    Session {
+        #[command(subcommand)]
+        command: Option<crate::containment::SessionCommand>,
+    },
+    /// Lock every agent on this machine to reading, and stop its running commands
+    Quarantine(crate::containment::Quarantine),
     /// Clear the alarms that `status` shows
     Dismiss,
     /// List the record's entries, oldest first

@@ -1,13 +1,74 @@
 //! `creel holds`, `creel approve` and `creel deny`
 
-use std::io;
+use std::io::{self, IsTerminal};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use clap::Args;
 use creel_doors::socket::{Answered, Request};
-use creel_guard::{Hold, Home};
+use creel_guard::{AskRoute, Hold, Home, Scope};
 
 use crate::control;
 use crate::terminal::{local_time, say, write_json};
+
+#[derive(Args)]
+pub(crate) struct Approve {
+    id: String,
+    /// Told to the model, and kept in the record
+    #[arg(long)]
+    note: Option<String>,
+    /// Also such calls in the rest of its session
+    #[arg(long, conflicts_with = "always")]
+    session: bool,
+    /// Also such calls from now on: show the narrowest rule, and write it into creel.toml
+    #[arg(long)]
+    always: bool,
+    /// Write that rule without asking in a terminal
+    #[arg(short, long, requires = "always")]
+    yes: bool,
+}
+
+pub(crate) fn approve(
+    home: &Home,
+    Approve { id, note, session, always, yes }: Approve,
+    json: bool,
+) -> Result<()> {
+    let scope = if always {
+        Scope::Always
+    } else if session {
+        Scope::Session
+    } else {
+        Scope::Once
+    };
+    let holds: Vec<Hold> =
+        if scope == Scope::Once || json { Vec::new() } else { control::ask(home, Request::Holds)? };
+    if let Some(rules) = holds
+        .iter()
+        .find(|hold| hold.id.eq_ignore_ascii_case(id.trim()))
+        .and_then(|hold| hold.proposal.as_ref())
+    {
+        say!(
+            "{}",
+            if always {
+                format!("This goes into {}:", home.settings().display())
+            } else {
+                "This holds in the session:".into()
+            }
+        );
+        say!("");
+        for line in rules.split('\n') {
+            say!("  {line}");
+        }
+        if always && !yes && io::stdin().is_terminal() {
+            say!("Write it? [y/N]");
+            let typed = io::stdin().lines().next().transpose()?.unwrap_or_default();
+            ensure!(
+                ["y", "yes"].contains(&typed.trim().to_lowercase().as_str()),
+                "nothing was written, and the hold still waits"
+            );
+        }
+    }
+    answer(home, id, true, note, scope, json)
+}
 
 pub(crate) fn list(home: &Home, json: bool) -> Result<()> {
     let holds: Vec<Hold> = control::ask_or_default(home, Request::Holds)?;
@@ -32,6 +93,12 @@ pub(crate) fn list(home: &Home, json: bool) -> Result<()> {
         if let Some((denial, workspace)) = &hold.opens {
             say!("  Your answer is remembered: whether commands in {workspace} may {denial}.");
         }
+        if let Some(asked) = &hold.asked {
+            say!("  The prompt was: {}", asked.chars().take(200).collect::<String>());
+        }
+        if hold.route == AskRoute::Team {
+            say!("  It is for the team, and cannot be answered from the conversation.");
+        }
         say!("  In {}{origin}. Expires {}.", hold.folder, local_time(hold.expires));
         say!("");
     }
@@ -40,17 +107,22 @@ pub(crate) fn list(home: &Home, json: bool) -> Result<()> {
         if holds.is_empty() {
             "No call is waiting."
         } else {
-            "Answer with `creel approve ID` or `creel deny ID`."
+            "Answer with `creel approve ID [--session|--always]` or `creel deny ID`."
         }
     );
     Ok(())
 }
 
-pub(crate) fn answer(home: &Home, id: String, approve: bool, note: Option<String>, json: bool) -> Result<()> {
-    let answered: Answered = control::ask(
-        home,
-        Request::Answer { id, approve, note, by: control::user_name(), scope: Default::default() },
-    )?;
+pub(crate) fn answer(
+    home: &Home,
+    id: String,
+    approve: bool,
+    note: Option<String>,
+    scope: Scope,
+    json: bool,
+) -> Result<()> {
+    let answered: Answered =
+        control::ask(home, Request::Answer { id, approve, note, by: control::user_name(), scope })?;
     let Answered { hold, waiting } = &answered;
     match (approve, waiting) {
         _ if json => write_json(&mut io::stdout(), &answered)?,
@@ -61,10 +133,13 @@ pub(crate) fn answer(home: &Home, id: String, approve: bool, note: Option<String
             )
         }
         (true, true) => say!("Approved {}. The call goes ahead.", hold.id),
+        (true, false) if scope != Scope::Once => {
+            say!("Approved {}. The agent had stopped waiting, and is told to go on.", hold.id)
+        }
         (true, false) => {
             let until = local_time(hold.expires);
             say!(
-                "Approved {}. The agent has stopped waiting: ask it to try again. The identical call may run once, until {until}.",
+                "Approved {}. The agent had stopped waiting, and is told to go on. The identical call may run once, until {until}.",
                 hold.id
             );
         }

@@ -4,6 +4,7 @@ mod access;
 mod advice;
 mod args;
 mod check;
+mod containment;
 mod control;
 mod daemon;
 mod fence;
@@ -69,8 +70,10 @@ fn run(command: Command, json: bool) -> Result<ExitCode> {
         }
         Command::Config(ConfigCommand::Trust) => fence::trust(home),
         Command::Holds => holds::list(home, json),
-        Command::Approve { id, note } => holds::answer(home, id, true, note, json),
-        Command::Deny { id, note } => holds::answer(home, id, false, note, json),
+        Command::Approve(arguments) => holds::approve(home, arguments, json),
+        Command::Deny { id, note } => holds::answer(home, id, false, note, Default::default(), json),
+        Command::Session { command } => containment::session(home, command, json),
+        Command::Quarantine(arguments) => containment::quarantine(home, arguments, json),
         Command::Sandbox { command: None } => sandbox::list(home, json),
         Command::Sandbox { command: Some(SandboxCommand::Forget { id }) } => sandbox::forget(home, id),
         Command::Console { no_open } => access::console(home, !no_open, json),

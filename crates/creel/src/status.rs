@@ -33,6 +33,7 @@ pub(crate) struct Status {
     pub(crate) clients: Vec<ClientStatus>,
     deny_lists: Vec<ListStatus>,
     alarms: Vec<Alarm>,
+    containments: Vec<creel_guard::Containment>,
     /// Each makes the exit code 1.
     pub(crate) problems: Vec<String>,
     notes: Vec<String>,
@@ -119,6 +120,8 @@ impl Status {
                 .record_problem
                 .map(|problem| format!("calls are refused, as the record cannot be written: {problem}")),
         );
+        self.notes.extend(daemon.containments.iter().map(ToString::to_string));
+        self.containments = daemon.containments;
         self.problems.extend(self.alarms.iter().map(|Alarm { time, cause, tool }| {
             format!(
                 "at {} a call to `{tool}` {cause}; see `creel log --kind alarm`, then run `creel dismiss`",

@@ -1,6 +1,7 @@
 //! Restraints on a session with its subagents, or on the whole machine.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use creel_policy::{Call, Restraint};
 use creel_store::{Batch, Recorder, Result};
@@ -73,6 +74,27 @@ impl Containment {
             "reason": reason.as_ref().filter(|_| action == "set"), "until": until.filter(|_| action == "set"),
         });
         batch.entry(kind::CONTAINMENT, session.as_deref(), body(entry));
+    }
+}
+
+/// Sentences for a person.
+impl fmt::Display for Containment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { session, restraint, by, reason, until, .. } = self;
+        let (what, undo) = match session {
+            Some(session) => (format!("Session {session}"), format!("creel session lift {session}")),
+            None => ("This machine".into(), "creel quarantine --lift".into()),
+        };
+        let left = until.map(|until| {
+            format!(" for {} more minutes", until.duration_since(Timestamp::now()).as_mins() + 1)
+        });
+        let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        write!(
+            f,
+            "{what} is {}{}, by {by}{reason}. `{undo}` ends that.",
+            restraint.name(),
+            left.unwrap_or_default()
+        )
     }
 }
 

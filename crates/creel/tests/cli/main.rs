@@ -1,7 +1,9 @@
 //! The built binary, in temporary homes. Harmful commands are only ever judged, never run.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod approvals;
 mod check;
+mod containment;
 mod daemon;
 mod durability;
 mod fence;

@@ -1,8 +1,10 @@
 //! OpenClaw: finding it, wiring the plugin into it, and reading its tools.
 
 mod config;
+mod conversation;
 mod install;
 mod json5;
+mod news;
 mod owner;
 mod permits;
 mod plugin;
@@ -20,3 +22,7 @@ pub(crate) use tools::{is_hosted, is_wrapper, prints_command_output};
 pub use wiring::{Inspection, Wiring};
 
 const PLUGIN_ID: &str = "creel";
+pub use self::conversation::Spoken;
+pub(crate) use self::conversation::{Remarks, heed_prompt};
+pub(crate) use self::news::{News, Newsroom};
+pub(crate) use self::owner::ensure_gateway;

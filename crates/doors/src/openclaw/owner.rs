@@ -22,3 +22,14 @@ pub fn ensure_owner(home: &Home, asker: Option<u32>) -> Result<()> {
     );
     Ok(())
 }
+
+/// Only a Gateway may say what a person in a conversation did, and no command that it started.
+pub(crate) fn ensure_gateway(asker: Option<u32>) -> Result<()> {
+    let is_command =
+        |pid| creel_sandbox::is_confined(pid) || process::started_with(pid, "OPENCLAW_SHELL=exec");
+    ensure!(
+        !asker.into_iter().flat_map(process::lineage).any(is_command),
+        "a command cannot speak for a person"
+    );
+    Ok(())
+}

@@ -13,11 +13,12 @@ macro_rules! embedded {
 }
 
 /// The manifest comes last, so that a Gateway never finds a plugin that is half written.
-const FILES: [(&str, &str); 7] = embedded![
+const FILES: [(&str, &str); 8] = embedded![
     "daemon.js",
     "session.js",
     "ledger.js",
     "launches.js",
+    "people.js",
     "index.js",
     "package.json",
     "openclaw.plugin.json"

@@ -8,6 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::sync::mpsc::Sender;
 use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
@@ -19,7 +20,7 @@ use parking_lot::Mutex;
 use super::protocol::{Decide, Response};
 use super::sandboxes::{Conclusion, Next};
 use super::{Door, Request, with_address};
-use crate::openclaw::is_wrapper;
+use crate::openclaw::{News, is_wrapper};
 use crate::process;
 
 /// Twice the longest command, which leaves room for JSON's escapes.
@@ -57,6 +58,7 @@ struct Connection {
     /// Held calls, by the number of their request.
     waiters: Mutex<HashMap<u64, Arc<Waiter>>>,
     checked_in: Mutex<Option<u32>>,
+    subscription: Mutex<Option<Arc<Sender<News>>>>,
     /// For a wrapped Gateway, the rules that it runs under.
     overlay: OnceLock<String>,
 }
@@ -71,6 +73,7 @@ impl Connection {
             writer,
             waiters: Mutex::default(),
             checked_in: Mutex::default(),
+            subscription: Mutex::default(),
             overlay: OnceLock::new(),
         });
         let mut reader = BufReader::with_capacity(32 << 10, stream);
@@ -146,6 +149,7 @@ impl Connection {
             Ok(permit) => {
                 let decision = permit.decision();
                 door.receivers.typed(&call);
+                door.remarks.keep(trace.call_id.as_ref(), permit.answer.as_ref());
                 // A harness with a shell of its own never comes for its permit, and no other command may.
                 if starts_here && (!call.is_unconfined || door.guard.ability().is_err()) {
                     door.permits.keep(permit, call, trace);
@@ -184,7 +188,13 @@ impl Connection {
         Some(conclude(&self.door, call, trace, admitted).unwrap_or_else(failure))
     }
 
-    fn check_in(&self, pid: Option<u32>) {
+    fn check_in(self: &Arc<Self>, pid: Option<u32>) {
+        *self.subscription.lock() = pid.map(|_| {
+            let ((sender, news), this) =
+                (self.door.newsroom.subscribe(|| self.door.guard.holds()), self.clone());
+            let _ = spawn(move || news.iter().for_each(|news| this.write(0, &news)));
+            sender
+        });
         let (mut own, mut all) = (self.checked_in.lock(), self.door.checked_in.lock());
         if let Some(index) = all.iter().position(|known| Some(*known) == *own) {
             all.swap_remove(index);
@@ -200,7 +210,11 @@ impl Connection {
             }
             return;
         }
-        let line = format!("{number} {}\n", serde_json::to_string(response).unwrap_or_default());
+        self.write(number, response);
+    }
+
+    fn write(&self, number: u64, message: &impl serde::Serialize) {
+        let line = format!("{number} {}\n", serde_json::to_string(message).unwrap_or_default());
         let mut writer = self.writer.lock();
         if writer.write_all(line.as_bytes()).is_err() {
             let _ = writer.shutdown(std::net::Shutdown::Both);

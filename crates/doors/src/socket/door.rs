@@ -12,13 +12,18 @@ use serde_json::{Value, json};
 use super::protocol::Report;
 use super::{Answered, DaemonStatus, Erasure, Request};
 use crate::http::{Access, HttpServer};
-use crate::openclaw::{Permits, Receivers, Skills, Wiring, ensure_owner, is_hosted, prints_command_output};
+use crate::openclaw::{
+    Newsroom, Permits, Receivers, Remarks, Skills, Wiring, ensure_gateway, ensure_owner, heed_prompt,
+    is_hosted, prints_command_output,
+};
 
 pub struct Door {
     pub guard: Guard,
     pub(super) receivers: Receivers,
     pub(super) permits: Permits,
     pub(super) skills: Skills,
+    pub(super) remarks: Remarks,
+    pub(super) newsroom: Arc<Newsroom>,
     /// Once for each connection that has checked in.
     pub(super) checked_in: Mutex<Vec<u32>>,
     pub(crate) home: Home,
@@ -31,7 +36,12 @@ pub struct Door {
 impl Door {
     pub fn open(home: &Home, build: String) -> creel_store::Result<Arc<Self>> {
         let guard = Guard::open(home, Wiring::read(home).site())?;
+        let newsroom = Arc::<Newsroom>::default();
+        let publishing = newsroom.clone();
+        guard.listen(move |event| publishing.publish(event));
         Ok(Arc::new(Self {
+            newsroom,
+            remarks: Remarks::default(),
             access: Access::open(guard.recorder())?,
             guard,
             receivers: Receivers::default(),
@@ -112,9 +122,16 @@ impl Door {
             Request::Environment(lines) => json!(guard.note_environment(&lines)),
             Request::Mask { tool, call_id, result } => {
                 // Any result uses up its call's leave to show a credential, since some providers reuse ids.
-                json!(guard.mask(if prints_command_output(&tool) { &result } else { "" }, &call_id))
+                let masked = guard.mask(if prints_command_output(&tool) { &result } else { "" }, &call_id);
+                json!(self.remarks.added_to(masked.as_ref().unwrap_or(&result), &call_id).or(masked))
             }
-            Request::Prompt(said) => json!(guard.hear(kind::PROMPT, said)?),
+            Request::Prompt(said) => {
+                let heeded = heed_prompt(guard, &said.text, said.session.as_ref(), said.sender.as_ref());
+                guard.hear(kind::PROMPT, said)?;
+                json!(heeded?)
+            }
+            Request::Spoken(spoken) => json!(ensure_gateway(asker).and_then(|()| spoken.obey(guard))?),
+            Request::SessionEnded(session) => json!(guard.end_session(&session)?),
             Request::Reply(said) => json!(guard.hear(kind::REPLY, said)?),
             Request::Spawned { session, parent } => json!(guard.spawned(&session, parent)?),
             Request::Skills(folders) => json!(self.skills.note_folders(folders)),

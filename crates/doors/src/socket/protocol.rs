@@ -1,5 +1,5 @@
 //! What goes over the socket. Each line is a number, a space and JSON. A reply carries its
-//! request's number, and a request numbered 0 gets none.
+//! request's number, and a request numbered 0 gets none. A Gateway also gets news, numbered 0.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -13,6 +13,8 @@ use creel_policy::{Call, Mode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::openclaw::Spoken;
 
 use crate::http::Role;
 
@@ -42,6 +44,9 @@ pub enum Request {
         result: String,
     },
     Prompt(Said),
+    /// The answer is the reply to show, or null when the turn goes on.
+    Spoken(Spoken),
+    SessionEnded(String),
     Reply(Said),
     Spawned {
         session: String,

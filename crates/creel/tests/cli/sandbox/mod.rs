@@ -6,6 +6,7 @@ mod files;
 mod holds;
 mod network;
 mod processes;
+mod stopping;
 mod work;
 
 use std::fs;

@@ -1,0 +1,164 @@
+//! What a person does from inside a conversation: `/safely`, `/creel`, and answering OpenClaw's own prompt.
+
+use std::collections::VecDeque;
+
+use anyhow::{Result, bail, ensure};
+use creel_guard::{Answer, Containment, Guard, Hold, Restraint, Scope, Standing};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::news::cut;
+
+const USAGE: &str =
+    "Use `/creel holds`, `/creel approve ID [session] [NOTE]`, `/creel deny ID [NOTE]` or `/creel lift`.";
+/// What fits in a chat message.
+const MAX_LISTED: usize = 5;
+const MAX_REMARKS: usize = 64;
+
+#[derive(Serialize, Deserialize)]
+pub struct Spoken {
+    /// `safely` or `creel`.
+    command: String,
+    args: String,
+    session: Option<String>,
+    by: String,
+    is_owner: bool,
+    /// It is an answer to OpenClaw's prompt.
+    #[serde(default)]
+    is_prompted: bool,
+}
+
+/// The notes of approvals, by the id of their call, until its result comes by.
+#[derive(Default)]
+pub(crate) struct Remarks(Mutex<VecDeque<(String, String)>>);
+
+impl Spoken {
+    /// The reply, or `None` when the turn goes on to the model.
+    pub(crate) fn obey(&self, guard: &Guard) -> Result<Option<String>> {
+        let (word, rest) = first_word(&self.args);
+        let word = word.to_lowercase();
+        if self.command == "safely" && !is_off(&self.args) {
+            let Some(session) = &self.session else { bail!("this conversation has no session yet") };
+            clamp(guard, session, &self.by)?;
+            let reply =
+                "This session and its subagents are now read-only. The owner lifts that with `/safely off`.";
+            return Ok(word.is_empty().then(|| reply.into()));
+        }
+        ensure!(self.is_owner, "only the owner may do that, with `/creel` or in Creel's console");
+        match word.as_str() {
+            "" | "holds" => Ok(list(&guard.holds(), self.session.as_ref())),
+            "approve" | "deny" if !rest.is_empty() => self.answer(guard, word == "approve", rest),
+            "off" | "lift" if self.session.is_some() => self.lift(guard),
+            _ => Ok(USAGE.into()),
+        }
+        .map(Some)
+    }
+
+    fn answer(&self, guard: &Guard, approved: bool, args: &str) -> Result<String> {
+        let (id, rest) = first_word(args);
+        let (scope, note) = match first_word(rest) {
+            (word, note) if approved && word.eq_ignore_ascii_case("session") => (Scope::Session, note),
+            (word, "") if approved && word.eq_ignore_ascii_case("always") => (Scope::Always, ""),
+            _ => (Scope::Once, rest),
+        };
+        let via = if self.is_prompted { "openclaw" } else { "chat" }.into();
+        let answer = Answer { approved, by: self.by.clone(), via, note: Some(note.into()), scope };
+        let (hold, _) = guard.answer(id, answer, Standing::Conversation)?;
+        Ok(format!("{} {}.", if approved { "Approved" } else { "Denied" }, hold.id))
+    }
+
+    fn lift(&self, guard: &Guard) -> Result<String> {
+        let is_own = |one: &Containment| {
+            one.session == self.session
+                && (one.is_from_conversation() || one.restraint == Restraint::RateLimited)
+        };
+        let lifted = guard.lift_some(is_own, &self.by, "chat")?;
+        Ok(match guard.restraint(self.session.as_deref()) {
+            Some(left) => format!(
+                "This session is still {}. That was set elsewhere, and is lifted in Creel's console or on its machine.",
+                left.name()
+            ),
+            None if lifted.is_empty() => "Nothing restrains this session.".into(),
+            None => "Lifted. This session works as usual again.".into(),
+        })
+    }
+}
+
+/// Over HTTP `/safely` is no command, and reaches the model as text. Text never lifts anything, since an agent can send it.
+pub(crate) fn heed_prompt(
+    guard: &Guard,
+    prompt: &str,
+    session: Option<&String>,
+    sender: Option<&String>,
+) -> Result<()> {
+    let is_command = |line: &str| {
+        // OpenClaw may put the time, or who speaks, in front.
+        let line = line.trim_start();
+        let line =
+            line.strip_prefix('[').and_then(|rest| rest.split_once(']')).map_or(line, |(_, rest)| rest);
+        let (word, args) = first_word(line.trim_start().trim_start_matches("User:"));
+        word.trim_end_matches([':', ',', '.']).eq_ignore_ascii_case("/safely") && !is_off(args)
+    };
+    match session.filter(|_| prompt.lines().any(is_command)) {
+        Some(session) => clamp(guard, session, sender.map_or("the conversation", String::as_str)),
+        None => Ok(()),
+    }
+}
+
+fn clamp(guard: &Guard, session: &str, by: &str) -> Result<()> {
+    let is_same =
+        |one: &Containment| one.restraint == Restraint::ReadOnly && one.session.as_deref() == Some(session);
+    if !guard.containments().iter().any(is_same) {
+        guard.contain(Containment::new(Some(session.into()), Restraint::ReadOnly, by, "chat", None))?;
+    }
+    Ok(())
+}
+
+fn is_off(args: &str) -> bool {
+    args.trim().eq_ignore_ascii_case("off")
+}
+
+fn first_word(text: &str) -> (&str, &str) {
+    let (word, rest) = text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), ""));
+    (word, rest.trim_start())
+}
+
+/// Others may read this chat, so other sessions' calls stay out of it.
+fn list(holds: &[Hold], session: Option<&String>) -> String {
+    let is_own =
+        |hold: &&Hold| session.is_some() && [hold.session.as_ref(), hold.parent.as_ref()].contains(&session);
+    let line = |hold: &Hold| {
+        let call = cut(&format!("{}: {}", hold.tool, hold.summary), 300).replace('`', "'");
+        format!("{}, by rule {}\n```\n{call}\n```\n", hold.id, hold.rule)
+    };
+    let own: Vec<String> = holds.iter().filter(is_own).take(MAX_LISTED).map(line).collect();
+    match holds.len() - own.len() {
+        0 if own.is_empty() => "No call is waiting.".into(),
+        0 => own.concat() + USAGE,
+        more => format!("{}Creel's console has {more} more. {USAGE}", own.concat()),
+    }
+}
+
+impl Remarks {
+    pub(crate) fn keep(&self, call_id: Option<&String>, answer: Option<&Answer>) {
+        let (Some(id), Some(answer)) = (call_id, answer.filter(|answer| answer.note.is_some())) else {
+            return;
+        };
+        let mut remarks = self.0.lock();
+        remarks
+            .push_front((id.clone(), format!("Creel: this call was held, and approved.{}", answer.remark())));
+        remarks.truncate(MAX_REMARKS);
+    }
+
+    /// A tool's result, as JSON text, with its remark. The id of a call inside another holds that of the outer one.
+    pub(crate) fn added_to(&self, result: &str, call_id: &str) -> Option<String> {
+        let mut remarks = self.0.lock();
+        let is_own = |id: &str| id == call_id || id.contains(&format!(":{call_id}:"));
+        let index = remarks.iter().position(|(id, _)| is_own(id))?;
+        let (_, text) = remarks.remove(index)?;
+        let mut result: Value = serde_json::from_str(result).ok()?;
+        result.get_mut("content")?.as_array_mut()?.push(json!({ "type": "text", "text": text }));
+        Some(result.to_string())
+    }
+}

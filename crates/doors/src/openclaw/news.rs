@@ -1,0 +1,133 @@
+//! What the Gateways are told unasked: prompts to raise and to clear, and sessions to wake.
+
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Weak};
+
+use creel_effects::visible;
+use creel_guard::{AskRoute, Event, Hold};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde::Serialize;
+
+/// OpenClaw refuses a longer title or description. It counts UTF-16 units, so bytes are on the safe side.
+const MAX_TITLE_BYTES: usize = 80;
+const MAX_DESCRIPTION_BYTES: usize = 500;
+const MAX_MISSED: usize = 100;
+
+#[derive(Clone, Serialize)]
+pub(crate) struct News {
+    hold: String,
+    session: String,
+    agent: Option<String>,
+    /// Several Gateways may have sessions of one name.
+    folder: String,
+    #[serde(flatten)]
+    change: Change,
+}
+
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Change {
+    Ask {
+        title: String,
+        description: String,
+        detail: String,
+        tool: String,
+        channel: Option<String>,
+    },
+    /// With what a session that no longer waits is told.
+    End {
+        approved: bool,
+        tell: Option<String>,
+    },
+}
+
+#[derive(Default)]
+pub(crate) struct Newsroom {
+    gateways: Mutex<Vec<Weak<Sender<News>>>>,
+    /// Late answers that no Gateway was there for, each with when it lapses.
+    missed: Mutex<Vec<(Timestamp, News)>>,
+}
+
+impl Newsroom {
+    /// News comes for as long as the sender is kept.
+    pub(crate) fn subscribe(
+        &self,
+        pending: impl FnOnce() -> Vec<Hold>,
+    ) -> (Arc<Sender<News>>, Receiver<News>) {
+        let (sender, receiver) = channel();
+        let sender = Arc::new(sender);
+        self.gateways.lock().push(Arc::downgrade(&sender));
+        let missed = std::mem::take(&mut *self.missed.lock());
+        let missed = missed.into_iter().filter(|(until, _)| *until > Timestamp::now()).map(|(_, news)| news);
+        missed.chain(pending().iter().filter_map(News::asking)).for_each(|news| _ = sender.send(news));
+        (sender, receiver)
+    }
+
+    pub(crate) fn publish(&self, event: &Event) {
+        let (news, until) = match event {
+            Event::Held(hold) => (News::asking(hold), None),
+            Event::Ended { hold, was_awaited, .. } => {
+                let approved = hold.answer.as_ref().is_some_and(|answer| answer.approved);
+                let tell = late_answer(hold).filter(|_| !was_awaited);
+                let until = tell.as_ref().map(|_| hold.expires);
+                (News::new(hold, Change::End { approved, tell }), until)
+            }
+            _ => return,
+        };
+        let (Some(news), mut gateways) = (news, self.gateways.lock()) else { return };
+        gateways.retain(|gateway| gateway.upgrade().is_some_and(|sender| sender.send(news.clone()).is_ok()));
+        let mut missed = self.missed.lock();
+        if gateways.is_empty() && missed.len() < MAX_MISSED {
+            missed.extend(until.map(|until| (until, news)));
+        }
+    }
+}
+
+impl News {
+    fn new(hold: &Hold, change: Change) -> Option<Self> {
+        let Hold { id, session, agent, folder, .. } = hold.clone();
+        Some(Self { hold: id, session: session?, agent, folder, change })
+    }
+
+    fn asking(hold: &Hold) -> Option<Self> {
+        let Hold { id, rule, reason, summary, tool, opens, .. } = hold;
+        let lasting = opens
+            .as_ref()
+            .map(|(denial, _)| format!("\nThe answer is remembered: whether commands may {denial}."));
+        let why = cut(&format!("{reason}{}", lasting.unwrap_or_default()), MAX_DESCRIPTION_BYTES / 2);
+        let change = Change::Ask {
+            title: cut(&format!("Creel asks by rule {rule}"), MAX_TITLE_BYTES),
+            description: format!(
+                "{}\n{why}",
+                cut(&format!("{tool}: {summary}"), MAX_DESCRIPTION_BYTES - why.len())
+            ),
+            detail: format!("Hold {id}, in {}\n{}", visible(&hold.folder), cut(summary, usize::MAX)),
+            tool: tool.clone(),
+            // Anyone else's chat is no place to ask the owner.
+            channel: hold.channel.clone().filter(|_| hold.owner == Some(true)),
+        };
+        Self::new(hold, change).filter(|_| hold.route != AskRoute::Team)
+    }
+}
+
+/// Lines stay lines, and the reader is told when there is more.
+pub(super) fn cut(text: &str, most: usize) -> String {
+    const MORE: &str = " [and more]";
+    let text = text.split('\n').map(visible).collect::<Vec<_>>().join("\n");
+    if text.len() <= most {
+        text
+    } else {
+        [&text[..text.floor_char_boundary(most - MORE.len())], MORE].concat()
+    }
+}
+
+/// It becomes a system message, so it repeats nothing that the agent wrote.
+fn late_answer(hold: &Hold) -> Option<String> {
+    let (Hold { id, rule, .. }, answer) = (hold, hold.answer.as_ref()?);
+    let next = match answer.approved {
+        true => "approved. Send the identical call again now, and go on with the work that it belonged to",
+        false => "denied. Do not send that call again, or try the same thing another way",
+    };
+    Some(format!("Creel: hold {id} (rule `{rule}`) has been {next}.{}", answer.remark()))
+}
