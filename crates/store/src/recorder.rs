@@ -93,6 +93,12 @@ impl Recorder {
         self.queue.last_write()
     }
 
+    /// The size of the record's database file.
+    pub fn bytes(&self) -> Result<u64> {
+        let path = self.home.database();
+        Ok(path.metadata().during("inspect", &path)?.len())
+    }
+
     /// A hash that only this home can compute, and that key rotation leaves alone.
     pub fn keyed_hash(&self, purpose: &str, bytes: &[u8]) -> Hash {
         self.hasher.hash(purpose, bytes)

@@ -6,6 +6,7 @@ use rusqlite::{Connection, params};
 use super::body::Body;
 use super::counts::Tally;
 use super::file::Open;
+use super::lists;
 use super::sessions::Activity;
 use super::texts::Block;
 use crate::error::{During, Result};
@@ -68,6 +69,7 @@ fn add(db: &Connection, entries: &[Entry], hasher: &Hasher) -> rusqlite::Result<
         let body = Body::of(entry);
         tally.add(entry.time_ms, &body);
         let session = activity.add(db, entry, &body, hasher)?;
+        lists::add(db, entry, session)?;
         block.add(db, entry.seq, session, &body.searchable())?;
     }
     tally.store(db)?;

@@ -32,6 +32,7 @@ CREATE TABLE sessions (
 );
 CREATE INDEX families ON sessions (parent, last_seq) WHERE key IS NOT NULL;
 CREATE TABLE timelines (session INTEGER, seq INTEGER, PRIMARY KEY (session, seq)) WITHOUT ROWID;
+CREATE TABLE kinds (kind TEXT, seq INTEGER, PRIMARY KEY (kind, seq)) WITHOUT ROWID;
 CREATE TABLE blocks (first_seq INTEGER PRIMARY KEY, lines BLOB, text BLOB);
 CREATE TABLE filters (first_seq INTEGER PRIMARY KEY, bits BLOB);
 ";

@@ -8,6 +8,7 @@ mod counts;
 mod feed;
 mod file;
 mod follower;
+mod lists;
 mod page;
 mod search;
 mod sessions;
@@ -78,9 +79,18 @@ impl Index {
 
     pub fn timeline(&self, session: &str, paging: Paging) -> Result<Page<Entry<'static>>> {
         self.query(|open| match self.find(open, session)? {
-            Some(number) => sessions::timeline(open, number, paging),
+            Some(number) => lists::of_session(open, number, paging),
             None => Ok(Page::empty(open.progress)),
         })
+    }
+
+    pub fn latest(&self, kind: &str, paging: Paging) -> Result<Page<Entry<'static>>> {
+        self.query(|open| lists::of_kind(open, kind, paging))
+    }
+
+    /// A page's worth of entries from `first` on, oldest first, whether or not they are indexed yet.
+    pub fn entries_from(&self, first: u64) -> Result<Vec<Entry<'static>>> {
+        self.query(|open| Ok(lists::read(open, first..open.progress.total, Paging::first(MAX_PAGE))?.items))
     }
 
     pub fn entry(&self, seq: u64) -> Result<Option<Entry<'static>>> {

@@ -1,4 +1,4 @@
-//! Sessions, their subagents, and which entries belong to each.
+//! Sessions and their subagents.
 
 use std::collections::HashMap;
 
@@ -90,24 +90,6 @@ pub(super) fn list(open: &Open, parent: Option<u32>, paging: Paging) -> Result<P
     })
 }
 
-pub(super) fn timeline(open: &Open, number: u32, paging: Paging) -> Result<Page<Entry<'static>>> {
-    let sql = "SELECT seq FROM timelines WHERE session = ?1 AND seq < ?2 ORDER BY seq DESC LIMIT ?3";
-    let numbers: Vec<u64> = open.read(|db| {
-        let values = params![number, paging.end(), paging.size() + 1];
-        db.prepare_cached(sql)?.query_map(values, |row| row.get(0))?.collect()
-    })?;
-    let mut filling = Filling::new(paging, open.progress);
-    for seq in numbers {
-        if !filling.has_room() {
-            break;
-        }
-        let entry = open.record.entry(seq)?;
-        let bytes = entry.as_ref().and_then(Entry::body).map_or(0, str::len);
-        filling.add(seq, entry, bytes);
-    }
-    Ok(filling.page)
-}
-
 /// What a slice adds to each session, by its id.
 #[derive(Default)]
 pub(super) struct Activity(HashMap<String, Added>);
@@ -164,8 +146,6 @@ impl Activity {
         (added.last_ms, added.last_seq) = (entry.time_ms, entry.seq);
         added.entries += 1;
         added.verdicts += body.verdicts();
-        db.prepare_cached("INSERT INTO timelines VALUES (?1, ?2)")?
-            .execute(params![added.number, entry.seq])?;
         Ok(Some(added.number))
     }
 

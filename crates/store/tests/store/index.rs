@@ -192,6 +192,9 @@ fn sessions_form_a_tree_ordered_by_activity() {
     scanned.reverse();
     assert_eq!(all(&recorder, |paging| index.timeline("s3", paging)), scanned);
     assert_eq!(index.entry(scanned[0].seq).unwrap().as_ref(), scanned.first());
+    let prompts = all(&recorder, |paging| index.latest("prompt", paging));
+    assert_eq!(prompts.iter().map(|entry| entry.seq).collect::<Vec<_>>(), [4, 1]);
+    assert_eq!(index.entries_from(5).unwrap(), home.entries(&Filter::default())[5..205]);
     assert_eq!(index.entry(u64::MAX).unwrap(), None);
 }
 
