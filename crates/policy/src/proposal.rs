@@ -48,6 +48,7 @@ impl Policy {
         let one = |key: &str, value: &str| Some(vec![(key.to_owned(), value.into())]);
         match &stop.effect.action {
             Action::Unknown(..) => None,
+            Action::File(_, target) if target.path.contains(hole::is_open) => None,
             Action::File(access, target) if hole::is_known(&target.path) && target.zone != Zone::Remote => {
                 // One file is seldom the last that is written in a folder.
                 let folder = || Denial::new(Wanted::Write, &target.path).widened(machine.places).object;

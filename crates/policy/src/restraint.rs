@@ -49,6 +49,8 @@ const READING_ACTIONS: [(&str, &str); 4] = [
     ("nodes", "status list describe"),
 ];
 const READING_GIT: &str = "blame describe diff grep log ls-files rev-parse shortlog show status";
+/// The sandbox would stop these too, but with a less helpful message.
+const CHANGING_GIT: &str = "add checkout clone commit fetch merge pull push rebase reset restore switch";
 
 impl Default for ContainmentSettings {
     fn default() -> Self {
@@ -135,7 +137,7 @@ impl Restraint {
             // No sandbox can tell a command's download from its upload.
             Action::Reach(_) => call.wants.is_some() || tool() == "exec",
             Action::Run(run) if call.is_confined_here() && run.venue == Venue::Local => {
-                self != Self::ReadOnly
+                self != Self::ReadOnly || is_git(run, CHANGING_GIT)
             }
             Action::Run(run) => self != Self::ReadOnly || !only_reads(run),
         }
@@ -148,6 +150,10 @@ fn is_script(call: &Call) -> bool {
 
 /// For a program that no sandbox binds. What a plain one writes is among the effects.
 fn only_reads(run: &Run) -> bool {
-    let is_reading = |word: &String| READING_GIT.split_whitespace().any(|reading| reading == word);
-    is_plain(run) && (run.name() != "git" || run.args.first().is_some_and(is_reading))
+    is_plain(run) && (run.name() != "git" || is_git(run, READING_GIT))
+}
+
+fn is_git(run: &Run, subcommands: &str) -> bool {
+    run.name() == "git"
+        && subcommands.split_whitespace().any(|own| run.args.first().is_some_and(|word| own == word))
 }

@@ -122,7 +122,6 @@ impl Sandbox {
             SYS_socket => self.make_socket(&request),
             SYS_bind => self.bind(&request),
             SYS_listen => self.listen(&request),
-            SYS_connect if self.confinement.is_cut_off => Err(Errno::ACCESS),
             SYS_connect => self.connect(request),
 
             SYS_kill => self.signal(&request, int(0), int(1)),

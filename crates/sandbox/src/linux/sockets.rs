@@ -115,6 +115,9 @@ impl Sandbox {
 
     pub(super) fn connect(self: &Arc<Self>, request: Request) -> Result<Reply> {
         let address = request.address()?;
+        if family(&address) == libc::AF_UNIX && self.confinement.is_cut_off {
+            return Err(Errno::ACCESS);
+        }
         if family(&address) == libc::AF_UNIX {
             return self.connect_unix(request, &address[2..]);
         }
@@ -135,6 +138,7 @@ impl Sandbox {
                 Err(Errno::NETUNREACH)
             }
             Way::Closed => Err(self.deny(Wanted::Host, wanted.to_string())),
+            Way::Local if self.confinement.is_cut_off => Err(self.deny(Wanted::Host, wanted.to_string())),
             Way::Proxy => {
                 let connected = self.supervisor.gate.admit(&socket.fd, wanted, &self.supervisor);
                 self.hand_over(&request, &socket, connected)
