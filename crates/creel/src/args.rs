@@ -81,6 +81,9 @@ pub(crate) enum Command {
     },
     /// Lock every agent on this machine to reading, and stop its running commands
     Quarantine(crate::containment::Quarantine),
+    /// Try the notifiers that creel.toml names
+    #[command(subcommand)]
+    Notify(NotifyCommand),
     /// Clear the alarms that `status` shows
     Dismiss,
     /// List the record's entries, oldest first
@@ -137,6 +140,12 @@ pub(crate) enum KeyCommand {
     Show,
     /// Sign with a new key from now on
     Rotate,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum NotifyCommand {
+    /// Send a sample to each, or to one, and say what happened; exit 1 if any fails
+    Test { name: Option<String> },
 }
 
 #[derive(Subcommand)]

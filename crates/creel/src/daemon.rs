@@ -68,6 +68,7 @@ pub(crate) fn serve(home: &Home, detach: bool) -> Result<()> {
 /// Gives what a person should know of.
 fn keep_up(home: &Home, door: &Arc<Door>) -> Result<Vec<String>> {
     let (_, problem) = door.guard.rules()?;
+    door.follow_notifiers();
     // Setup has the lock, and may be waiting for this daemon to stop.
     let Some(mut wiring) = Wiring::try_lock(home)? else { return Ok(Vec::new()) };
     let mut events = wiring.keep_up(door.guard.settings(|settings| settings.wire_new_clients));

@@ -11,6 +11,7 @@ mod fence;
 mod holds;
 mod launch;
 mod log;
+mod notify;
 mod record;
 mod run;
 mod sandbox;
@@ -25,7 +26,7 @@ use anyhow::Result;
 use clap::Parser;
 use creel_guard::Home;
 
-use crate::args::{Arguments, Command, ConfigCommand, KeyCommand, SandboxCommand};
+use crate::args::{Arguments, Command, ConfigCommand, KeyCommand, NotifyCommand, SandboxCommand};
 
 /// The command could not do its job. 1 is for an answer of "no": not guarded, or damaged.
 const FAILED: u8 = 2;
@@ -62,6 +63,7 @@ fn run(command: Command, json: bool) -> Result<ExitCode> {
         Command::Run(arguments) => return run::run(home, *arguments, json),
         Command::Status => return status::run(home, json),
         Command::Verify(arguments) => return record::verify(home, &arguments, json),
+        Command::Notify(NotifyCommand::Test { name }) => return notify::test(home, name, json),
         Command::Serve { detach } => daemon::serve(home, detach),
         Command::Start => control::start_command(home),
         Command::Stop => control::stop_command(home),

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
+use creel_doors::notify::NotifierStatus;
 use creel_doors::openclaw::{Inspection, Install, Wiring};
 use creel_doors::socket::{Client, DaemonStatus, Request};
 use creel_guard::{Alarm, Home, ListStatus};
@@ -34,6 +35,7 @@ pub(crate) struct Status {
     deny_lists: Vec<ListStatus>,
     alarms: Vec<Alarm>,
     containments: Vec<creel_guard::Containment>,
+    notifiers: Vec<NotifierStatus>,
     /// Each makes the exit code 1.
     pub(crate) problems: Vec<String>,
     notes: Vec<String>,
@@ -139,6 +141,13 @@ impl Status {
                 None => {}
             }
         }
+        self.notifiers = daemon.notifiers;
+        self.notes.extend(self.notifiers.iter().filter_map(|NotifierStatus { name, problem, .. }| {
+            Some(format!(
+                "{name} gets no notifications: {}. `creel notify test {name}` tries it now",
+                problem.as_ref()?
+            ))
+        }));
         self.notes.extend(daemon.http_problem);
         daemon.checked_in
     }
@@ -225,6 +234,15 @@ impl Status {
                 "Deny list {name}: {}, {} skipped",
                 counted(*entries, "entry", "entries"),
                 counted(*skipped, "line", "lines")
+            );
+        }
+        for NotifierStatus { name, service, last_sent, problem } in &self.notifiers {
+            let sent =
+                last_sent.map_or("nothing sent yet".into(), |time| format!("last sent {}", local_time(time)));
+            say!(
+                "Notify    {name} ({}): {}{sent}",
+                service.name(),
+                if problem.is_some() { "FAILING; " } else { "" }
             );
         }
         for client in &self.clients {

@@ -4,6 +4,7 @@ mod console;
 pub mod fence;
 pub mod http;
 pub mod launch;
+pub mod notify;
 pub mod openclaw;
 mod process;
 pub mod service;

@@ -15,6 +15,8 @@ pub enum Event {
     },
     /// A containment was set or lifted.
     Contained,
+    /// An alarm was raised or dismissed.
+    Alarmed,
 }
 
 type Listener = Box<dyn Fn(&Event) + Send + Sync>;

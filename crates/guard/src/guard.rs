@@ -308,7 +308,12 @@ impl Guard {
         let rules = self.rules.last();
         let Settings { mask_secrets, mode, .. } = rules.policy.settings;
         (mask_secrets && mode == Mode::Enforce)
-            .then(|| self.secrets.mask(output, call_id, &rules.site.places))?
+            .then(|| self.secrets.mask(output, Some(call_id), &rules.site.places))?
+    }
+
+    /// The same for text that leaves the machine, whatever the settings say.
+    pub fn without_secrets(&self, text: &str) -> Option<String> {
+        self.secrets.mask(text, None, &self.rules.last().site.places)
     }
 
     /// Records a prompt or a reply.
@@ -356,7 +361,7 @@ impl Guard {
         let rules = self.current_rules()?;
         let decide = |call| rules.policy.decide(call, rules.site.machine(&self.lists));
         let after = decide(ran);
-        let raise = |cause| alarms::raise(&self.recorder, cause, &redacted(ran, &after));
+        let raise = |cause| self.alarm(cause, &redacted(ran, &after));
         let Some(before) = checked.map(decide) else { return raise("ran with no decision") };
         if has_more_stops(&after, &before) {
             raise("was changed by another plugin after its check, into one that the rules stop")?;
@@ -384,7 +389,7 @@ impl Guard {
 
     /// `cause` is words that follow "a call".
     pub fn alarm(&self, cause: &str, call: &Call) -> Result<()> {
-        alarms::raise(&self.recorder, cause, call)
+        alarms::raise(&self.recorder, cause, call).inspect(|()| self.listeners.tell(&Event::Alarmed))
     }
 
     pub fn alarms(&self) -> Result<Vec<Alarm>> {
@@ -392,7 +397,7 @@ impl Guard {
     }
 
     pub fn dismiss_alarms(&self, by: &str) -> Result<usize> {
-        alarms::dismiss(&self.recorder, by)
+        alarms::dismiss(&self.recorder, by).inspect(|_| self.listeners.tell(&Event::Alarmed))
     }
 
     /// Notices edits and expiries that no call has brought to light. `site` is the clients as they are now.

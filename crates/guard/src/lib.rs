@@ -4,6 +4,7 @@
 mod alarms;
 mod answers;
 mod checker;
+mod client;
 mod confine;
 mod containment;
 mod disk;
@@ -25,11 +26,12 @@ mod running;
 mod scripts;
 mod secrets;
 mod sessions;
-mod stored;
+pub mod stored;
 
 pub use alarms::Alarm;
 pub use answers::{Answer, AnswerError, Scope, Standing};
 pub use checker::Checker;
+pub use client::http_client;
 pub use confine::{Ability, Launch, Starting, Ticket, ability};
 pub use containment::Containment;
 pub use creel_policy::{AskRoute, Restraint};

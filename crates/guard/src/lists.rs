@@ -11,9 +11,8 @@ use creel_policy::{HostList, ListSettings, ParsedList};
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use ureq::tls::{RootCerts, TlsConfig};
 
-use crate::{Disk, Home, Stamp, replace_file};
+use crate::{Disk, Home, Stamp, http_client, replace_file};
 
 /// Several million entries.
 const MAX_LIST_BYTES: u64 = 256 << 20;
@@ -185,14 +184,9 @@ fn read_file(path: &Path) -> Result<Vec<u8>, String> {
 }
 
 fn download(url: &str) -> Result<Vec<u8>, String> {
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, which a public list does not need")]
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into())
-        .build();
-    let agent: ureq::Agent =
-        ureq::Agent::config_builder().timeout_global(Some(DOWNLOAD_TIMEOUT)).tls_config(tls).build().into();
-    let response = agent
+    let response = http_client(DOWNLOAD_TIMEOUT)
+        .build()
+        .new_agent()
         .get(url.trim())
         .call()
         .map_err(|error| format!("cannot fetch it: {}", creel_record::redact_text(&error.to_string())))?;

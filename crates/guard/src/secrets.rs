@@ -57,9 +57,9 @@ impl Secrets {
     }
 
     /// `None` when there is nothing to mask.
-    pub(crate) fn mask(&self, output: &str, call_id: &str, places: &Places) -> Option<String> {
+    pub(crate) fn mask(&self, output: &str, call_id: Option<&str>, places: &Places) -> Option<String> {
         let mut known = self.0.lock();
-        if let Some(index) = known.revealing.iter().position(|id| id == call_id) {
+        if let Some(index) = known.revealing.iter().position(|id| Some(id.as_str()) == call_id) {
             known.revealing.remove(index);
             return None;
         }

@@ -216,7 +216,8 @@ impl Policy {
         only_users: bool,
     ) -> Decision {
         let folder = call.folder.as_deref().unwrap_or(&call.workspace);
-        let steps = call.wants.as_ref().map_or_else(|| (machine.translate)(call), Denial::steps);
+        let mut steps = call.wants.as_ref().map_or_else(|| (machine.translate)(call), Denial::steps);
+        steps.extend(crate::link::carried_by(call));
         let effects = self.effects(&steps, &call.workspace, folder, machine);
         let wanted = call.wants.as_ref().map(|wants| wants.wanted);
         // The sandbox binds what a script's program does, so only the rules that name programs are asked about its start.

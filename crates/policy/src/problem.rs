@@ -6,6 +6,8 @@ use std::ops::Range;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::notify::is_credential;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Problem {
     pub file: String,
@@ -56,10 +58,15 @@ fn explain(message: &str, line: &str) -> Mistake {
     let unknown = [("unknown field", "key"), ("unknown variant", "value")];
     if let Some((_, what)) = unknown.iter().find(|(start, _)| message.starts_with(start)) {
         let given = quoted.next().unwrap_or_default();
-        let is_misplaced =
-            ["listen", "mode", "wire-new-clients", "mask-secrets"].contains(&given) && *what == "key";
+        let is_misplaced = ["listen", "public-url", "mode", "wire-new-clients", "mask-secrets"]
+            .contains(&given)
+            && *what == "key";
         let suggestion = if is_misplaced {
             "Move it to the top of the file, above the first heading.".into()
+        } else if message.contains("`link-lasts`") && is_credential(given) {
+            "The agent may read this file. Put a notifier's address and credentials in credentials.toml beside it, \
+             under `[notify.NAME]`."
+                .into()
         } else {
             suggest(given, quoted)
         };

@@ -9,7 +9,7 @@ use toml::Spanned;
 
 use crate::confine::SandboxSettings;
 use crate::rule::WrittenRule;
-use crate::{AskRoute, ContainmentSettings};
+use crate::{AskRoute, ContainmentSettings, NotifySettings};
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -30,6 +30,8 @@ pub struct Settings {
     pub sandbox: SandboxSettings,
     #[serde(rename = "deny-list")]
     pub deny_lists: Vec<ListSettings>,
+    #[serde(rename = "notify", deserialize_with = "crate::notify::notifiers")]
+    pub notifiers: Vec<NotifySettings>,
     #[serde(rename = "rule")]
     pub(crate) rules: Vec<Spanned<WrittenRule>>,
 }
@@ -91,6 +93,7 @@ impl Default for Settings {
             record: RecordSettings::default(),
             sandbox: SandboxSettings::default(),
             deny_lists: Vec::new(),
+            notifiers: Vec::new(),
             rules: Vec::new(),
         }
     }

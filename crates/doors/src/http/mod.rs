@@ -20,6 +20,7 @@ fn routes() -> Router<Arc<Door>> {
         .route("/healthz", get(async || "ok\n"))
         // Each door's own.
         .merge(crate::console::routes())
+        .merge(crate::notify::routes())
 }
 
 fn app(door: Arc<Door>, address: std::net::SocketAddr) -> Router {

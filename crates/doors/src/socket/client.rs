@@ -43,9 +43,10 @@ impl Client {
     /// `on_hold` gets the id of a hold that the answer waits for.
     pub(crate) fn wait_for(&mut self, request: &Request, on_hold: impl Fn(&str)) -> Result<Response> {
         const SILENT: &str = "the daemon does not answer; run `creel stop`, then `creel start`";
-        // Erasing takes as long as the record is large, and resolving as long as a name server likes.
+        // Erasing takes as long as the record is large, and the others wait for the network.
         let mut patience =
-            (!matches!(request, Request::Erase(_) | Request::Route { .. })).then_some(PATIENCE);
+            (!matches!(request, Request::Erase(_) | Request::Route { .. } | Request::TestNotifiers(_)))
+                .then_some(PATIENCE);
         self.send(1, request).ok().context(SILENT)?;
         loop {
             let mut line = String::new();

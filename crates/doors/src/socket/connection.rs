@@ -81,6 +81,7 @@ impl Connection {
             let (number, json) =
                 line.split_at(line.iter().take(24).position(|byte| *byte == b' ').unwrap_or(0));
             let Ok(number) = String::from_utf8_lossy(number).parse() else { break };
+            this.door.notifiers.void_links_in(&this.door.guard, json);
             // A fault in reading one call must refuse that call, and not end the guard.
             let response = catch_unwind(AssertUnwindSafe(|| match serde_json::from_slice(json) {
                 _ if !is_whole => Some(Response::Error(format!(

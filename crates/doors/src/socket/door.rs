@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::protocol::Report;
 use super::{Answered, DaemonStatus, Erasure, Request};
 use crate::http::{Access, HttpServer};
+use crate::notify::{Notifiers, mask_links};
 use crate::openclaw::{
     Newsroom, Permits, Receivers, Remarks, Skills, Wiring, ensure_gateway, ensure_owner, heed_prompt,
     is_hosted, prints_command_output,
@@ -28,6 +29,7 @@ pub struct Door {
     pub(super) checked_in: Mutex<Vec<u32>>,
     pub(crate) home: Home,
     pub(crate) access: Access,
+    pub(crate) notifiers: Notifiers,
     build: String,
     /// The address that was asked for, and what came of that.
     http: Mutex<Option<(SocketAddr, Result<HttpServer, String>)>>,
@@ -43,6 +45,7 @@ impl Door {
             newsroom,
             remarks: Remarks::default(),
             access: Access::open(guard.recorder())?,
+            notifiers: Notifiers::open(home, &guard)?,
             guard,
             receivers: Receivers::default(),
             permits: Permits::default(),
@@ -108,6 +111,7 @@ impl Door {
                 | Request::Forget { .. }
                 | Request::Erase(_)
                 | Request::RotateKey
+                | Request::TestNotifiers(_)
                 | Request::LogIn { .. }
                 | Request::CreateToken { .. }
                 | Request::RevokeToken { .. }
@@ -123,6 +127,7 @@ impl Door {
             Request::Mask { tool, call_id, result } => {
                 // Any result uses up its call's leave to show a credential, since some providers reuse ids.
                 let masked = guard.mask(if prints_command_output(&tool) { &result } else { "" }, &call_id);
+                let masked = mask_links(masked.as_ref().unwrap_or(&result)).or(masked);
                 json!(self.remarks.added_to(masked.as_ref().unwrap_or(&result), &call_id).or(masked))
             }
             Request::Prompt(said) => {
@@ -160,6 +165,7 @@ impl Door {
             Request::Erase(Erasure::Before(time)) => json!(guard.erase(&Erase::Before(time))?),
             Request::Erase(Erasure::Session(session)) => json!(guard.erase(&Erase::Session(session))?),
             Request::Erase(Erasure::Sender(sender)) => json!(guard.erase(&Erase::Sender(sender))?),
+            Request::TestNotifiers(name) => json!(self.test_notifiers(name.as_deref())?),
             Request::RotateKey => json!(recorder.rotate_key()?),
             Request::LogIn { by } => json!(self.login_link(by)?),
             Request::CreateToken { role, name, by } => {
@@ -201,6 +207,8 @@ impl Door {
         let record_problem = stored.as_ref().err().map(ToString::to_string);
         let ((rules, settings_problem), alarms, ()) = stored.unwrap_or_default();
         self.follow_listen();
+        self.follow_notifiers();
+        let notifiers = self.notifiers.status(&self.guard);
         let http = self.http.lock();
         let http = http.as_ref().map(|(_, server)| server.as_ref());
         DaemonStatus {
@@ -218,6 +226,7 @@ impl Door {
             lists: self.guard.lists(),
             holds: self.guard.holds().len(),
             alarms,
+            notifiers,
             containments: self.guard.containments(),
             checked_in: self.checked_in.lock().clone(),
         }

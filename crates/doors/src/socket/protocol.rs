@@ -108,6 +108,8 @@ pub enum Request {
     },
     Erase(Erasure),
     RotateKey,
+    /// The one with this name, or all.
+    TestNotifiers(Option<String>),
     /// The answer is a link to the console, and the same at `public-url`.
     LogIn {
         by: String,
@@ -249,6 +251,8 @@ pub struct DaemonStatus {
     pub lists: Vec<ListStatus>,
     pub holds: usize,
     pub alarms: Vec<Alarm>,
+    #[serde(default)]
+    pub notifiers: Vec<crate::notify::NotifierStatus>,
     #[serde(default)]
     pub containments: Vec<Containment>,
     /// The processes in which the plugin's hooks are live.
