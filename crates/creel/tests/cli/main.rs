@@ -8,6 +8,7 @@ mod daemon;
 mod durability;
 mod fence;
 mod lists;
+mod notify;
 mod record;
 mod sandbox;
 mod setup;

@@ -66,7 +66,7 @@ impl Courier {
         let holds = standing.values().filter_map(Subject::hold).count();
         let mask = |text: &str| guard.without_secrets(text).unwrap_or_else(|| text.into());
         let sent = match link(door, &settings, &standing[id]) {
-            Ok(link) => destination.send(standing[id].notice(holds.saturating_sub(1), link, &mask)),
+            Ok(link) => destination.send(standing[id].notice(holds, link, &mask)),
             Err(error) => Err(Failure {
                 problem: format!("its link cannot be stored: {error}"),
                 next: Next::Retry(None),

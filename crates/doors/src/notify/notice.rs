@@ -89,10 +89,17 @@ impl Subject {
         if let Self::Hold(hold) = self { Some(hold) } else { None }
     }
 
-    /// `others` is how many more holds wait.
-    pub(super) fn notice(&self, others: usize, link: Option<Link>, mask: Mask) -> Notice {
+    /// `holds` is how many wait, with this one.
+    pub(super) fn notice(&self, holds: usize, link: Option<Link>, mask: Mask) -> Notice {
         let clean = |text: &str, limit| plain(&mask(text), limit);
         let name = |name: &Option<String>| name.as_ref().map(|name| clean(name, MAX_NAME));
+        let more = match (self, holds) {
+            (Self::Hold(_), 0 | 1) | (_, 0) => String::new(),
+            (Self::Hold(_), 2) => " 1 more call waits.".into(),
+            (Self::Hold(_), _) => format!(" {} more calls wait.", holds - 1),
+            (_, 1) => " 1 call waits for an answer.".into(),
+            _ => format!(" {holds} calls wait for an answer."),
+        };
         let notice = |kind, time, title: &str, why: &str, footer: &str, data| Notice {
             id: self.id(),
             kind,
@@ -100,7 +107,7 @@ impl Subject {
             title: plain(title, MAX_TITLE),
             why: clean(why, MAX_WHY),
             call: None,
-            footer: plain(footer, MAX_FOOTER),
+            footer: plain(&[footer, &more].concat(), MAX_FOOTER),
             is_urgent: matches!(self, Self::Alarm(_) | Self::Containment(_)),
             expires: None,
             link,
@@ -123,12 +130,7 @@ impl Subject {
                     .filter_map(|(word, name)| Some(format!("{word} {}", name.as_ref()?)))
                     .collect();
                 let stranger = if hold.owner == Some(false) { " (not the owner)" } else { "" };
-                let more = match others {
-                    0 => String::new(),
-                    1 => " 1 more call waits.".into(),
-                    many => format!(" {many} more calls wait."),
-                };
-                let footer = format!("Hold {}{origin}{stranger}.{more}", hold.id);
+                let footer = format!("Hold {}{origin}{stranger}.", hold.id);
                 let title = format!("Approve {tool}? ({rule})");
                 Notice {
                     call: Some(clean(&hold.summary, MAX_CALL)).filter(|call| !call.is_empty()),
