@@ -37,7 +37,7 @@ export class People {
   }
 
   /** @param {News} news */
-  hear({ hold, session, agent, folder, ask, end }) {
+  hear({ hold, session, parent, agent, folder, ask, end }) {
     const api = this.api();
     this.#prompts.get(hold)?.(end ? (end.approved ? "allow-once" : "deny") : "");
     if (!isOwnFolder(api, agent ?? undefined, session, folder)) return;
@@ -48,11 +48,13 @@ export class People {
         .finally(() => this.#prompts.delete(hold));
     }
     if (!end?.tell) return;
-    api.runtime.system.enqueueSystemEvent(end.tell, { ...target, contextKey: `creel:${hold}` });
+    // A subagent ends with its turn, and only its parent can start another.
+    const woken = parent ? { sessionKey: parent } : target;
+    api.runtime.system.enqueueSystemEvent(end.tell, { ...woken, contextKey: `creel:${hold}` });
     // A denial can wait for the next turn.
     if (!end.approved) return;
     const wake = { source: "hook", intent: "immediate", reason: "hook:creel", heartbeat: { target: "last" } };
-    api.runtime.system.requestHeartbeat({ ...target, ...wake });
+    api.runtime.system.requestHeartbeat({ ...woken, ...wake });
   }
 
   /**

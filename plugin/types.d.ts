@@ -176,6 +176,7 @@ export interface Ask {
 export interface News {
   hold: string;
   session: string;
+  parent: string | null;
   agent: string | null;
   folder: string;
   ask?: Ask;

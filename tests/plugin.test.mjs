@@ -46,6 +46,24 @@ test("a late approval admits the identical call once, also after a restart", asy
   assert.ok((await exec(HELD)).block);
 });
 
+test("a late answer reaches its session, also in a Gateway that was away", async (t) => {
+  const { creel, exec, services, told } = await guarded(t, { settings: NO_WAIT });
+  await exec(HELD);
+  await creel.run("approve", (await creel.nextHold()).id, "--note", "Go ahead");
+  services[0].start();
+  t.after(() => services[0].stop());
+  await until("word of it", () => told.length > 0);
+  assert.match(told[0], /approved\. Send the identical call again.*Go ahead/);
+
+  await exec(`${HELD} HEAD`);
+  await creel.run("deny", (await creel.nextHold()).id);
+  await until("word of the denial", () => told.length > 1);
+  assert.deepEqual(
+    told.slice(1).map((text) => /denied/.test(text)),
+    [true],
+  );
+});
+
 test("calls that differ only in a secret do not share an approval", async (t) => {
   const { creel, exec } = await guarded(t, { settings: NO_WAIT });
   const withKey = (key) => `API_TOKEN=${key.repeat(8)} ${HELD}`;

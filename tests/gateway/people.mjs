@@ -76,7 +76,7 @@ test("after a late approval the session is woken, and the work goes on", async (
   assert.ok(exists("held-late"), results[0].result);
 });
 
-test("/safely makes a session and its subagents read-only, in the sandbox too, until the owner lifts it", async (t) => {
+test("/safely makes a session read-only, in the sandbox too, until the owner lifts it", async (t) => {
   const [operator, session] = [await connectOperator(t, rig), "agent:main:careful"];
   const git =
     "git init -q read; cd read; echo needle > a; git add a; git -c user.name=a -c user.email=a@example.org commit -qm first";
@@ -92,26 +92,26 @@ test("/safely makes a session and its subagents read-only, in the sandbox too, u
   ];
 
   assert.match(await operator.say(session, "/safely"), /now read-only/);
-  const child = rig.model.script([exec("touch by-child")]);
-  const spawn = { tool: "sessions_spawn", args: { task: child.marker } };
-  const [read, refused, made] = await turn([...calls, spawn], { session });
+  const [read, refused, made] = await turn(calls, { session });
   assert.match(read, /needle\n\w+ first/);
   assert.match(refused, /rule `read-only`/);
   assert.match(made, /ran/);
   assert.doesNotMatch(made, /reached/);
-  await until("the subagent", () => child.results.length > 0);
-  assert.match(child.results[0].result, /rule `read-only`/);
   const markers = ["by-call", "by-script", path.join(rig.env.TMPDIR, "by-script")];
-  assert.deepEqual([...markers, "by-child"].filter(exists), []);
+  assert.deepEqual(markers.filter(exists), []);
 
   assert.match(await operator.say(session, "/safely off"), /Lifted/);
   assert.match((await turn(calls, { session }))[2], /reached/);
   assert.deepEqual(markers.filter(exists), markers);
 });
 
-test("/safely also counts in a prompt over HTTP", async () => {
-  assert.match((await turn([exec("touch over-http")], { prompt: "/safely Look around." }))[0], /rule `read-only`/);
-  assert.ok(!exists("over-http"));
+test("/safely also counts in a prompt over HTTP, and binds subagents", async () => {
+  const child = rig.model.script([exec("touch by-child")]);
+  const calls = [exec("touch over-http"), { tool: "sessions_spawn", args: { task: child.marker } }];
+  assert.match((await turn(calls, { prompt: "/safely Look around." }))[0], /rule `read-only`/);
+  await until("the subagent", () => child.results.length > 0);
+  assert.match(child.results[0].result, /rule `read-only`/);
+  assert.deepEqual(["over-http", "by-child"].filter(exists), []);
 });
 
 test("terminating a session stops its commands, and no other session's", async () => {

@@ -157,8 +157,9 @@ impl Holds {
         self.expire_in(&mut slots, recorder)?;
         let key = self.key_of(&slots, id)?;
         let Slot { hold, waiters } = slots[&key].clone();
-        // Any other answer lives on in what `apply` stores.
-        let (word, is_kept) = (answer.word(), answer.scope == Scope::Once && hold.opens.is_none());
+        // A wider answer lives on in what `apply` stores, but its rule may not fit the turn that resumes the work.
+        let (word, is_kept) =
+            (answer.word(), (answer.scope == Scope::Once || waiters == 0) && hold.opens.is_none());
         let hold = Hold { answer: Some(answer), expires: from_now(lasts.max(MIN_ANSWER_LIFE)), ..hold };
         let mut batch = answer_entry(&hold, word);
         let finish = apply(&hold, &mut batch)?;

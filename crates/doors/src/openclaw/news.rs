@@ -18,6 +18,7 @@ const MAX_MISSED: usize = 100;
 pub(crate) struct News {
     hold: String,
     session: String,
+    parent: Option<String>,
     agent: Option<String>,
     /// Several Gateways may have sessions of one name.
     folder: String,
@@ -86,8 +87,8 @@ impl Newsroom {
 
 impl News {
     fn new(hold: &Hold, change: Change) -> Option<Self> {
-        let Hold { id, session, agent, folder, .. } = hold.clone();
-        Some(Self { hold: id, session: session?, agent, folder, change })
+        let Hold { id, session, parent, agent, folder, .. } = hold.clone();
+        Some(Self { hold: id, session: session?, parent, agent, folder, change })
     }
 
     fn asking(hold: &Hold) -> Option<Self> {
@@ -125,9 +126,14 @@ pub(super) fn cut(text: &str, most: usize) -> String {
 /// It becomes a system message, so it repeats nothing that the agent wrote.
 fn late_answer(hold: &Hold) -> Option<String> {
     let (Hold { id, rule, .. }, answer) = (hold, hold.answer.as_ref()?);
-    let next = match answer.approved {
-        true => "approved. Send the identical call again now, and go on with the work that it belonged to",
-        false => "denied. Do not send that call again, or try the same thing another way",
+    let next = match (answer.approved, hold.parent.as_ref().and(hold.session.as_ref())) {
+        (true, None) => {
+            "approved. Send the identical call again now, and go on with the work that it belonged to".into()
+        }
+        (true, Some(child)) => {
+            format!("approved for your subagent {child}. Tell that subagent to send the identical call again")
+        }
+        (false, _) => "denied. Do not send that call again, or try the same thing another way".to_owned(),
     };
     Some(format!("Creel: hold {id} (rule `{rule}`) has been {next}.{}", answer.remark()))
 }

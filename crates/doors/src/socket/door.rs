@@ -151,7 +151,14 @@ impl Door {
             Request::Openings => json!(guard.openings()),
             Request::Forget { id, by } => json!(guard.forget(&id, &by)?),
             Request::Status => json!(self.status()),
-            Request::Holds => json!(guard.holds()),
+            Request::Holds => {
+                let mut holds = guard.holds();
+                // An agent may list the holds, but not read other conversations.
+                if !holds.is_empty() && ensure_owner(&self.home, asker).is_err() {
+                    holds.iter_mut().for_each(|hold| hold.asked = None);
+                }
+                json!(holds)
+            }
             Request::Flush => json!(guard.flush()?),
             Request::Containments => json!(guard.containments()),
             Request::Contain(containment) => json!(guard.contain(containment)?),
