@@ -23,13 +23,18 @@ process.env.HOME = home;
 process.chdir(workspace);
 run("git", ["init", "-q", "-b", "topic"]);
 
-const creel = new Creel({ HOME: home }, '[holds]\nwait = "0s"\n');
+// Calls are counted as usual, but a benchmark is a loop.
+const SETTINGS = 'holds.wait = "0s"\ncontainment = { max-calls = 0, max-identical-calls = 0 }\n';
+const creel = new Creel({ HOME: home }, SETTINGS);
 console.log(
   `${os.availableParallelism()} cores of ${os.cpus()[0].model}, ${os.type()} ${os.release()}, Node ${process.version}`,
 );
 try {
   await creel.run("setup", "--no-service");
-  for (const name of wanted) await SECTIONS[name]({ creel, home, workspace, toolchain });
+  for (const name of wanted) {
+    creel.configure(SETTINGS);
+    await SECTIONS[name]({ creel, home, workspace, toolchain });
+  }
 } finally {
   await creel.run("stop");
   fs.rmSync(home, { recursive: true });
