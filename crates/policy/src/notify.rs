@@ -21,9 +21,7 @@ pub struct NotifySettings {
     name: Option<String>,
     routes: Option<Vec<AskRoute>>,
     events: Option<Vec<NotifyEvent>>,
-    /// Whether a hold comes with a link that answers it without a login.
-    #[serde(default = "NotifySettings::default_links")]
-    pub links: bool,
+    links: Option<bool>,
     #[serde(default = "NotifySettings::default_link_lasts", deserialize_with = "link_lasts")]
     pub link_lasts: Duration,
 }
@@ -59,8 +57,10 @@ impl NotifySettings {
         self.tells_of(NotifyEvent::Hold) && self.routes.as_ref().is_none_or(|routes| routes.contains(&route))
     }
 
-    fn default_links() -> bool {
-        true
+    /// Whether a hold comes with a link that answers it without a login. Agents are often members of
+    /// a Slack workspace, and OpenClaw shows its model a channel's history apart from the prompt.
+    pub fn gives_links(&self) -> bool {
+        self.links.unwrap_or(self.service != Service::Slack)
     }
 
     /// A night's sleep, and the morning after it.

@@ -97,13 +97,13 @@ fn each_service_gets_what_why_whose_and_a_link() {
     assert_eq!(slack.text("/blocks/0/elements/2/elements/0/text"), "echo hello");
     let data = ["/type", "/data/hold", "/data/route", "/data/call"].map(|field| webhook.text(field));
     assert_eq!(data, ["hold.created", &id, "conversation", "echo hello"]);
-    let mut links = [webhook, slack, ntfy, pushover].map(|message| message.link()).to_vec();
-    links.dedup();
-    assert_eq!(
-        links.iter().filter(|link| link.starts_with(&format!("{url}/answer/"))).count(),
-        4,
-        "{links:?}"
-    );
+    let [a, b, c] = [webhook, ntfy, pushover].map(|message| message.link());
+    assert!([&a, &b, &c].iter().all(|link| link.starts_with(&format!("{url}/answer/"))) && a != b && b != c);
+
+    assert_eq!(slack.link(), format!("{url}/approvals"), "the agent may be in that channel");
+    user.configure(&format!("{RULES}[[notify]]\nservice = 'slack'\nlinks = true"));
+    user.get_held("echo again");
+    assert!(services[1].message(1).link().starts_with(&format!("{url}/answer/")));
 }
 
 #[test]

@@ -133,7 +133,7 @@ fn standing(guard: &Guard, settings: &NotifySettings) -> Vec<Subject> {
 fn link(door: &Door, settings: &NotifySettings, subject: &Subject) -> creel_store::Result<Option<Link>> {
     let Some(base) = door.url() else { return Ok(None) };
     Ok(Some(match subject.hold() {
-        Some(hold) if settings.links => {
+        Some(hold) if settings.gives_links() => {
             let token = door.notifiers.links.issue(door.guard.recorder(), settings, hold)?;
             Link { url: format!("{base}/answer/{token}"), label: "Review and answer" }
         }

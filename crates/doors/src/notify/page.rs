@@ -128,7 +128,7 @@ fn open(door: &Door, token: &str) -> Result<Opened, Failure> {
         let text = "It turned up in something that the agent reads or sends, and an agent must not approve its own \
                     calls. Send notifications to a place that it cannot read. The call still waits.";
         useless(StatusCode::GONE, "This link was switched off", text)
-    } else if !settings.is_some_and(|settings| settings.links && settings.covers(hold.route)) {
+    } else if !settings.is_some_and(|settings| settings.gives_links() && settings.covers(hold.route)) {
         let text = "The notifier that sent it no longer gives such links. The call still waits.";
         useless(StatusCode::GONE, "This link was switched off", text)
     } else if link.expires <= Timestamp::now() {
