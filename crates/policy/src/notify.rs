@@ -9,6 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use crate::AskRoute;
 use crate::settings::period;
 
+pub(crate) const MOVE_CREDENTIALS: &str = "The agent may read this file. Put a notifier's address and credentials \
+    in credentials.toml beside it, under `[notify.NAME]`.";
 /// Each has a thread.
 const MAX_NOTIFIERS: usize = 16;
 const MAX_NAME_BYTES: usize = 32;

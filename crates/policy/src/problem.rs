@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::notify::is_credential;
+use crate::notify::{MOVE_CREDENTIALS, is_credential};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Problem {
@@ -54,6 +54,9 @@ impl File<'_> {
 /// Words the parser's message for someone who does not know serde or the TOML grammar.
 fn explain(message: &str, line: &str) -> Mistake {
     let message = message.trim().replace('\n', "; ");
+    if line.trim_start().starts_with("[notify.") {
+        return ("this table belongs in another file".into(), MOVE_CREDENTIALS.into());
+    }
     let mut quoted = message.split('`').skip(1).step_by(2);
     let unknown = [("unknown field", "key"), ("unknown variant", "value")];
     if let Some((_, what)) = unknown.iter().find(|(start, _)| message.starts_with(start)) {
@@ -64,9 +67,7 @@ fn explain(message: &str, line: &str) -> Mistake {
         let suggestion = if is_misplaced {
             "Move it to the top of the file, above the first heading.".into()
         } else if message.contains("`link-lasts`") && is_credential(given) {
-            "The agent may read this file. Put a notifier's address and credentials in credentials.toml beside it, \
-             under `[notify.NAME]`."
-                .into()
+            MOVE_CREDENTIALS.into()
         } else {
             suggest(given, quoted)
         };

@@ -240,6 +240,7 @@ fn mistakes_name_their_fix_and_quote_no_credential() {
         ("service = 'ntfy'\nlink-lasts = '0s'", ["creel.toml:4", "`links = false`"]),
         ("service = 'ntfy'\n[[notify]]\nservice = 'ntfy'", ["two notifiers are called `ntfy`", "a `name`"]),
         ("service = 'ntfy'\ntopic = 'hunter'", ["creel.toml:4", "in credentials.toml"]),
+        ("service = 'ntfy'\n[notify.ntfy]\nurl = 'hunter'", ["creel.toml:4", "in credentials.toml"]),
     ] {
         let ran = User::with_settings(&format!("[[notify]]\n{table}")).run(&["check", "ls"]);
         assert_has(&ran.err, &parts);
