@@ -103,7 +103,7 @@ mod tests {
     #[test]
     fn retry_after_is_seconds_or_a_date() {
         assert_eq!(delay("120"), Some(Duration::from_mins(2)));
-        assert!(delay("Fri, 31 Dec 2999 23:59:59 GMT") > Some(Duration::from_hours(24)));
+        assert!(delay("Tue, 31 Dec 2999 23:59:59 GMT") > Some(Duration::from_hours(24)));
         assert_eq!(["Fri, 31 Dec 1999 23:59:59 GMT", "-1", "soon"].map(delay), [None; 3]);
     }
 }
