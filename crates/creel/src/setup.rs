@@ -9,10 +9,11 @@ use anyhow::{Context, Result};
 use creel_doors::openclaw::{Install, LOCATION_VARIABLES, Wiring, ensure_owner, on_path};
 use creel_doors::service::Service;
 use creel_doors::socket::{Client, DaemonStatus, Request};
+use creel_doors::status::Status;
 use creel_guard::Home;
 use creel_policy::Call;
 
-use crate::status::Status;
+use crate::status::settled;
 use crate::terminal::{say, warn};
 use crate::{check, control, daemon};
 
@@ -66,7 +67,7 @@ pub(crate) fn run(home: &Home, with_service: bool) -> Result<ExitCode> {
     if any_changed && Status::gather(home).clients.iter().any(|client| client.awaits_check_in()) {
         say!("Waiting for the running Gateway to load it…");
     }
-    let status = Status::settled(home, if any_changed { RELOAD_PATIENCE } else { Duration::from_secs(3) })?;
+    let status = settled(home, if any_changed { RELOAD_PATIENCE } else { Duration::from_secs(3) })?;
     if status.clients.is_empty() {
         introduce(home)?;
     }

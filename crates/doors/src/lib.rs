@@ -9,3 +9,5 @@ pub mod openclaw;
 mod process;
 pub mod service;
 pub mod socket;
+pub mod status;
+pub mod words;

@@ -107,7 +107,7 @@ pub(crate) struct Rules {
     pub(crate) hash: String,
     /// Why the files on disk are not the ones in force.
     pub(crate) problem: Option<String>,
-    sources: Sources,
+    pub(crate) sources: Sources,
     watched: Vec<(PathBuf, Stamp)>,
 }
 

@@ -1,7 +1,10 @@
 //! The daemon's HTTP address. The runtime has one thread, so whatever waits goes through [`blocking`].
 
 mod access;
+mod actions;
+mod changes;
 mod failure;
+mod record;
 mod server;
 
 use std::sync::Arc;
@@ -11,7 +14,9 @@ use axum::{Router, middleware};
 
 pub(crate) use self::access::{Access, Caller, Site};
 pub use self::access::{Role, Token};
+pub(crate) use self::changes::Changes;
 pub(crate) use self::failure::{Failure, blocking};
+pub(crate) use self::record::{Verification, Verified, export};
 pub use self::server::HttpServer;
 use crate::socket::Door;
 

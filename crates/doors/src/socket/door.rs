@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::protocol::Report;
 use super::{Answered, DaemonStatus, Erasure, Request};
-use crate::http::{Access, HttpServer};
+use crate::http::{Access, Changes, HttpServer, Verification};
 use crate::notify::{Notifiers, mask_links};
 use crate::openclaw::{
     Newsroom, Permits, Receivers, Remarks, Skills, Wiring, ensure_gateway, ensure_owner, heed_prompt,
@@ -30,6 +30,8 @@ pub struct Door {
     pub(crate) home: Home,
     pub(crate) access: Access,
     pub(crate) notifiers: Notifiers,
+    pub(crate) changes: Changes,
+    pub(crate) verification: Verification,
     build: String,
     /// The address that was asked for, and what came of that.
     http: Mutex<Option<(SocketAddr, Result<HttpServer, String>)>>,
@@ -47,6 +49,8 @@ impl Door {
             access: Access::open(guard.recorder())?,
             notifiers: Notifiers::open(home, &guard)?,
             guard,
+            changes: Changes::default(),
+            verification: Verification::default(),
             receivers: Receivers::default(),
             permits: Permits::default(),
             skills: Skills::default(),

@@ -48,7 +48,7 @@ impl Caller {
         Err(Failure::new(StatusCode::FORBIDDEN, message))
     }
 
-    pub(super) fn is_valid(&self) -> bool {
+    pub(crate) fn is_valid(&self) -> bool {
         self.lifelines.iter().all(|line| line.has_changed().is_ok())
             && self.expires.is_none_or(|expires| Instant::now() < expires)
     }

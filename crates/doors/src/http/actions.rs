@@ -1,0 +1,67 @@
+//! What each role may do to holds and sessions, by the console and the API alike. All of it blocks.
+
+use axum::http::StatusCode;
+use creel_guard::{Answer, AnswerError, Containment, Hold, Restraint, Scope, Standing};
+
+use super::{Caller, Failure, Role};
+use crate::socket::Door;
+
+const MAX_TEXT_CHARS: usize = 2000;
+
+impl Caller {
+    /// Also tells whether the call is still waiting.
+    pub(crate) fn answer(
+        &self,
+        door: &Door,
+        id: &str,
+        approved: bool,
+        note: Option<String>,
+        scope: Scope,
+    ) -> Result<(Hold, bool), Failure> {
+        self.needs(Role::Approver)?;
+        let standing = if self.role == Role::Admin { Standing::Admin } else { Standing::Approver };
+        let answer = Answer { approved, by: self.name.clone(), via: self.via.into(), note, scope };
+        door.guard.answer(id, answer, standing).map_err(Failure::of_answer)
+    }
+
+    /// With no session it binds the machine. Gives the number of commands that it stopped.
+    pub(crate) fn contain(
+        &self,
+        door: &Door,
+        session: Option<String>,
+        restraint: Restraint,
+        reason: Option<String>,
+    ) -> Result<usize, Failure> {
+        self.needs(Role::Approver)?;
+        let refuse = |message: &str| Err(Failure::new(StatusCode::BAD_REQUEST, message));
+        if session.iter().chain(&reason).any(|text| text.chars().count() > MAX_TEXT_CHARS) {
+            return refuse("a reason or a session's key may have 2,000 characters; shorten it");
+        }
+        match (session.as_deref(), restraint) {
+            (None, Restraint::Quarantined)
+            | (Some(_), Restraint::ReadOnly | Restraint::Suspended | Restraint::Terminated) => {
+                Ok(door.guard.contain(Containment::new(session, restraint, &self.name, self.via, reason))?)
+            }
+            _ => refuse("a session is made read-only, suspended or terminated, and the machine quarantined"),
+        }
+    }
+
+    /// With no session it lifts the quarantine.
+    pub(crate) fn lift(&self, door: &Door, session: Option<&str>) -> Result<Vec<Containment>, Failure> {
+        self.needs(if session.is_some() { Role::Approver } else { Role::Admin })?;
+        Ok(door.guard.lift(session, &self.name, self.via)?)
+    }
+}
+
+impl Failure {
+    pub(crate) fn of_answer(error: AnswerError) -> Self {
+        let status = match error {
+            AnswerError::Unknown(_) => StatusCode::NOT_FOUND,
+            AnswerError::Answered(_) => StatusCode::CONFLICT,
+            AnswerError::NotAllowed(_) => StatusCode::FORBIDDEN,
+            AnswerError::NoRule | AnswerError::Settings(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            AnswerError::Record(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self::new(status, error)
+    }
+}

@@ -1,0 +1,34 @@
+//! Tells live streams that something has changed. Until the first one asks, nothing listens.
+
+use std::sync::Once;
+
+use tokio::sync::watch;
+
+use crate::socket::Door;
+
+pub(crate) struct Changes {
+    sender: watch::Sender<()>,
+    listening: Once,
+}
+
+impl Default for Changes {
+    fn default() -> Self {
+        Self { sender: watch::Sender::new(()), listening: Once::new() }
+    }
+}
+
+impl Changes {
+    /// It ticks for holds, containments, new entries and a finished verification.
+    pub(crate) fn subscribe(&self, door: &Door) -> watch::Receiver<()> {
+        self.listening.call_once(|| {
+            let (of_guard, of_index) = (self.sender.clone(), self.sender.clone());
+            door.guard.listen(move |_| _ = of_guard.send(()));
+            door.guard.recorder().index().listen(move |_| _ = of_index.send(()));
+        });
+        self.sender.subscribe()
+    }
+
+    pub(super) fn tell(&self) {
+        let _ = self.sender.send(());
+    }
+}

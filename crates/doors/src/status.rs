@@ -1,0 +1,190 @@
+//! Whether each client is guarded right now, for `creel status`, the console and the API.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+use creel_guard::{Alarm, Checker, Containment, Home, ListStatus};
+use creel_policy::Mode;
+use creel_policy::confine::{Enforced, NetworkMode, Profile};
+use serde::Serialize;
+
+use crate::notify::NotifierStatus;
+use crate::openclaw::{Inspection, Install, Wiring};
+use crate::socket::{Client, DaemonStatus, Door, Request};
+use crate::words::local_time;
+
+#[derive(Default, Serialize)]
+pub struct Status {
+    pub ok: bool,
+    pub version: &'static str,
+    pub running: bool,
+    pub pid: Option<u32>,
+    pub url: Option<String>,
+    pub mode: Option<Mode>,
+    pub sandbox: Option<SandboxStatus>,
+    pub rules: usize,
+    pub holds: usize,
+    pub clients: Vec<ClientStatus>,
+    pub deny_lists: Vec<ListStatus>,
+    pub alarms: Vec<Alarm>,
+    pub containments: Vec<Containment>,
+    pub notifiers: Vec<NotifierStatus>,
+    /// Each makes the exit code 1.
+    pub problems: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct ClientStatus {
+    pub name: &'static str,
+    pub state: PathBuf,
+    pub guarded: bool,
+    /// The id of its running Gateway.
+    pub gateway: Option<u32>,
+    pub checked_in: bool,
+    /// Why the plugin will not be loaded.
+    pub obstacle: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct SandboxStatus {
+    pub profile: Profile,
+    pub network: NetworkMode,
+    /// Empty when commands are not confined.
+    pub enforced: Vec<String>,
+    pub gaps: Vec<String>,
+}
+
+impl ClientStatus {
+    pub fn awaits_check_in(&self) -> bool {
+        self.obstacle.is_none() && self.gateway.is_some() && !self.checked_in
+    }
+}
+
+impl Status {
+    /// Asks the daemon, from outside it.
+    pub fn gather(home: &Home) -> Self {
+        let asked = Client::connect(home).and_then(|client| {
+            client.map(|mut client| client.ask::<DaemonStatus>(&Request::Status)).transpose()
+        });
+        Self::new(home, asked)
+    }
+
+    pub(crate) fn of(door: &Arc<Door>) -> Self {
+        Self::new(&door.home, Ok(Some(door.status())))
+    }
+
+    fn new(home: &Home, asked: Result<Option<DaemonStatus>>) -> Self {
+        let mut status = Self { version: env!("CARGO_PKG_VERSION"), ..Self::default() };
+        let checked_in = match asked {
+            Ok(Some(daemon)) => status.add_daemon(daemon),
+            silent => {
+                let fix = if Wiring::read(home).is_set_up() { "creel start" } else { "creel setup" };
+                status.problems.push(silent.map_or_else(
+                    |error| format!("{error:#}"),
+                    |_| format!("the daemon is not running; run `{fix}`"),
+                ));
+                match Checker::open(home, Wiring::read(home).site()) {
+                    Ok(checker) => status.mode = Some(checker.mode()),
+                    Err(error) => status.problems.push(error.to_string()),
+                }
+                Vec::new()
+            }
+        };
+        let wiring = Wiring::read(home);
+        wiring
+            .found()
+            .iter()
+            .for_each(|install| status.add_client(install, wiring.inspect(install), &checked_in));
+        status.ok = status.problems.is_empty();
+        status
+    }
+
+    /// Gives the processes that have checked in.
+    fn add_daemon(&mut self, daemon: DaemonStatus) -> Vec<u32> {
+        (self.running, self.pid, self.url, self.mode) =
+            (true, Some(daemon.pid), daemon.url, Some(daemon.mode));
+        (self.rules, self.holds, self.deny_lists, self.alarms) =
+            (daemon.rules, daemon.holds, daemon.lists, daemon.alarms);
+        let confines = daemon.profile != Profile::Off && daemon.mode == Mode::Enforce;
+        let Enforced { means, gaps } = match daemon.ability {
+            _ if !confines => Enforced::default(),
+            Ok(enforced) => enforced,
+            Err(why) => {
+                self.notes
+                    .push(format!("{why}. Code that Creel cannot read is asked about, once in each session"));
+                Enforced { means: Vec::new(), gaps: vec!["everything".into()] }
+            }
+        };
+        let network = if daemon.is_filtered { NetworkMode::Filtered } else { NetworkMode::Open };
+        self.sandbox = Some(SandboxStatus { profile: daemon.profile, network, enforced: means, gaps });
+        self.problems.extend(daemon.settings_problem);
+        self.problems.extend(
+            daemon
+                .record_problem
+                .map(|problem| format!("calls are refused, as the record cannot be written: {problem}")),
+        );
+        self.notes.extend(daemon.containments.iter().map(ToString::to_string));
+        self.containments = daemon.containments;
+        self.problems.extend(self.alarms.iter().map(|Alarm { time, cause, tool }| {
+            format!(
+                "at {} a call to `{tool}` {cause}; see `creel log --kind alarm`, then run `creel dismiss`",
+                local_time(*time)
+            )
+        }));
+        for ListStatus { name, entries, problem, .. } in &self.deny_lists {
+            match problem {
+                Some(problem) if *entries == 0 => {
+                    self.problems.push(format!("the deny list {name} is not in force: {problem}"))
+                }
+                Some(problem) => {
+                    self.notes.push(format!("the deny list {name} keeps its last good entries: {problem}"))
+                }
+                None => {}
+            }
+        }
+        self.notifiers = daemon.notifiers;
+        self.notes.extend(self.notifiers.iter().filter_map(|NotifierStatus { name, problem, .. }| {
+            Some(format!(
+                "{name} gets no notifications: {}. `creel notify test {name}` tries it now",
+                problem.as_ref()?
+            ))
+        }));
+        self.notes.extend(daemon.http_problem);
+        daemon.checked_in
+    }
+
+    fn add_client(
+        &mut self,
+        install: &Install,
+        Inspection { obstacle, notes }: Inspection,
+        checked_in: &[u32],
+    ) {
+        let (gateway, state) = (install.gateway(), install.state.display());
+        let checked_in = gateway.is_some_and(|pid| checked_in.contains(&pid));
+        let mut client = ClientStatus {
+            name: "openclaw",
+            state: install.state.clone(),
+            guarded: false,
+            gateway,
+            checked_in,
+            obstacle,
+        };
+        client.guarded = self.running && client.obstacle.is_none() && !client.awaits_check_in();
+        self.problems.extend(
+            client
+                .obstacle
+                .as_ref()
+                .map(|obstacle| format!("the plugin is NOT LOADED in {state}: {obstacle}")),
+        );
+        if let Some(pid) = gateway.filter(|_| self.running && client.awaits_check_in()) {
+            self.problems.push(format!(
+                "the Gateway of {state} (process {pid}) runs without the plugin, which has not checked in; \
+                 unless it is still starting, run `openclaw gateway restart` and look for \"creel\" in its log"
+            ));
+        }
+        self.notes.extend(notes);
+        self.clients.push(client);
+    }
+}

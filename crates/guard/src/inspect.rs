@@ -1,0 +1,42 @@
+//! Looking at the guard without changing it.
+
+use creel_policy::{Call, Decision, ListedRule, list_rules};
+use creel_record::redact_text;
+use creel_store::Result;
+use serde::Serialize;
+
+use crate::{AnswerError, Guard, Hold};
+
+/// What is in force besides the built-in rules. It is redacted.
+#[derive(Serialize)]
+pub struct Rulebook {
+    /// As decisions name it.
+    pub hash: String,
+    /// Why the files on disk are not the ones in force.
+    pub problem: Option<String>,
+    pub rules: Vec<ListedRule>,
+    /// The names of the files in `programs/`.
+    pub programs: Vec<String>,
+}
+
+impl Guard {
+    pub fn rulebook(&self) -> Result<Rulebook> {
+        let (current, redact) = (self.current_rules()?, |text: &mut String| *text = redact_text(text).into());
+        let (mut rules, mut problem) = (list_rules(&current.sources.settings), current.problem.clone());
+        let texts = rules.iter_mut().flat_map(|rule| rule.keys.values_mut().chain(&mut rule.reason));
+        texts.chain(&mut problem).for_each(redact);
+        let programs = current.sources.programs.keys().cloned().collect();
+        Ok(Rulebook { hash: current.hash.clone(), problem, rules, programs })
+    }
+
+    /// The rules' verdict, with nothing recorded, counted or held. It is not redacted.
+    pub fn try_call(&self, call: &Call) -> Result<Decision> {
+        let rules = self.current_rules()?;
+        Ok(rules.policy.decide(call, rules.site.machine(&self.lists)))
+    }
+
+    /// As [`Guard::hold`], but of one that has ended lately it tells how.
+    pub fn find_hold(&self, id: &str) -> std::result::Result<Hold, AnswerError> {
+        self.holds.find(id)
+    }
+}
