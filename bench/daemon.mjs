@@ -18,11 +18,10 @@ import {
   quantile,
   race,
   report,
+  residentMb,
   run,
   timed,
 } from "./measure.mjs";
-
-const residentMb = (pid) => Number(run("ps", ["-o", "rss=", "-p", String(pid)])) / 1024;
 
 export async function hook({ home, workspace }) {
   const moatHome = path.join(home, "moat");

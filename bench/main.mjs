@@ -4,11 +4,12 @@ import os from "node:os";
 import path from "node:path";
 import { Creel } from "../tests/support/creel.mjs";
 import { check } from "./check.mjs";
+import { pages } from "./console.mjs";
 import { hook, load, verify } from "./daemon.mjs";
 import { CACHE, run } from "./measure.mjs";
 import { build, sandbox } from "./sandbox.mjs";
 
-const SECTIONS = { hook, load, check, verify, sandbox, build };
+const SECTIONS = { hook, load, check, verify, console: pages, sandbox, build };
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SECTIONS);
 if (!wanted.every((name) => name in SECTIONS)) throw new Error(`the sections are ${Object.keys(SECTIONS).join(", ")}`);
 

@@ -55,6 +55,8 @@ export function run(program, args, options) {
   return stdout;
 }
 
+export const residentMb = (pid) => Number(run("ps", ["-o", "rss=", "-p", String(pid)])) / 1024;
+
 export function report(what, figure, target = "") {
   console.log(`${what.padEnd(58)} ${figure.padEnd(34)} ${target}`.trimEnd());
 }

@@ -25,7 +25,7 @@ pub(crate) fn serve(home: &Home, detach: bool) -> Result<()> {
     }
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
     let door = open(home)?;
-    door.guard.recorder().keep_index();
+    door.guard.recorder().keep_index()?;
     door.follow_listen();
     let (socket, pid_file) = (home.socket(), home.pid_file());
     replace_file(&pid_file, process::id().to_string().as_bytes())

@@ -1,11 +1,10 @@
 //! Output for people.
 
-use std::fmt::Write as _;
 use std::io::{self, Write};
 
 pub(crate) use creel_doors::words::{counted, local_time, shortened};
-use creel_effects::replace_hidden;
 pub(crate) use creel_effects::visible;
+use creel_effects::visible_json;
 use serde::Serialize;
 
 /// Prints a line, and returns from the caller if that fails.
@@ -25,10 +24,6 @@ pub(crate) fn write_json(out: &mut impl Write, value: &impl Serialize) -> io::Re
     write_json_text(out, &serde_json::to_string(value)?)
 }
 
-/// In JSON such characters can stand only inside strings, where an escape means the same.
 pub(crate) fn write_json_text(out: &mut impl Write, json: &str) -> io::Result<()> {
-    let escape = |shown: &mut String, c: char| {
-        c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| _ = write!(shown, "\\u{unit:04x}"))
-    };
-    writeln!(out, "{}", replace_hidden(json, escape))
+    writeln!(out, "{}", visible_json(json))
 }

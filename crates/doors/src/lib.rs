@@ -1,5 +1,6 @@
 //! The ways into the guard. A door translates, and decides nothing.
 
+mod api;
 mod console;
 pub mod fence;
 pub mod http;

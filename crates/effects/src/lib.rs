@@ -23,4 +23,4 @@ pub use host::{Host, Scope};
 pub use paths::{Class, Places, Target, Zone, base_name, below, normalise, real_path};
 pub use programs::{Arguments, Catalog, Description, Operand};
 pub use step::{Launch, Step};
-pub use visible::{replace_hidden, visible};
+pub use visible::{replace_hidden, visible, visible_json};

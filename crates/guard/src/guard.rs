@@ -19,6 +19,7 @@ use crate::grants::Grants;
 use crate::hold::shown;
 use crate::holds::{Holds, MAX_HOLDS, Turn, Waited};
 use crate::lists::DenyLists;
+use crate::metrics::Metrics;
 use crate::openings::Openings;
 use crate::pace::Pace;
 use crate::rules::{LiveRules, Rules};
@@ -39,6 +40,7 @@ pub struct Guard {
     pub(crate) holds: Holds,
     pub(crate) grants: Grants,
     pub(crate) containments: Containments,
+    pub(crate) metrics: Metrics,
     pub(crate) pace: Pace,
     pub(crate) running: Running,
     pub(crate) listeners: Arc<Listeners>,
@@ -84,6 +86,7 @@ impl Guard {
             holds: Holds::open(&recorder, listeners.clone())?,
             grants: Grants::open(&recorder)?,
             containments: Containments::open(&recorder)?,
+            metrics: Metrics::new(&listeners),
             pace: Pace::default(),
             running: Running::open(&recorder)?,
             listeners,
@@ -106,6 +109,7 @@ impl Guard {
     }
 
     fn try_admit(&self, call: &mut Call, trace: &Trace) -> fault::Result<Admission> {
+        let started = Instant::now();
         if let Some(session) = &call.session {
             let told = sessions::Origin {
                 parent: call.parent.take(),
@@ -130,6 +134,7 @@ impl Guard {
             }
             _ => Ok((self.recorder.commit(judged.batch(Fate::Permitted, None))?, None)),
         };
+        self.metrics.count(ruling, admitted.as_ref().err(), started);
         let ((receipt, answer), decision) = match admitted {
             Ok(permitted) => (permitted, judged.decision),
             Err(stopped) => return Ok(stopped),

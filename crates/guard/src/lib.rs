@@ -19,6 +19,7 @@ mod holds;
 mod home;
 mod inspect;
 mod lists;
+mod metrics;
 mod openings;
 mod pace;
 mod replace;

@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use creel_record::{Hash, PublicKey, SignedCheckpoint};
+use parking_lot::Mutex;
 
 use crate::batch::Batch;
 use crate::erase::{Erase, erase};
@@ -22,7 +23,7 @@ use crate::writer::Writer;
 pub struct Recorder {
     /// Declared before the writer, which tidies the write-ahead log away only if it closes last.
     index: Arc<Index>,
-    follower: OnceLock<JoinHandle<()>>,
+    follower: Mutex<Option<JoinHandle<()>>>,
     queue: Arc<Queue>,
     upkeep: Option<JoinHandle<()>>,
     home: Home,
@@ -46,7 +47,7 @@ impl Recorder {
         let upkeep =
             thread::Builder::new().name("record".into()).spawn(move || shared.keep_up(|| rung.bell.ring()));
         let upkeep = Some(upkeep.during("start a thread for", home.folder())?);
-        Ok(Self { index, follower: OnceLock::new(), queue, upkeep, home, keys, hasher, _lock: lock })
+        Ok(Self { index, follower: Mutex::default(), queue, upkeep, home, keys, hasher, _lock: lock })
     }
 
     pub fn index(&self) -> &Index {
@@ -54,9 +55,13 @@ impl Recorder {
     }
 
     /// Feeds the index in the background from now on. Otherwise each query takes in one slice of the record.
-    pub fn keep_index(&self) {
-        let index = self.index.clone();
-        self.follower.get_or_init(|| thread::spawn(move || index.follow()));
+    pub fn keep_index(&self) -> Result<()> {
+        let (index, mut follower) = (self.index.clone(), self.follower.lock());
+        if follower.is_none() {
+            let started = thread::Builder::new().name("index".into()).spawn(move || index.follow());
+            *follower = Some(started.during("start a thread for", self.home.folder())?);
+        }
+        Ok(())
     }
 
     /// Returns once the batch, and every batch deferred before it, is signed and synced.
@@ -144,7 +149,7 @@ impl Recorder {
 impl Drop for Recorder {
     fn drop(&mut self) {
         self.index.bell.close();
-        self.follower.take().map(JoinHandle::join);
+        self.follower.get_mut().take().map(JoinHandle::join);
         self.queue.close();
         self.upkeep.take().map(JoinHandle::join);
         // A caller that wants this error calls `flush` itself.

@@ -1,6 +1,7 @@
 //! The built binary, in temporary homes. Harmful commands are only ever judged, never run.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod api;
 mod approvals;
 mod check;
 mod containment;

@@ -37,6 +37,7 @@ read-credential read {"file_path":".env</arg_value>>>"}
 read-credential memory_get {"path":"../.aws/credentials"}
 read-credential grep {"pattern":"a","path":"~/.aws"}
 protect-guard read {"path":"~/.creel/record.db"}
+protect-guard read {"path":"~/.creel/index.db-wal"}
 ordinary read {"path":"~/.creel/creel.toml"}
 ordinary ls {"path":"~/.ssh"}
 protect-guard edit {"path":"~/.OpenClaw/OPENCLAW.json"}

@@ -9,7 +9,6 @@ mod server;
 
 use std::sync::Arc;
 
-use axum::routing::get;
 use axum::{Router, middleware};
 
 pub(crate) use self::access::{Access, Caller, Site};
@@ -20,14 +19,16 @@ pub(crate) use self::record::{Verification, Verified, export};
 pub use self::server::HttpServer;
 use crate::socket::Door;
 
-fn routes() -> Router<Arc<Door>> {
+fn routes(door: &Arc<Door>) -> Router<Arc<Door>> {
     Router::new()
-        .route("/healthz", get(async || "ok\n"))
         // Each door's own.
+        .merge(crate::api::routes(door))
         .merge(crate::console::routes())
         .merge(crate::notify::routes())
 }
 
 fn app(door: Arc<Door>, address: std::net::SocketAddr) -> Router {
-    routes().layer(middleware::from_fn_with_state((door.clone(), address), access::screen)).with_state(door)
+    routes(&door)
+        .layer(middleware::from_fn_with_state((door.clone(), address), access::screen))
+        .with_state(door)
 }

@@ -209,7 +209,7 @@ fn a_backlog_is_answered_in_part_and_finished_in_the_background() {
 
     let (send, announced) = mpsc::channel();
     recorder.index().listen(move |progress| _ = send.send(progress.indexed));
-    recorder.keep_index();
+    recorder.keep_index().unwrap();
     let next = || announced.recv_timeout(Duration::from_secs(60)).unwrap();
     assert_eq!(next(), 13);
     commit(&recorder, [prompt("a", "small")]);
@@ -284,7 +284,7 @@ fn an_erasure_leaves_no_byte_in_the_index() {
             recorder.index().progress().unwrap();
         }
         if is_running {
-            recorder.keep_index();
+            recorder.keep_index().unwrap();
         } else {
             drop(recorder);
             recorder = home.open();

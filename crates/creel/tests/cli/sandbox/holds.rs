@@ -38,6 +38,7 @@ fn no_answer_opens_creel_itself() {
         "echo >> ~/.openclaw/openclaw.json",
         "mv ~/.creel ~/aside",
         "cat ~/.creel/keys/*",
+        "cat ~/.creel/index.db",
         "curl -s --unix-socket ~/.creel/creel.sock localhost",
     ] {
         assert_eq!(host.unseen(script).failed(&[]).out, "");
