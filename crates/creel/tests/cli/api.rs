@@ -273,6 +273,9 @@ fn trying_a_call_holds_and_records_nothing() {
         [tried("ls"), tried("git push"), tried("cat ~/.creel/index.db")],
         ["ordinary", "pushes", "protect-guard"]
     );
+    api.user.write(".openclaw/workspace/a.sh", "cat unshown\ngit push\n");
+    let script = api.ok("viewer", "POST /v1/check", exec("bash a.sh"));
+    assert!(script["rule"] == "pushes" && !script.to_string().contains("unshown"), "{script}");
     assert_eq!((api.get("/v1/holds"), api.user.ok(&["checkpoint"])), (json!([]), before));
 }
 

@@ -104,7 +104,7 @@ fn a_taken_port_stops_no_check_and_a_free_one_is_served() {
     user.configure("");
     let mut stream =
         TcpStream::connect(user.status()["url"].as_str().unwrap().trim_start_matches("http://")).unwrap();
-    stream.write_all(b"GET /healthz HTTP/1.0\r\n\r\n").unwrap();
+    stream.write_all(b"GET /healthz HTTP/1.0\r\nHost: localhost\r\n\r\n").unwrap();
     let mut reply = String::new();
     stream.read_to_string(&mut reply).unwrap();
     assert_has(&reply, &["200 OK"]);

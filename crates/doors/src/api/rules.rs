@@ -3,19 +3,14 @@
 use std::collections::BTreeMap;
 
 use axum::Json;
-use axum::http::StatusCode;
-use creel_policy::{BUILT_IN, BuiltIn, Finding, ListedRule, Verdict};
-use creel_record::redact_text;
+use creel_policy::{BUILT_IN, BuiltIn, ListedRule, Verdict};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::reply::{Daemon, Reply, reply};
 use super::words;
-use crate::http::Failure;
-
-/// A long script has thousands. Those that stop the call are kept.
-const MAX_EFFECTS: usize = 200;
+use crate::http::{Tried, TriedEffect, try_call};
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Rules {
@@ -59,7 +54,8 @@ pub(super) struct Call {
     #[schema(value_type = Object, examples(json!({ "command": "git push --force" })))]
     params: Value,
     /// A full path. OpenClaw's usual workspace unless given.
-    workspace: Option<String>,
+    #[serde(default)]
+    workspace: String,
     agent: Option<String>,
     sender: Option<String>,
     channel: Option<String>,
@@ -73,16 +69,18 @@ pub(super) struct Decision {
     verdict: Verdict,
     rule: String,
     reason: String,
-    /// At most 200.
+    /// At most 200. Of a script that the call runs, only those that stop it.
     effects: Vec<Effect>,
+    /// How many are left out.
+    more_effects: usize,
 }
 
 #[derive(Serialize, ToSchema)]
 struct Effect {
     kind: &'static str,
     object: String,
-    /// The part of the command that causes it.
-    source: String,
+    /// They follow "it".
+    words: String,
     #[schema(value_type = words::Verdict)]
     verdict: Verdict,
     rule: Option<String>,
@@ -120,27 +118,19 @@ pub(super) async fn list_rules(door: Daemon) -> Reply<Rules> {
 ))]
 pub(super) async fn check(door: Daemon, Json(call): Json<Call>) -> Reply<Decision> {
     let Call { tool, params, workspace, agent, sender, channel, owner } = call;
-    let workspace = workspace.unwrap_or_else(|| door.home.usual_workspace().display().to_string());
-    if !workspace.starts_with('/') {
-        return Err(Failure::new(StatusCode::BAD_REQUEST, "give `workspace` as a full path"));
-    }
     let call =
         creel_policy::Call { tool, params, workspace, agent, sender, channel, owner, ..Default::default() };
-    // The effects of a script that it names come from a file that the caller may not be able to read.
-    let effect = |finding: &Finding| Effect {
-        kind: finding.effect.action.kind(),
-        object: redact_text(&finding.effect.action.object()).into(),
-        source: redact_text(&finding.effect.source).into(),
-        verdict: finding.verdict(),
-        rule: finding.ruling.as_ref().map(|ruling| ruling.rule.to_string()),
-    };
+    let effect =
+        |TriedEffect { kind, object, words, verdict, rule }| Effect { kind, object, words, verdict, rule };
     reply(door, move |door| {
-        let decision = door.guard.try_call(&call)?;
+        let Tried { ruling, reason, effects, more } = try_call(door, call)?;
+        let effects = effects.into_iter().map(effect).collect();
         Ok(Decision {
-            verdict: decision.ruling.verdict,
-            rule: decision.ruling.rule.to_string(),
-            reason: redact_text(&decision.reason).into(),
-            effects: decision.telling(MAX_EFFECTS).map(effect).collect(),
+            verdict: ruling.verdict,
+            rule: ruling.rule.into(),
+            reason,
+            effects,
+            more_effects: more,
         })
     })
     .await

@@ -6,6 +6,7 @@ mod changes;
 mod failure;
 mod record;
 mod server;
+mod trial;
 
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ pub(crate) use self::changes::Changes;
 pub(crate) use self::failure::{Failure, blocking};
 pub(crate) use self::record::{Verification, Verified, export};
 pub use self::server::HttpServer;
+pub(crate) use self::trial::{Tried, TriedEffect, try_call};
 use crate::socket::Door;
 
 fn routes(door: &Arc<Door>) -> Router<Arc<Door>> {
