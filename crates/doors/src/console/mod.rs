@@ -1,22 +1,61 @@
-//! The web console.
+//! The web console. A page is a template that extends `page.html`, a handler that calls
+//! [`Visit::show`], and a line in `frame.rs`'s navigation.
 
+mod approvals;
 mod assets;
+mod card;
+mod chart;
+mod containment;
+mod conversations;
+mod diff;
 pub(crate) mod filters;
+mod frame;
+mod live;
 mod login;
+mod overview;
+mod record;
+mod rules;
+mod timeline;
 
 use std::sync::Arc;
 
 use askama::Template;
-use axum::Router;
+use axum::http::StatusCode;
 use axum::response::Html;
+use axum::{Json, Router, middleware};
+use serde_json::{Value, json};
 
+use self::frame::{Frame, Visit};
 use crate::http::Failure;
 use crate::socket::Door;
 
+type Shown = Result<Html<String>, Failure>;
+/// What a page's script shows after it has sent a form.
+type Told = Result<Json<Value>, Failure>;
+
 pub(crate) fn routes() -> Router<Arc<Door>> {
-    Router::new().merge(assets::routes()).merge(login::routes())
+    Router::new()
+        .merge(overview::routes())
+        .merge(approvals::routes())
+        .merge(conversations::routes())
+        .merge(containment::routes())
+        .merge(rules::routes())
+        .merge(record::routes())
+        .merge(live::routes())
+        .merge(login::routes())
+        .merge(assets::routes())
+        .fallback(async || missing("there is nothing at this address"))
+        .layer(middleware::from_fn(frame::explain_failure))
 }
 
-pub(crate) fn html(template: &impl Template) -> Result<Html<String>, Failure> {
+pub(crate) fn html(template: &impl Template) -> Shown {
     Ok(Html(template.render()?))
+}
+
+fn told(message: impl AsRef<str>) -> Told {
+    Ok(Json(json!({ "message": message.as_ref() })))
+}
+
+fn missing(message: &str) -> Failure {
+    Failure::new(StatusCode::NOT_FOUND, message)
 }

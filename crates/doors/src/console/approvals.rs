@@ -1,0 +1,108 @@
+//! The queue of holds, and the answers to them.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::extract::Path;
+use axum::routing::get;
+use axum::{Form, Router};
+use creel_guard::{AnswerError, Hold, Scope, kind};
+use creel_store::{Filter, Paging, Reader};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::card::Card;
+use super::timeline::Moment;
+use super::{Frame, Shown, Told, Visit, filters, told};
+use crate::http::{Failure, blocking};
+use crate::socket::Door;
+
+/// The oldest ones. The rest follow as these are answered.
+const MAX_CARDS: usize = 30;
+const MAX_ANSWERS: usize = 10;
+
+#[derive(Template)]
+#[template(path = "approvals.html")]
+struct Approvals {
+    frame: Frame,
+    cards: Vec<Card>,
+    /// The id of the one hold that the page is about.
+    only: Option<String>,
+    /// How that one ended, if that is remembered.
+    ending: Option<String>,
+    answers: Vec<Moment>,
+}
+
+#[derive(Deserialize)]
+struct Given {
+    answer: Word,
+    #[serde(default)]
+    scope: Scope,
+    note: Option<String>,
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Word {
+    Approve,
+    Deny,
+}
+
+pub(super) fn routes() -> Router<Arc<Door>> {
+    Router::new().route("/approvals", get(queue)).route("/approvals/{id}", get(one).post(answer))
+}
+
+async fn queue(visit: Visit) -> Shown {
+    visit
+        .show(|door, frame| {
+            let holds = door.guard.holds().into_iter().take(MAX_CARDS);
+            let cards = holds.map(|hold| Card::new(door, hold, &frame.caller)).collect();
+            Ok(Approvals { frame, cards, only: None, ending: None, answers: recent_answers(door)? })
+        })
+        .await
+}
+
+async fn one(visit: Visit, Path(id): Path<String>) -> Shown {
+    visit
+        .show(move |door, frame| {
+            let (cards, ending) = match door.guard.find_hold(&id) {
+                Ok(hold) => (vec![Card::new(door, made_whole(door, hold)?, &frame.caller)], None),
+                Err(AnswerError::Answered(how)) => (Vec::new(), Some(how)),
+                Err(_) => (Vec::new(), None),
+            };
+            Ok(Approvals { frame, cards, only: Some(id), ending, answers: recent_answers(door)? })
+        })
+        .await
+}
+
+async fn answer(Visit { door, caller, .. }: Visit, Path(id): Path<String>, Form(given): Form<Given>) -> Told {
+    let Given { answer, scope, note } = given;
+    let approved = answer == Word::Approve;
+    let (hold, waits) = blocking(move || caller.answer(&door, &id, approved, note, scope)).await?;
+    told(match scope {
+        _ if !approved => "Denied. The call will not run.",
+        _ if hold.opens.is_some() => "Approved. The sandbox allows this from now on, in this workspace.",
+        Scope::Always => "Approved, and the rule is in creel.toml.",
+        Scope::Session => "Approved for this session.",
+        Scope::Once if waits => "Approved. The call goes ahead.",
+        Scope::Once => "Approved. The agent had stopped waiting, and may now send the call again.",
+    })
+}
+
+/// Takes parameters that were too large for the hold from its decision's entry.
+fn made_whole(door: &Door, mut hold: Hold) -> Result<Hold, Failure> {
+    if hold.params.is_none() {
+        let (kinds, fields) = (vec![kind::DECISION.into()], vec![("hold".into(), hold.id.clone())]);
+        let filter = Filter { kinds, fields, last: Some(1), ..Filter::default() };
+        let entry = Reader::open(&door.home.folder)?.entries(&filter)?.next().transpose()?;
+        let body = entry.and_then(|entry| serde_json::from_str::<Value>(entry.body()?).ok());
+        hold.params = body.and_then(|mut body| Some(body.get_mut("params")?.take()));
+    }
+    Ok(hold)
+}
+
+/// Newest first.
+fn recent_answers(door: &Door) -> Result<Vec<Moment>, Failure> {
+    let latest = door.guard.recorder().index().latest(kind::ANSWER, Paging::first(MAX_ANSWERS))?;
+    Ok(latest.items.iter().map(Moment::of).collect())
+}

@@ -1,0 +1,125 @@
+//! One hold, laid out so that it is understood at a glance. No parameter is left out.
+
+use std::ops::Range;
+
+use askama::filters::Safe;
+use creel_guard::{AskRoute, Hold, Stop};
+use serde_json::Value;
+
+use super::diff::{self, Diff};
+use super::filters::marked;
+use crate::http::{Caller, Role};
+use crate::socket::Door;
+
+/// Longer values, and those of several lines, get a block of their own.
+const MAX_INLINE_BYTES: usize = 80;
+
+pub(super) struct Card {
+    pub(super) hold: Hold,
+    /// The session's id.
+    pub(super) conversation: Option<String>,
+    pub(super) command: Option<Safe<String>>,
+    pub(super) diffs: Vec<Diff>,
+    /// The parameters that neither of those shows.
+    pub(super) others: Vec<Parameter>,
+}
+
+pub(super) struct Parameter {
+    pub(super) name: String,
+    pub(super) value: Safe<String>,
+    pub(super) is_long: bool,
+}
+
+impl Card {
+    pub(super) fn new(door: &Door, hold: Hold, caller: &Caller) -> Self {
+        let mut params = match hold.params.clone() {
+            Some(Value::Object(fields)) => fields,
+            None | Some(Value::Null) => serde_json::Map::new(),
+            Some(other) => [("parameters".into(), other)].into_iter().collect(),
+        };
+        // What a file holds now is not in the record, so it is only for those who must judge the change.
+        let present =
+            |path: &str| diff::present(door, &hold.folder, path).filter(|_| caller.role >= Role::Approver);
+        let diffs = diff::take(&hold.tool, &mut params, present);
+        let mark = |value: &Value| {
+            let text = value.as_str().map_or_else(|| format!("{value:#}"), str::to_owned);
+            (
+                marked(&text, &dangerous(&text, &hold.stops)),
+                text.len() > MAX_INLINE_BYTES || text.contains('\n'),
+            )
+        };
+        let command = match hold.params {
+            Some(_) => params.remove("command"),
+            None => {
+                Some(format!("{}…", crate::words::shortened(&hold.summary, 600).trim_end_matches('…')).into())
+            }
+        };
+        let other = |(name, value): (String, Value)| {
+            let (value, is_long) = mark(&value);
+            Parameter { name, value, is_long }
+        };
+        let session =
+            hold.session.as_ref().and_then(|key| door.guard.recorder().index().session(key).ok()?);
+        Self {
+            conversation: session.map(|session| session.id),
+            command: command.map(|command| mark(&command).0),
+            diffs,
+            others: params.into_iter().map(other).collect(),
+            hold,
+        }
+    }
+
+    /// Why a person is asked. The reason's first sentence is the effect, which the card has as its title.
+    pub(super) fn title_and_why(&self) -> (String, &str) {
+        let Hold { opens, reason, stops, tool, .. } = &self.hold;
+        let split = |stop: &Stop| {
+            let title = format!("It {}", stop.effect);
+            let why = reason.strip_prefix(&title)?.strip_prefix(". ")?;
+            Some((title, why))
+        };
+        let (title, why) = stops.iter().find_map(split).unwrap_or((format!("It calls `{tool}`"), reason));
+        (opens.as_ref().map_or(title, |(denial, _)| format!("A confined command wants to {denial}")), why)
+    }
+
+    /// Each with the rule that stops it, those first.
+    pub(super) fn effects(&self) -> Vec<(&str, Option<&str>)> {
+        let mut effects: Vec<(&str, Option<&str>)> = Vec::new();
+        let stops = self.hold.stops.iter().map(|stop| (&*stop.effect, Some(&*stop.rule)));
+        for effect in stops.chain(self.hold.effects.iter().map(|effect| (&**effect, None))) {
+            effects.extend(effects.iter().all(|known| known.0 != effect.0).then_some(effect));
+        }
+        effects
+    }
+
+    pub(super) fn is_for_team(&self) -> bool {
+        self.hold.route == AskRoute::Team
+    }
+}
+
+/// Where the text has the commands that are stopped, or failing those what they act on.
+fn dangerous(text: &str, stops: &[Stop]) -> Vec<Range<usize>> {
+    let places = |part: &str| -> Vec<Range<usize>> {
+        let is_in_word = |c: char| c.is_alphanumeric() || "_-./".contains(c);
+        // A long command is given by its start.
+        let (part, is_cut) = part.strip_suffix('…').map_or((part, false), |start| (start, true));
+        let found = text.match_indices(part).map(|(at, _)| at..at + part.len()).filter(|_| !part.is_empty());
+        found
+            .filter(|at| !text[..at.start].ends_with(is_in_word))
+            .filter(|at| is_cut || !text[at.end..].starts_with(is_in_word))
+            .collect()
+    };
+    let of_stop = |stop: &Stop| {
+        let by_source = places(&stop.source);
+        if by_source.is_empty() { places(&stop.object) } else { by_source }
+    };
+    let mut marks: Vec<Range<usize>> = stops.iter().flat_map(of_stop).collect();
+    marks.sort_by_key(|mark| mark.start);
+    marks.dedup_by(|next, kept| {
+        let overlaps = next.start <= kept.end;
+        if overlaps {
+            kept.end = kept.end.max(next.end);
+        }
+        overlaps
+    });
+    marks
+}

@@ -1,0 +1,170 @@
+//! An entry of the record, in words.
+
+use creel_guard::{kind, summary};
+use creel_policy::confine::Denial;
+use creel_store::Entry;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::words::shortened;
+
+/// The entry's own page has the rest.
+const MAX_SHOWN_CHARS: usize = 1200;
+
+#[derive(Default)]
+pub(super) struct Moment {
+    pub(super) seq: u64,
+    pub(super) time_ms: i64,
+    /// The session's id, or nothing.
+    pub(super) session: String,
+    pub(super) title: String,
+    pub(super) tone: &'static str,
+    pub(super) badge: String,
+    /// What someone said.
+    pub(super) speech: String,
+    pub(super) code: String,
+    pub(super) detail: String,
+    pub(super) hold: Option<String>,
+    pub(super) is_cut: bool,
+    /// It only follows up on a call.
+    pub(super) is_minor: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Body<'a>(&'a Value);
+
+impl Moment {
+    pub(super) fn of(entry: &Entry) -> Self {
+        let parsed: Value = entry.body().and_then(|body| serde_json::from_str(body).ok()).unwrap_or_default();
+        let body = Body(&parsed);
+        let mut moment = match &*entry.kind {
+            other if parsed.is_null() => Self::minor("plain", format!("An erased {other}")),
+            kind::PROMPT => {
+                let from = body.with(" from ", "sender") + &body.with(" on ", "channel");
+                Self { speech: body.text("text"), ..Self::new("said", format!("Prompt{from}")) }
+            }
+            kind::REPLY => Self { speech: body.text("text"), ..Self::new("plain", "Reply") },
+            kind::DECISION => body.decision(),
+            kind::ANSWER => body.answer(),
+            kind::OUTCOME => body.outcome(),
+            kind::SANDBOX if parsed["confined"] == true => Self::minor("plain", "Confined in a sandbox"),
+            kind::SANDBOX => Self { detail: body.text("why"), ..Self::new("ask", "Ran with no sandbox") },
+            kind::DENIAL => {
+                let wanted = denial(&parsed).unwrap_or_default();
+                Self { detail: format!("It was not let {wanted}."), ..Self::new("deny", "Sandbox denial") }
+            }
+            kind::SPAWN => {
+                Self::minor("plain", format!("Started as a subagent{}", body.with(" of ", "parent")))
+            }
+            kind::SCRIPT => Self { code: body.text("text"), ..Self::new("plain", "A script that it runs") },
+            kind::CONTAINMENT => body.containment(),
+            kind::ALARM if parsed["dismissed_by"].is_null() => {
+                let title = format!("Alarm: a call {}", body.text("cause"));
+                Self { code: summary(&parsed["params"]), ..Self::new("deny", title) }
+            }
+            other => Self {
+                code: format!("{parsed:#}"),
+                ..Self::new("plain", format!("An entry of the kind {other}"))
+            },
+        };
+        for text in [&mut moment.title, &mut moment.speech, &mut moment.code, &mut moment.detail] {
+            if let std::borrow::Cow::Owned(start) = shortened(text, MAX_SHOWN_CHARS) {
+                (*text, moment.is_cut) = (start, true);
+            }
+        }
+        Self { seq: entry.seq, time_ms: entry.time_ms, session: entry.session.to_string(), ..moment }
+    }
+
+    fn new(tone: &'static str, title: impl Into<String>) -> Self {
+        Self { tone, title: title.into(), ..Self::default() }
+    }
+
+    fn minor(tone: &'static str, title: impl Into<String>) -> Self {
+        Self { is_minor: true, ..Self::new(tone, title) }
+    }
+}
+
+impl Body<'_> {
+    fn text(self, name: &str) -> String {
+        match &self.0[name] {
+            Value::Null => String::new(),
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        }
+    }
+
+    /// Nothing, if the field has no value.
+    fn with(self, label: &str, name: &str) -> String {
+        if self.0[name].is_null() { String::new() } else { label.to_owned() + &self.text(name) }
+    }
+
+    fn decision(self) -> Moment {
+        let hold = self.0["hold"].as_str().map(str::to_owned);
+        let (tone, badge) = match (&*self.text("result"), &*self.text("verdict"), &hold) {
+            ("held", ..) => ("ask", "Held"),
+            ("refused", ..) => ("deny", "Refused"),
+            (_, "allow", _) => ("allow", "Allowed"),
+            (.., Some(_)) => ("allow", "Allowed by an answer"),
+            _ => ("ask", "Ran without asking"),
+        };
+        let title = denial(&self.0["wants"]).map_or(self.text("tool"), |wanted| format!("Wants to {wanted}"));
+        let is_explained = self.0["rule"] != "ordinary" && (hold.is_none() || self.0["result"] == "held");
+        Moment {
+            badge: badge.into(),
+            code: summary(&self.0["params"]),
+            detail: if is_explained {
+                format!("{} Rule `{}`.", self.text("reason"), self.text("rule"))
+            } else {
+                String::new()
+            },
+            hold: hold.filter(|_| self.0["result"] == "held"),
+            ..Moment::new(tone, title)
+        }
+    }
+
+    fn answer(self) -> Moment {
+        let (tone, what) = match (&*self.text("answer"), &*self.text("scope")) {
+            ("approved", "session") => ("allow", "Approved for the session"),
+            ("approved", "always") => ("allow", "Approved from now on"),
+            ("approved", _) => ("allow", "Approved"),
+            ("denied", _) => ("deny", "Denied"),
+            ("expired", _) => ("deny", "Expired unanswered"),
+            ("lapsed", _) => ("plain", "The answer lapsed unused"),
+            ("forgotten", _) => ("plain", "The answer was taken back"),
+            _ => ("plain", "Withdrawn"),
+        };
+        let call = format!("`{}`, held by `{}`.", self.text("tool"), self.text("rule"));
+        Moment {
+            speech: self.text("note"),
+            detail: if self.0["rule"].is_null() { String::new() } else { call },
+            ..Moment::new(tone, format!("{what}{}{}", self.with(" by ", "by"), self.with(", via ", "via")))
+        }
+    }
+
+    fn outcome(self) -> Moment {
+        let (tone, ended) =
+            if self.0["success"] == true { ("plain", "succeeded") } else { ("deny", "failed") };
+        let took = match self.0["duration_ms"].as_f64() {
+            Some(ms) if ms >= 1000.0 => format!(" in {:.1} s", ms / 1000.0),
+            Some(ms) => format!(" in {ms:.0} ms"),
+            None => String::new(),
+        };
+        let code =
+            if self.0["exit_code"] == 0 { String::new() } else { self.with(", exit code ", "exit_code") };
+        Moment {
+            code: self.text("error"),
+            ..Moment::minor(tone, format!("{} {ended}{took}{code}", self.text("tool")))
+        }
+    }
+
+    fn containment(self) -> Moment {
+        let (tone, what) = if self.0["action"] == "set" { ("deny", "Now") } else { ("allow", "No longer") };
+        let title = format!("{what} {}{}", self.text("restraint"), self.with(", by ", "by"));
+        Moment { speech: self.text("reason"), ..Moment::new(tone, title) }
+    }
+}
+
+/// Words that follow "to".
+fn denial(value: &Value) -> Option<String> {
+    Denial::deserialize(value).ok().map(|denial| denial.to_string())
+}
