@@ -56,7 +56,7 @@ async fn queue(visit: Visit) -> Shown {
     visit
         .show(|door, frame| {
             let holds = door.guard.holds().into_iter().take(MAX_CARDS);
-            let cards = holds.map(|hold| Card::new(door, hold, &frame.caller)).collect();
+            let cards = holds.map(|hold| Card::new(door, hold, frame.caller.role)).collect();
             Ok(Approvals { frame, cards, only: None, ending: None, answers: recent_answers(door)? })
         })
         .await
@@ -66,7 +66,7 @@ async fn one(visit: Visit, Path(id): Path<String>) -> Shown {
     visit
         .show(move |door, frame| {
             let (cards, ending) = match door.guard.find_hold(&id) {
-                Ok(hold) => (vec![Card::new(door, made_whole(door, hold)?, &frame.caller)], None),
+                Ok(hold) => (vec![Card::new(door, made_whole(door, hold)?, frame.caller.role)], None),
                 Err(AnswerError::Answered(how)) => (Vec::new(), Some(how)),
                 Err(_) => (Vec::new(), None),
             };
@@ -90,7 +90,7 @@ async fn answer(Visit { door, caller, .. }: Visit, Path(id): Path<String>, Form(
 }
 
 /// Takes parameters that were too large for the hold from its decision's entry.
-fn made_whole(door: &Door, mut hold: Hold) -> Result<Hold, Failure> {
+pub(crate) fn made_whole(door: &Door, mut hold: Hold) -> Result<Hold, Failure> {
     if hold.params.is_none() {
         let (kinds, fields) = (vec![kind::DECISION.into()], vec![("hold".into(), hold.id.clone())]);
         let filter = Filter { kinds, fields, last: Some(1), ..Filter::default() };

@@ -2,26 +2,34 @@
 
 use std::ops::Range;
 
+use askama::Template;
 use askama::filters::Safe;
 use creel_guard::{AskRoute, Hold, Stop};
 use serde_json::Value;
 
 use super::diff::{self, Diff};
-use super::filters::marked;
-use crate::http::{Caller, Role};
+use super::filters::{self, marked};
+use crate::http::Role;
 use crate::socket::Door;
 
 /// Longer values, and those of several lines, get a block of their own.
 const MAX_INLINE_BYTES: usize = 80;
 
-pub(super) struct Card {
-    pub(super) hold: Hold,
+pub(crate) struct Card {
+    pub(crate) hold: Hold,
     /// The session's id.
     pub(super) conversation: Option<String>,
     pub(super) command: Option<Safe<String>>,
     pub(super) diffs: Vec<Diff>,
     /// The parameters that neither of those shows.
     pub(super) others: Vec<Parameter>,
+}
+
+/// A card with the form of a notification's link, which needs no login and no script.
+#[derive(Template)]
+#[template(path = "link-card.html")]
+pub(crate) struct LinkCard {
+    pub(crate) card: Card,
 }
 
 pub(super) struct Parameter {
@@ -31,15 +39,14 @@ pub(super) struct Parameter {
 }
 
 impl Card {
-    pub(super) fn new(door: &Door, hold: Hold, caller: &Caller) -> Self {
+    pub(crate) fn new(door: &Door, hold: Hold, role: Role) -> Self {
         let mut params = match hold.params.clone() {
             Some(Value::Object(fields)) => fields,
             None | Some(Value::Null) => serde_json::Map::new(),
             Some(other) => [("parameters".into(), other)].into_iter().collect(),
         };
         // What a file holds now is not in the record, so it is only for those who must judge the change.
-        let present =
-            |path: &str| diff::present(door, &hold.folder, path).filter(|_| caller.role >= Role::Approver);
+        let present = |path: &str| diff::present(door, &hold.folder, path).filter(|_| role >= Role::Approver);
         let diffs = diff::take(&hold.tool, &mut params, present);
         let mark = |value: &Value| {
             let text = value.as_str().map_or_else(|| format!("{value:#}"), str::to_owned);

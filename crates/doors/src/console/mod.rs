@@ -25,6 +25,8 @@ use axum::response::Html;
 use axum::{Json, Router, middleware};
 use serde_json::{Value, json};
 
+pub(crate) use self::approvals::made_whole;
+pub(crate) use self::card::{Card, LinkCard};
 use self::frame::{Frame, Visit};
 use crate::http::Failure;
 use crate::socket::Door;

@@ -14,14 +14,14 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::links::Issued;
-use crate::console::{filters, html};
-use crate::http::{Failure, blocking};
+use crate::console::{Card, LinkCard, filters, html, made_whole};
+use crate::http::{Failure, Role, blocking};
 use crate::socket::Door;
 
 #[derive(Template)]
 #[template(path = "link.html")]
 struct HoldPage {
-    hold: Hold,
+    card: LinkCard,
     problem: Option<String>,
 }
 
@@ -67,13 +67,22 @@ enum Opened {
     Useless(StatusCode, EndPage),
 }
 
+impl HoldPage {
+    fn new(door: &Door, hold: Hold, problem: Option<String>) -> Result<Self, Failure> {
+        Ok(Self {
+            card: LinkCard { card: Card::new(door, made_whole(door, hold)?, Role::Approver) },
+            problem,
+        })
+    }
+}
+
 pub(crate) fn routes() -> Router<Arc<Door>> {
     Router::new().route("/answer/{token}", get(show).post(answer))
 }
 
 async fn show(State(door): State<Arc<Door>>, Path(token): Path<String>) -> Result<Response, Failure> {
     blocking(move || match open(&door, &token)? {
-        Opened::Waiting(_, hold) => page(StatusCode::OK, &HoldPage { hold: *hold, problem: None }),
+        Opened::Waiting(_, hold) => page(StatusCode::OK, &HoldPage::new(&door, *hold, None)?),
         Opened::Ended(end) => page(StatusCode::OK, &end),
         Opened::Useless(status, end) => page(status, &end),
     })
@@ -103,7 +112,9 @@ async fn answer(
             Ok(_) => Ok(Redirect::to(&format!("/answer/{token}")).into_response()),
             Err(AnswerError::Unknown(_) | AnswerError::Answered(_)) => too_late(ending(&door, &link)?),
             Err(error @ AnswerError::Record(_)) => Err(error.into()),
-            Err(error) => page(StatusCode::BAD_REQUEST, &HoldPage { hold, problem: Some(error.to_string()) }),
+            Err(error) => {
+                page(StatusCode::BAD_REQUEST, &HoldPage::new(&door, hold, Some(error.to_string()))?)
+            }
         }
     })
     .await

@@ -138,6 +138,15 @@ fn a_link_denies_or_approves_for_the_session_and_says_how_a_hold_ended() {
 }
 
 #[test]
+fn a_links_page_shows_all_of_a_long_call() {
+    let service = StandIn::new("webhook");
+    let user = User::notifying([&service], "");
+    let _daemon = user.serve();
+    let (_, link) = user.get_link(&service, &format!("echo {} the-very-end", "a".repeat(20_000)));
+    assert_has(&open(&link).1, &["the-very-end", r#"value="once""#]);
+}
+
+#[test]
 fn a_link_expires_and_ends_with_its_notifier() {
     let service = StandIn::new("webhook");
     let user = User::notifying([&service], "");
