@@ -100,7 +100,7 @@ fn each_service_gets_what_why_whose_and_a_link() {
     let [a, b, c] = [webhook, ntfy, pushover].map(|message| message.link());
     assert!([&a, &b, &c].iter().all(|link| link.starts_with(&format!("{url}/answer/"))) && a != b && b != c);
 
-    assert_eq!(slack.link(), format!("{url}/approvals"), "the agent may be in that channel");
+    assert_eq!(slack.link(), format!("{url}/approvals/{id}"), "the agent may be in that channel");
     user.configure(&format!("{RULES}[[notify]]\nservice = 'slack'\nlinks = true"));
     user.get_held("echo again");
     assert!(services[1].message(1).link().starts_with(&format!("{url}/answer/")));

@@ -137,7 +137,7 @@ fn link(door: &Door, settings: &NotifySettings, subject: &Subject) -> creel_stor
             let token = door.notifiers.links.issue(door.guard.recorder(), settings, hold)?;
             Link { url: format!("{base}/answer/{token}"), label: "Review and answer" }
         }
-        Some(_) => Link { url: format!("{base}/approvals"), label: "Answer in the console" },
+        Some(hold) => Link { url: format!("{base}/approvals/{}", hold.id), label: "Answer in the console" },
         None => Link::to_console(&base),
     }))
 }

@@ -160,7 +160,7 @@ fn a_link_expires_and_ends_with_its_notifier() {
     assert!(answer(&brief, "answer=once") == 410 && !open(&brief).1.contains("echo two"));
 
     configure("links = false");
-    assert!(user.get_link(&service, "echo three").1.ends_with("/approvals"));
+    assert!(user.get_link(&service, "echo three").1.contains("/approvals/"));
     assert_eq!((answer(&lasting, "answer=once"), user.waiting()), (410, 3));
     configure("");
     assert_eq!((answer(&lasting, "answer=once"), user.waiting()), (303, 2));
