@@ -59,20 +59,20 @@ function client(url, token) {
 async function index(creel, api, started) {
   const waits = [];
   await until("the index", async () => {
-    let progress;
-    waits.push(await timed(async () => ({ progress } = await api.json("/v1/sessions"))));
+    waits.push(await timed(() => api.text("/conversations")));
+    const { progress } = await api.json("/v1/sessions?limit=1");
     return progress.indexed >= progress.total;
   });
   const megabytes = (name) => count(fs.statSync(path.join(creel.home, name)).size / 2 ** 20);
   const size = `${ms(performance.now() - started)}, ${megabytes("index.db")} MB`;
   report(`Indexing ${count(ENTRIES)} entries`, size, `the record: ${megabytes("record.db")} MB`);
-  report("A page of sessions meanwhile", ms(median(waits)));
+  report("Conversations meanwhile", ms(median(waits)), "under 100 ms");
 }
 
 async function browse(api) {
   const { id } = await api.json(`/v1/sessions/${LONG_SESSION}`);
   const targets = [
-    ["Overview", "/"],
+    ["Overview of a month", "/?last=month"],
     ["Approvals", "/approvals"],
     ["Conversations", "/conversations"],
     ["A session of 500,000 entries", `/conversations/${id}`],
@@ -87,6 +87,9 @@ async function browse(api) {
     assert.equal((await api.json(`/v1/search?${query}`)).items.length > 0, matches, text);
     targets.push([`Search, ${what}`, `/conversations?${query}`]);
   }
+  // The first visit to Record starts a verification, which would take a core from the other pages.
+  await api.text("/record");
+  await until("the verification", async () => !(await api.json("/v1/record/verification")).running);
   const times = await race(
     9,
     ...targets.map(

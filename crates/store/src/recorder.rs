@@ -54,7 +54,7 @@ impl Recorder {
         &self.index
     }
 
-    /// Feeds the index in the background from now on. Otherwise each query takes in one slice of the record.
+    /// Feeds the index in the background from now on. Otherwise each query takes in a little of the record.
     pub fn keep_index(&self) -> Result<()> {
         let (index, mut follower) = (self.index.clone(), self.follower.lock());
         if follower.is_none() {

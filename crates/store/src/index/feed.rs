@@ -1,4 +1,4 @@
-//! Moves one slice of the record into the index.
+//! Moves the record into the index, a slice in each transaction.
 
 use creel_record::{Entry, kind};
 use rusqlite::{Connection, params};
@@ -13,34 +13,42 @@ use crate::error::{During, Result};
 use crate::keys::Hasher;
 use crate::tables::{self, SELECT_ENTRIES};
 
-/// About 20 ms of work: a query waits for at most one slice, and then takes in one more.
-const SLICE_BYTES: usize = 2 << 20;
+/// About 5 ms of work. The allocator keeps the memory of the largest slice.
+const SLICE_BYTES: usize = 512 << 10;
+
+/// How much to take in.
+#[derive(Clone, Copy)]
+pub(super) struct Portion {
+    pub(super) slices: usize,
+    /// With more entries than this to go, nothing is taken in.
+    pub(super) longest_backlog: u64,
+}
 
 /// Gives `None` if bodies have changed since they were indexed.
-pub(super) fn feed(mut open: Open, hasher: &Hasher) -> Result<Option<Open>> {
-    let Open { record, progress, .. } = &mut open;
-    progress.total = tables::end(&record.connection).during("read", &record.path)?;
-    if progress.is_complete() {
-        return Ok(Some(open));
+pub(super) fn feed(mut open: Open, portion: Portion, hasher: &Hasher) -> Result<Option<Open>> {
+    open.progress.total = tables::end(&open.record.connection).during("read", &open.record.path)?;
+    for _ in 0..portion.slices {
+        let backlog = open.progress.total.saturating_sub(open.progress.indexed);
+        if backlog == 0 || backlog > portion.longest_backlog {
+            break;
+        }
+        let (entries, end) = read_slice(&open).during("read", &open.record.path)?;
+        let changes_bodies = |entry: &Entry| [kind::ERASURE, kind::RESTORE].contains(&&*entry.kind);
+        if entries.iter().any(|entry| entry.seq >= open.born && changes_bodies(entry)) {
+            return Ok(None);
+        }
+        let position = (end, open.record.leaf_hash(end - 1)?);
+        let write = || {
+            let transaction = open.db.unchecked_transaction()?;
+            add(&transaction, &entries, hasher)?;
+            transaction
+                .prepare_cached("UPDATE position SET indexed = ?1, last_leaf = ?2")?
+                .execute(position)?;
+            transaction.commit()
+        };
+        write().during("write", &open.path)?;
+        open.progress.indexed = end;
     }
-    let (entries, end) = read_slice(&open).during("read", &open.record.path)?;
-    if entries
-        .iter()
-        .any(|entry| entry.seq >= open.born && [kind::ERASURE, kind::RESTORE].contains(&&*entry.kind))
-    {
-        return Ok(None);
-    }
-    let last_leaf = open.record.leaf_hash(end - 1)?;
-    let write = || {
-        let transaction = open.db.unchecked_transaction()?;
-        add(&transaction, &entries, hasher)?;
-        transaction
-            .prepare_cached("UPDATE position SET indexed = ?1, last_leaf = ?2")?
-            .execute(params![end, last_leaf])?;
-        transaction.commit()
-    };
-    write().during("write", &open.path)?;
-    open.progress.indexed = end;
     Ok(Some(open))
 }
 

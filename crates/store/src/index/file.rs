@@ -40,7 +40,7 @@ CREATE TABLE filters (first_seq INTEGER PRIMARY KEY, bits BLOB);
 /// A commit is not synced: after a power cut the file is whole but behind. Large pages make scans quick.
 const SETTINGS: &str = "
 PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY;
-PRAGMA cache_size = 64; PRAGMA wal_autocheckpoint = 256; PRAGMA journal_size_limit = 8388608;
+PRAGMA cache_size = 32; PRAGMA wal_autocheckpoint = 256; PRAGMA journal_size_limit = 8388608;
 ";
 
 /// The index, with the record that it describes.
@@ -60,7 +60,7 @@ impl Open {
             return Ok(None);
         }
         FILE_SUFFIXES.iter().try_for_each(|suffix| restrict(&with_suffix(path, suffix)))?;
-        let (db, record) = (open(path)?, Reader::open(home.folder())?);
+        let (db, record) = (open(path)?, open_record(home)?);
         let (version, born, indexed, last_leaf): (i64, u64, u64, Option<Hash>) = db
             .query_row("SELECT version, born, indexed, last_leaf FROM position", [], |row| row.try_into())
             .during("read", path)?;
@@ -74,7 +74,7 @@ impl Open {
     /// Starts an empty index in the place of any other.
     pub(super) fn create(home: &Home, path: &Path) -> Result<Self> {
         remove(path)?;
-        let record = Reader::open(home.folder())?;
+        let record = open_record(home)?;
         let born = tables::end(&record.connection).during("read", &record.path)?;
         private_file().create_new(true).open(path).during("create", path)?;
         let db = open(path)?;
@@ -94,6 +94,13 @@ fn open(path: &Path) -> Result<Connection> {
     db.execute_batch(SETTINGS).during("open", path)?;
     db.set_prepared_statement_cache_capacity(32);
     Ok(db)
+}
+
+/// It stays open in an idle daemon, and reads few pages twice.
+fn open_record(home: &Home) -> Result<Reader> {
+    let record = Reader::open(home.folder())?;
+    record.connection.pragma_update(None, "cache_size", 16).during("open", &record.path)?;
+    Ok(record)
 }
 
 pub(super) fn remove(path: &Path) -> Result<()> {

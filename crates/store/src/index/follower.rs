@@ -1,10 +1,16 @@
 //! The thread that keeps the index up to date. It sleeps until the record has grown.
 
-use std::mem;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+use std::{mem, thread};
 
 use parking_lot::{Condvar, Mutex};
 
+use super::feed::Portion;
 use super::{Index, Progress};
+
+const PAUSE: Duration = Duration::from_millis(1);
+const MAX_PAUSES: usize = 20;
 
 #[derive(Default)]
 pub(crate) struct Bell {
@@ -41,15 +47,26 @@ impl Index {
     /// Runs until the bell is closed.
     pub(crate) fn follow(&self) {
         let mut announced = Progress::default();
+        self.is_followed.store(true, Relaxed);
         self.bell.ring();
         while self.bell.wait() {
-            // The next commit brings another try, and a query reports the error to a person.
-            let Ok(progress) = self.progress() else { continue };
-            if !progress.is_complete() {
-                self.bell.ring();
-            } else if mem::replace(&mut announced, progress) != progress {
+            self.give_way();
+            // After an error the next commit brings another try, and a query reports it to a person.
+            let fed = self
+                .after_feeding(Portion { slices: 1, longest_backlog: u64::MAX }, |open| Ok(open.progress));
+            if let Some(progress) =
+                fed.ok().filter(|progress| progress.is_complete() && *progress != announced)
+            {
+                announced = progress;
                 self.listeners.lock().iter().for_each(|listener| listener(progress));
             }
+        }
+    }
+
+    /// A page is made of many queries in a row, which should not each wait for a slice.
+    fn give_way(&self) {
+        for _ in (0..MAX_PAUSES).take_while(|_| self.was_asked.swap(false, Relaxed)) {
+            thread::sleep(PAUSE);
         }
     }
 }

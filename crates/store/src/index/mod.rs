@@ -15,11 +15,14 @@ mod sessions;
 mod texts;
 
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use creel_record::Entry;
 use parking_lot::{Mutex, MutexGuard};
 
 pub use counts::{MAX_STEPS, Period, Statistics, Verdicts};
+use feed::Portion;
 use file::Open;
 pub(crate) use follower::Bell;
 pub use page::{MAX_PAGE, Page, Paging, Progress};
@@ -29,6 +32,12 @@ pub use sessions::Session;
 use crate::error::Result;
 use crate::home::Home;
 use crate::keys::Hasher;
+
+/// About 20 ms of work.
+const QUERY_SLICES: usize = 4;
+
+/// A query leaves a longer backlog to the index's own thread, since it could not finish it.
+const QUERY_BACKLOG: u64 = 4000;
 
 type Listener = Box<dyn Fn(Progress) + Send + Sync>;
 
@@ -41,6 +50,9 @@ pub struct Index {
     open: Mutex<Option<Open>>,
     listeners: Mutex<Vec<Listener>>,
     pub(crate) bell: Bell,
+    is_followed: AtomicBool,
+    /// A query began or ended since the index's thread last looked.
+    was_asked: AtomicBool,
 }
 
 impl Index {
@@ -52,6 +64,8 @@ impl Index {
             open: Mutex::default(),
             listeners: Mutex::default(),
             bell: Bell::default(),
+            is_followed: AtomicBool::new(false),
+            was_asked: AtomicBool::new(false),
         }
     }
 
@@ -128,13 +142,18 @@ impl Index {
     }
 
     fn query<T>(&self, read: impl Fn(&Open) -> Result<T>) -> Result<T> {
+        self.was_asked.store(true, Relaxed);
+        let longest_backlog = if self.is_followed.load(Relaxed) { QUERY_BACKLOG } else { u64::MAX };
+        let result = self.after_feeding(Portion { slices: QUERY_SLICES, longest_backlog }, read);
+        self.was_asked.store(true, Relaxed);
+        result
+    }
+
+    fn after_feeding<T>(&self, portion: Portion, read: impl Fn(&Open) -> Result<T>) -> Result<T> {
         let mut open = self.open.lock();
-        let mut attempt = |afresh| read(self.advance(&mut open, afresh)?);
+        let mut attempt = |afresh| read(self.advance(&mut open, portion, afresh)?);
         let result = match attempt(false) {
-            Err(error) if file::is_damage(&error, &self.path) => {
-                self.bell.ring();
-                attempt(true)
-            }
+            Err(error) if file::is_damage(&error, &self.path) => attempt(true),
             result => result,
         };
         // A backlog is indexed slice after slice, and a waiting query goes before the next one.
@@ -142,22 +161,23 @@ impl Index {
         result
     }
 
-    /// Takes in one slice of new entries, starting over if the record no longer says what was indexed.
-    fn advance<'a>(&self, slot: &'a mut Option<Open>, afresh: bool) -> Result<&'a Open> {
+    /// Takes in new entries, starting over if the record no longer says what was indexed.
+    fn advance<'a>(&self, slot: &'a mut Option<Open>, portion: Portion, afresh: bool) -> Result<&'a Open> {
         let kept = match slot.take() {
             _ if afresh => None,
             None => Open::existing(&self.home, &self.path)?,
             open => open,
         };
-        let fed = kept.map(|open| feed::feed(open, &self.hasher)).transpose()?.flatten();
-        let open = match fed {
+        let (feed, create) =
+            (|open| feed::feed(open, portion, &self.hasher), || Open::create(&self.home, &self.path));
+        let open = match kept.map(feed).transpose()?.flatten() {
             Some(open) => open,
-            None => {
-                let empty = Open::create(&self.home, &self.path)?;
-                // Only an erasure in this very moment makes a new index stale.
-                feed::feed(empty, &self.hasher)?.map_or_else(|| Open::create(&self.home, &self.path), Ok)?
-            }
+            // Only an erasure in this very moment makes a new index stale.
+            None => feed(create()?)?.map_or_else(create, Ok)?,
         };
+        if !open.progress.is_complete() {
+            self.bell.ring();
+        }
         Ok(slot.insert(open))
     }
 
