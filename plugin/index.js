@@ -8,7 +8,7 @@ import { People } from "./people.js";
 import { Turns, asText, skillFolders, workspaceOf } from "./session.js";
 
 /** @import { Checked } from "./ledger.js" */
-/** @import { Api, Context, News, OutcomeEvent, PromptEvent, Response, ResultEvent, Ruling, ScheduleEvent, ToolEvent } from "./types.js" */
+/** @import { Api, Context, News, OutcomeEvent, PromptEvent, Response, ResultEvent, Ruling, ScheduleEvent, ToolEvent, Turn } from "./types.js" */
 
 /** A daemon that dies this often on one call will not get through it. */
 const MAX_ATTEMPTS = 3;
@@ -53,6 +53,7 @@ class Guard {
     // Codex runs its own shell.
     const isOwnShell = checked.cannotWait && !event.toolName.startsWith("gateway_");
     if (!this.launches.attach() || this.#isBypassed || isOwnShell) checked.call.is_unconfined = true;
+    this.tellPrompt(this.turns.of(context.runId ?? event.runId), checked.call.owner);
     this.people.meet(checked.call);
     this.ledger.add(event, checked);
     try {
@@ -208,10 +209,25 @@ class Guard {
    * @param {Context} context
    */
   prompt(event, context) {
-    const sender = asText(event.senderId ?? context.senderId);
-    this.people.meet({ channel: context.channel, sender, owner: event.senderIsOwner });
-    if (!this.turns.isNewPrompt(context.runId)) return;
-    this.daemon.tell({ prompt: { ...said(event.prompt ?? "", context), sender, owner: event.senderIsOwner } });
+    const turn = this.turns.of(context.runId);
+    if (turn.isHeard) return;
+    const { kind, sourceSessionKey } = context.inputProvenance ?? {};
+    const from = kind === "inter_session" ? (sourceSessionKey ?? "of another agent") : undefined;
+    turn.prompt ??= { ...said(event.prompt ?? "", context), from, is_internal: kind === "internal_system" };
+    turn.prompt.sender ??= asText(event.senderId ?? context.senderId);
+    // Only the later hook knows the owner, and a harness may skip it.
+    if (event.senderIsOwner !== undefined || context.runId === undefined) this.tellPrompt(turn, event.senderIsOwner);
+  }
+
+  /**
+   * @param {Turn} turn
+   * @param {boolean} [owner]
+   */
+  tellPrompt(turn, owner) {
+    if (!turn.prompt) return;
+    this.people.meet({ ...turn.prompt, owner });
+    this.daemon.tell({ prompt: { ...turn.prompt, owner } });
+    [turn.prompt, turn.isHeard] = [undefined, true];
   }
 }
 
@@ -250,8 +266,12 @@ export default {
     api.on("after_tool_call", (event, context = {}) => guard.report(api, event, context));
     // Either may be missing, and only the first has the prompt before other plugins add to it.
     api.on("before_prompt_build", (event, context = {}) => guard.prompt(event, context));
-    api.on("before_agent_run", (event, context = {}) => guard.prompt(event, context));
+    api.on("before_agent_run", (event, context = {}) => {
+      guard.prompt(event, context);
+      guard.tellPrompt(guard.turns.of(context.runId));
+    });
     api.on("llm_output", ({ assistantTexts = [] }, context = {}) => {
+      guard.tellPrompt(guard.turns.of(context.runId));
       if (assistantTexts.length > 0) daemon.tell({ reply: said(assistantTexts.join("\n\n"), context) });
     });
     api.on("subagent_spawned", ({ childSessionKey: session }, { requesterSessionKey: parent } = {}) => {

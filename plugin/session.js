@@ -3,13 +3,13 @@ import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
 
-/** @import { Api, Call, Context, Place, ToolEvent } from "./types.js" */
+/** @import { Api, Call, Context, Place, ToolEvent, Turn } from "./types.js" */
 
 /** More turns than run at once. */
 const MAX_TURNS = 256;
 
 export class Turns {
-  /** @type {Map<string, { place?: Place & { harness?: string }, context?: Context, isHeard?: boolean }>} */
+  /** @type {Map<string, Turn>} */
   #turns = new Map();
 
   /**
@@ -19,7 +19,7 @@ export class Turns {
    * @returns {{ call: Call, cannotWait: boolean }}
    */
   describe(api, event, context) {
-    const turn = this.#turn(context.runId ?? event.runId);
+    const turn = this.of(context.runId ?? event.runId);
     // A call made inside another tool can come without the context of its turn.
     if (context.sessionKey && context.sessionKey !== turn.context?.sessionKey) turn.place = undefined;
     if (context.sessionKey)
@@ -45,18 +45,10 @@ export class Turns {
   }
 
   /**
-   * Whether this is the first that is heard of the turn's prompt.
    * @param {string | undefined} runId
+   * @returns {Turn}
    */
-  isNewPrompt(runId) {
-    const turn = this.#turn(runId);
-    const isNew = !turn.isHeard;
-    turn.isHeard = true;
-    return isNew;
-  }
-
-  /** @param {string | undefined} runId */
-  #turn(runId) {
+  of(runId) {
     if (runId === undefined) return {};
     const turn = this.#turns.get(runId) ?? {};
     this.#turns.set(runId, turn);

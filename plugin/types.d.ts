@@ -14,6 +14,7 @@ export interface Context {
   channel?: string;
   senderId?: string;
   trigger?: string;
+  inputProvenance?: { kind?: string; sourceSessionKey?: string };
   getCron?(): Scheduler | undefined;
 }
 
@@ -187,6 +188,14 @@ export interface Place {
   workspace: string;
   folder?: string;
   parent?: string;
+}
+
+export interface Turn {
+  place?: Place & { harness?: string };
+  context?: Context;
+  /** Until the daemon is told of it. */
+  prompt?: { text: string; channel?: string; sender?: string; from?: string; is_internal: boolean };
+  isHeard?: boolean;
 }
 
 export interface Call extends Place {

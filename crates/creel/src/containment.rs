@@ -5,7 +5,7 @@ use std::io;
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use creel_doors::socket::Request;
-use creel_guard::{Containment, Home, Restraint};
+use creel_guard::{Containment, Home, Restraint, SessionMarks};
 use creel_store::{Filter, Reader};
 
 use crate::control;
@@ -22,6 +22,10 @@ pub(crate) enum SessionCommand {
     Suspend(Target),
     /// Refuse all its calls, stop its commands and withdraw its holds
     Terminate(Target),
+    /// List the sessions that have taken in untrusted content, or whose risk is raised
+    Marks,
+    /// Clear a session's marks, and those on the files that it wrote
+    Clear { session: String },
     /// Let it work as usual again
     #[command(alias = "resume")]
     Lift { session: String },
@@ -48,6 +52,14 @@ pub(crate) struct Quarantine {
 
 pub(crate) fn session(home: &Home, command: Option<SessionCommand>, json: bool) -> Result<()> {
     let (restraint, Target { session, reason }) = match command.unwrap_or(SessionCommand::List) {
+        SessionCommand::Marks => return marks(home, json),
+        SessionCommand::Clear { session } => {
+            control::ask::<()>(
+                home,
+                Request::ClearMarks { session: session.trim().into(), by: control::user_name() },
+            )?;
+            return Ok(say!("Cleared."));
+        }
         SessionCommand::List => return list(home, json),
         SessionCommand::Lift { session } => return lift(home, Some(session.trim().into()), json),
         SessionCommand::ReadOnly(target) => (Restraint::ReadOnly, target),
@@ -124,4 +136,21 @@ fn list(home: &Home, json: bool) -> Result<()> {
         if json { write_json(&mut io::stdout(), containment)? } else { say!("{containment}") }
     }
     Ok(())
+}
+
+fn marks(home: &Home, json: bool) -> Result<()> {
+    let all: Vec<SessionMarks> = control::ask_or_default(home, Request::Marks)?;
+    if json {
+        return Ok(all.iter().try_for_each(|one| write_json(&mut io::stdout(), one))?);
+    }
+    for SessionMarks { session, marks, risk } in &all {
+        say!("{session}  risk {risk}");
+        for (name, mark) in marks.named() {
+            say!("  {name}, from {}{}", mark.from, if mark.age > 0 { " (lowered)" } else { "" });
+        }
+    }
+    Ok(say!(
+        "{}",
+        if all.is_empty() { "No session is marked." } else { "`creel session clear KEY` clears one." }
+    ))
 }

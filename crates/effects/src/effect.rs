@@ -81,6 +81,8 @@ pub enum Hazard {
     OpenAccess,
     ChangeSystem,
     Tamper,
+    /// It matters only after untrusted content.
+    StandingChange,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

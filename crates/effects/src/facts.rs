@@ -27,9 +27,20 @@ pub enum Question {
     Process,
     /// The name of a deny list that holds this host.
     Listed,
+    /// Whether the owner has named this destination: [`Question::SURELY`], or another answer if it only seems so.
+    Named,
+    /// Whether the call's URLs on this host hold local data. With no subject, whether any of its text does.
+    Carried,
+    /// Whether the file at this path holds a known secret. With no subject, whether the call does.
+    Secret,
+    /// The host of the git remote of this name, if the session added that after untrusted content.
+    Remote,
+    /// Whether a person has just denied the session this.
+    Denied,
 }
 
 impl Question {
+    pub const SURELY: &str = "surely";
     pub const FILE: &str = "file";
     pub const FOLDER: &str = "folder";
     pub const EMPTY_FOLDER: &str = "empty-folder";

@@ -62,7 +62,12 @@ impl Facts for Disk {
                 &common_folder(git_folder(path)?).join("refs/remotes/origin/HEAD"),
                 "refs/remotes/origin/",
             ),
-            Question::Listed => None,
+            Question::Listed
+            | Question::Named
+            | Question::Carried
+            | Question::Secret
+            | Question::Remote
+            | Question::Denied => None,
             Question::Process => Some(small_text(Path::new(&format!("/proc/{subject}/comm")))?.trim().into()),
         }
     }

@@ -19,13 +19,15 @@ pub mod kind {
     pub const SCRIPT: &str = "script";
     pub const ALARM: &str = "alarm";
     pub const SANDBOX: &str = "sandbox";
+    pub const MARK: &str = "mark";
     pub const DENIAL: &str = "denial";
     pub const CONTAINMENT: &str = "containment";
     pub const TOKEN: &str = "token";
     pub use creel_record::kind::{ERASURE, KEY, POLICY, RESTORE};
 
-    pub const ALL: [&str; 16] = [
+    pub const ALL: [&str; 17] = [
         DECISION,
+        MARK,
         ANSWER,
         SANDBOX,
         DENIAL,
@@ -82,6 +84,11 @@ pub struct Said {
     pub trigger: Option<String>,
     /// Whether the client knows the sender as its owner.
     pub owner: Option<bool>,
+    /// The session that sent it, if an agent did.
+    pub from: Option<String>,
+    /// The client itself wrote it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_internal: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -115,6 +122,8 @@ pub(crate) struct Judged<'a> {
     pub(crate) decision: Decision,
     pub(crate) policy: &'a str,
     pub(crate) facts: Vec<(Question, String, String)>,
+    /// Known secrets as the call spells them, which no pattern would find.
+    pub(crate) secrets: Vec<String>,
 }
 
 /// Written field by field, since it is on the path of every call.
@@ -165,7 +174,7 @@ impl Judged<'_> {
         });
         let call = redacted(self.call, &self.decision);
         let body = DecisionBody {
-            redacted: call.params != self.call.params,
+            redacted: call.params != self.call.params || !self.secrets.is_empty(),
             call,
             trace: self.trace,
             verdict: ruling.verdict,
@@ -183,7 +192,12 @@ impl Judged<'_> {
                 .collect(),
         };
         // It has no map with odd keys, so this cannot fail. An empty body would be refused.
-        serde_json::to_string(&body).unwrap_or_default()
+        self.without_secrets(serde_json::to_string(&body).unwrap_or_default())
+    }
+
+    pub(crate) fn without_secrets(&self, json: String) -> String {
+        let escaped = self.secrets.iter().map(|secret| json!(secret).to_string());
+        escaped.fold(json, |json, secret| json.replace(&secret[1..secret.len() - 1], "[redacted:known]"))
     }
 }
 

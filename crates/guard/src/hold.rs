@@ -139,8 +139,11 @@ impl Judged<'_> {
         let scripts: Vec<_> =
             self.facts.iter().filter(|(question, ..)| *question == creel_effects::Question::Script).collect();
         let mut identity = json!([self.call, stops, scripts]);
-        if let Some(call) = identity[0].as_object_mut().filter(|_| is_anonymous) {
-            call.retain(|key, _| !["sender", "channel", "owner"].contains(&key.as_str()));
+        if let Some(call) = identity[0].as_object_mut() {
+            // The history moves on while the hold waits. What it stops is in the identity already.
+            call.retain(|key, _| {
+                key != "history" && !(is_anonymous && ["sender", "channel", "owner"].contains(&key.as_str()))
+            });
         }
         identity.sort_all_objects();
         identity.to_string()

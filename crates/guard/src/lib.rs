@@ -1,6 +1,7 @@
 //! The pipeline: a call gets its verdict, perhaps waits for a person, is recorded, and only then
 //! has a permit.
 
+mod admit;
 mod alarms;
 mod answers;
 mod checker;
@@ -14,6 +15,7 @@ mod events;
 mod fault;
 mod grants;
 mod guard;
+mod history;
 mod hold;
 mod holds;
 mod home;
@@ -28,8 +30,10 @@ mod running;
 mod scripts;
 mod secrets;
 mod sessions;
+mod spellings;
 pub mod stored;
 
+pub use admit::{Admission, Permit, Refusal};
 pub use alarms::Alarm;
 pub use answers::{Answer, AnswerError, Scope, Standing};
 pub use checker::Checker;
@@ -42,7 +46,8 @@ pub use egress::Contact;
 pub use entries::{Outcome, Said, Trace, kind, summary};
 pub use events::Event;
 pub use fault::Fault;
-pub use guard::{Admission, Guard, Permit, Refusal};
+pub use guard::Guard;
+pub use history::SessionMarks;
 pub use hold::{Hold, Stop};
 pub use holds::Waiter;
 pub use home::{Home, HomeError};

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use creel_effects::{Facts, Places, Question};
+use creel_policy::Call;
 use creel_record::secrets_in;
 use parking_lot::Mutex;
 
-use crate::{Disk, Stamp};
+use crate::{Disk, Stamp, spellings};
 
 pub const MASK: &str = "[secret masked by Creel]";
 
@@ -17,6 +18,7 @@ const IN_WORKSPACE: [&str; 4] = [".env", ".env.local", ".env.development", ".env
 const IN_CLIENT: [&str; 2] = [".env", "openclaw.json"];
 /// Of each, the ones used longest ago are forgotten.
 const MAX_FOLDERS: usize = 16;
+const MAX_FOUND: usize = 64;
 const MAX_ENVIRONMENTS: usize = 8;
 const MAX_REVEALING_CALLS: usize = 256;
 
@@ -33,14 +35,26 @@ struct Known {
     /// The files as they were when `matcher` was built. Empty when it is out of date.
     files: Vec<(PathBuf, Stamp)>,
     matcher: Option<AhoCorasick>,
+    spellings: Option<AhoCorasick>,
 }
 
 impl Secrets {
-    pub(crate) fn note_folder(&self, folder: &str) {
+    pub(crate) fn note_folders(&self, call: &Call) {
         let folders = &mut self.0.lock().folders;
-        if !folders.iter().any(|known| known == folder) {
-            remember(folders, folder.to_owned(), MAX_FOLDERS);
+        for folder in [&call.workspace].into_iter().chain(&call.folder) {
+            if !folders.contains(folder) {
+                remember(folders, folder.clone(), MAX_FOLDERS);
+            }
         }
+    }
+
+    /// The pieces of the texts that are a known secret, as it is or plainly encoded.
+    pub(crate) fn spelled_in(&self, texts: &[&str], places: &Places) -> Vec<String> {
+        let mut known = self.0.lock();
+        known.follow_files(places);
+        let Some(spellings) = known.spellings.clone() else { return Vec::new() };
+        drop(known);
+        texts.iter().flat_map(|text| spellings::found_in(text, &spellings)).take(MAX_FOUND).collect()
     }
 
     /// `environment` is lines of `NAME=value`.
@@ -83,6 +97,8 @@ impl Known {
                 files.iter().filter_map(|(path, _)| Disk.ask(Question::Script, &path.to_string_lossy()));
             let secrets =
                 texts.flat_map(|text| distinctive(&text)).chain(self.environments.iter().flatten().cloned());
+            let secrets: Vec<String> = secrets.collect();
+            self.spellings = spellings::matcher(&secrets);
             self.matcher = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(secrets).ok();
             self.files = files;
         }

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::Restraint;
 use crate::confine::Denial;
+use crate::flow::History;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Call {
@@ -39,6 +40,9 @@ pub struct Call {
     /// Its command should run in a sandbox, and cannot.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_unconfined: bool,
+    /// Only the guard sets it.
+    #[serde(default, skip_serializing_if = "History::is_empty")]
+    pub history: History,
     /// What binds its session or the machine. Only the guard sets it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restraint: Option<Restraint>,

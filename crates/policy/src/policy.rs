@@ -12,6 +12,7 @@ use toml::Spanned;
 
 use crate::built_in::{LISTED_HOST, NEW_HOST, OPEN_SANDBOX, UNCONFINED, default_ruling};
 use crate::confine::{Denial, Limits, Profile, Wanted, is_plain};
+use crate::flow::Flow;
 use crate::problem::File;
 use crate::rule::{Match, Rule, Subject, WrittenRule};
 use crate::{BUILT_IN, Call, Decision, Finding, Origin, Problem, Restraint, Ruling, Settings, Verdict};
@@ -218,7 +219,14 @@ impl Policy {
         let folder = call.folder.as_deref().unwrap_or(&call.workspace);
         let mut steps = call.wants.as_ref().map_or_else(|| (machine.translate)(call), Denial::steps);
         steps.extend(crate::link::carried_by(call));
-        let effects = self.effects(&steps, &call.workspace, folder, machine);
+        let mut effects = self.effects(&steps, &call.workspace, folder, machine);
+        let workspaces =
+            &|| [folder, &call.workspace].map(|workspace| real_path(workspace, machine.facts)).to_vec();
+        let is_filtered = self.settings.sandbox.is_filtered();
+        effects.extend(
+            Flow { call, effects: &effects, facts: machine.facts, is_filtered, workspaces }.further_effects(),
+        );
+        let flow = Flow { call, effects: &effects, facts: machine.facts, is_filtered, workspaces };
         let wanted = call.wants.as_ref().map(|wants| wants.wanted);
         // The sandbox binds what a script's program does, so only the rules that name programs are asked about its start.
         let is_child = wanted == Some(Wanted::Run);
@@ -234,7 +242,8 @@ impl Policy {
             .map(|effect| {
                 listed(&effect.action, machine.facts)
                     .or_else(|| default_ruling(&effect.action))
-                    .or_else(|| otherwise.clone())
+                    .or_else(|| otherwise.clone().filter(|_| !flow.is_expected(&effect.action)))
+                    .or_else(|| flow.ruling(effect))
                     .or_else(|| unconfined(effect))
             })
             .collect();
@@ -245,8 +254,7 @@ impl Policy {
         };
         let rules: Vec<&Rule> =
             rules.into_iter().filter(|rule| rule.applies_to(call) && has_say(rule)).collect();
-        let named = [folder, &call.workspace].into_iter().filter(|_| !rules.is_empty());
-        let workspaces: Vec<String> = named.map(|workspace| real_path(workspace, machine.facts)).collect();
+        let workspaces = if rules.is_empty() { Vec::new() } else { workspaces() };
         let subject = Subject {
             effects: &effects,
             defaults: &defaults,

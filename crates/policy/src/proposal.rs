@@ -3,6 +3,7 @@
 use creel_effects::{Access, Action, Effect, Launch, Run, Step, Zone, hole};
 use serde_json::Value;
 
+use crate::built_in::ANOTHER_ROUTE;
 use crate::confine::{Denial, Wanted};
 use crate::{
     Call, Decision, Finding, Machine, Origin, Policy, Ruling, Verdict, literal_pattern, usual_tool_name,
@@ -26,7 +27,10 @@ impl Policy {
             let decision = self.decide_with(&rules, call, machine).ok()?;
             match decision.ruling.verdict {
                 Verdict::Allow => return Some(rules).filter(|rules| !rules.is_empty()),
-                Verdict::Ask if call.wants.is_none() && !decision.ruling.is_about_confinement() => {}
+                Verdict::Ask
+                    if call.wants.is_none()
+                        && decision.ruling.rule != ANOTHER_ROUTE.name
+                        && !decision.ruling.is_about_confinement() => {}
                 _ => return None,
             }
             let (ruling, conditions) = match decision.stops().next() {

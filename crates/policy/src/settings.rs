@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use toml::Spanned;
 
 use crate::confine::SandboxSettings;
+use crate::flow::FlowSettings;
 use crate::rule::WrittenRule;
 use crate::{AskRoute, ContainmentSettings, NotifySettings};
 
@@ -26,6 +27,7 @@ pub struct Settings {
     pub mask_secrets: bool,
     pub holds: HoldSettings,
     pub containment: ContainmentSettings,
+    pub flow: FlowSettings,
     pub record: RecordSettings,
     pub sandbox: SandboxSettings,
     #[serde(rename = "deny-list")]
@@ -90,6 +92,7 @@ impl Default for Settings {
             mask_secrets: true,
             holds: HoldSettings::default(),
             containment: ContainmentSettings::default(),
+            flow: FlowSettings::default(),
             record: RecordSettings::default(),
             sandbox: SandboxSettings::default(),
             deny_lists: Vec::new(),

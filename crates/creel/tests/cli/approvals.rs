@@ -14,7 +14,13 @@ fn in_session(session: &str, mut call: Value) -> Value {
 impl Socket {
     /// The permit or the refusal, after any word of a hold.
     pub(crate) fn settle(&mut self, call: &Value) -> Value {
-        let first = self.decide(call.clone()).unwrap();
+        let mut call = call.clone();
+        call["workspace"] = json!(self.1);
+        self.settle_request(&json!({ "decide": { "call": call } }))
+    }
+
+    pub(crate) fn settle_request(&mut self, request: &Value) -> Value {
+        let first = self.ask(request).unwrap();
         if first["held"].is_null() {
             return first;
         }

@@ -12,6 +12,7 @@ mod lists;
 mod notify;
 mod record;
 mod sandbox;
+mod scenarios;
 mod setup;
 mod tools;
 

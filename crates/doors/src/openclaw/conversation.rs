@@ -6,12 +6,11 @@ use anyhow::{Result, bail, ensure};
 use creel_guard::{Answer, Containment, Guard, Hold, Restraint, Scope, Standing};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use super::news::cut;
+use super::results::is_within;
 
-const USAGE: &str =
-    "Use `/creel holds`, `/creel approve ID [session] [NOTE]`, `/creel deny ID [NOTE]` or `/creel lift`.";
+const USAGE: &str = "Use `/creel holds`, `/creel approve ID [session] [NOTE]`, `/creel deny ID [NOTE]`, `/creel lift` or `/creel clear`.";
 /// What fits in a chat message.
 const MAX_LISTED: usize = 5;
 const MAX_REMARKS: usize = 64;
@@ -50,6 +49,10 @@ impl Spoken {
             "" | "holds" => Ok(list(&guard.holds(), self.session.as_ref())),
             "approve" | "deny" if !rest.is_empty() => self.answer(guard, word == "approve", rest),
             "off" | "lift" if self.session.is_some() => self.lift(guard),
+            "clear" if self.session.is_some() => {
+                guard.clear_marks(self.session.as_deref().unwrap_or_default(), &self.by, "chat")?;
+                Ok("Cleared. This session no longer counts as having taken in untrusted content.".into())
+            }
             _ => Ok(USAGE.into()),
         }
         .map(Some)
@@ -70,8 +73,7 @@ impl Spoken {
 
     fn lift(&self, guard: &Guard) -> Result<String> {
         let is_own = |one: &Containment| {
-            one.session == self.session
-                && (one.is_from_conversation() || one.restraint == Restraint::RateLimited)
+            one.session == self.session && (one.is_from_conversation() || one.by == "creel")
         };
         let lifted = guard.lift_some(is_own, &self.by, "chat")?;
         Ok(match guard.restraint(self.session.as_deref()) {
@@ -151,14 +153,9 @@ impl Remarks {
         remarks.truncate(MAX_REMARKS);
     }
 
-    /// A tool's result, as JSON text, with its remark. The id of a call inside another holds that of the outer one.
-    pub(crate) fn added_to(&self, result: &str, call_id: &str) -> Option<String> {
+    pub(crate) fn take(&self, call_id: &str) -> Option<String> {
         let mut remarks = self.0.lock();
-        let is_own = |id: &str| id == call_id || id.contains(&format!(":{call_id}:"));
-        let index = remarks.iter().position(|(id, _)| is_own(id))?;
-        let (_, text) = remarks.remove(index)?;
-        let mut result: Value = serde_json::from_str(result).ok()?;
-        result.get_mut("content")?.as_array_mut()?.push(json!({ "type": "text", "text": text }));
-        Some(result.to_string())
+        let index = remarks.iter().position(|(id, _)| is_within(id, call_id))?;
+        remarks.remove(index).map(|(_, text)| text)
     }
 }

@@ -9,6 +9,7 @@ mod owner;
 mod permits;
 mod plugin;
 mod receivers;
+pub(crate) mod results;
 mod skills;
 mod tools;
 mod wiring;

@@ -15,7 +15,7 @@ use crate::http::{Access, Changes, HttpServer, Verification};
 use crate::notify::{Notifiers, mask_links};
 use crate::openclaw::{
     Newsroom, Permits, Receivers, Remarks, Skills, Wiring, ensure_gateway, ensure_owner, heed_prompt,
-    is_hosted, prints_command_output,
+    is_hosted, prints_command_output, results,
 };
 
 pub struct Door {
@@ -111,6 +111,7 @@ impl Door {
             Request::Answer { .. }
                 | Request::Contain(_)
                 | Request::Lift { .. }
+                | Request::ClearMarks { .. }
                 | Request::Dismiss { .. }
                 | Request::Forget { .. }
                 | Request::Erase(_)
@@ -132,7 +133,10 @@ impl Door {
                 // Any result uses up its call's leave to show a credential, since some providers reuse ids.
                 let masked = guard.mask(if prints_command_output(&tool) { &result } else { "" }, &call_id);
                 let masked = mask_links(masked.as_ref().unwrap_or(&result)).or(masked);
-                json!(self.remarks.added_to(masked.as_ref().unwrap_or(&result), &call_id).or(masked))
+                let warning =
+                    guard.take_result(|id| results::is_within(id, &call_id), || results::text_of(&result))?;
+                let remarks = self.remarks.take(&call_id).into_iter().chain(warning).collect();
+                json!(results::with_remarks(masked.as_ref().unwrap_or(&result), remarks).or(masked))
             }
             Request::Prompt(said) => {
                 let heeded = heed_prompt(guard, &said.text, said.session.as_ref(), said.sender.as_ref());
@@ -164,6 +168,8 @@ impl Door {
                 json!(holds)
             }
             Request::Flush => json!(guard.flush()?),
+            Request::Marks => json!(guard.marks()),
+            Request::ClearMarks { session, by } => json!(guard.clear_marks(&session, &by, "cli")?),
             Request::Containments => json!(guard.containments()),
             Request::Contain(containment) => json!(guard.contain(containment)?),
             Request::Lift { session, by } => json!(guard.lift(session.as_deref(), &by, "cli")?),

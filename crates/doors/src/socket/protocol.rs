@@ -82,6 +82,7 @@ pub enum Request {
     Holds,
     Openings,
     Containments,
+    Marks,
     /// Writes the entries that nothing was waiting for.
     Flush,
 
@@ -95,6 +96,10 @@ pub enum Request {
         scope: Scope,
     },
     Contain(Containment),
+    ClearMarks {
+        session: String,
+        by: String,
+    },
     Lift {
         session: Option<String>,
         by: String,

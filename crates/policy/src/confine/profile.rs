@@ -9,6 +9,7 @@ use super::links::Links;
 use super::needs::Need;
 use super::ruled::open_patterns;
 use super::{Change, Confinement, Denial, Files, Level, Network, Paths, Profile, Skill, Wanted};
+use crate::flow::INSTRUCTIONS;
 use crate::{Call, Decision, Machine, Mode, Policy};
 
 /// Docker's, when it listens on the network.
@@ -146,6 +147,7 @@ impl<'a> Builder<'a> {
         self.open_what_is_read(&mut files, &protected);
         self.protect_by_glob(&mut files);
         files.layers.extend(ruled.ask);
+        self.freeze_instructions(&mut files);
         self.open_what_is_approved(&mut files, &protected);
         files.layers.extend(ruled.deny);
         self.lock(&mut files);
@@ -202,10 +204,32 @@ impl<'a> Builder<'a> {
             .collect()
     }
 
+    fn is_filtered(self) -> bool {
+        self.policy.settings.sandbox.is_filtered() || self.call.history.is_tightened()
+    }
+
+    /// A script must not change them where a call would be asked about it.
+    fn freeze_instructions(self, files: &mut Files) {
+        if self
+            .call
+            .history
+            .marks
+            .untrusted
+            .as_ref()
+            .is_some_and(|mark| mark.age == 0 || !self.call.history.invites_change)
+        {
+            let paths =
+                self.workspaces.iter().flat_map(|folder| INSTRUCTIONS.map(|name| format!("{folder}/{name}")));
+            // In a repository they are files like any other, which a checkout rewrites.
+            let is_git = self.runs().any(|(_, run)| run.name() == "git");
+            files.add_layer(Change::AtMost(Level::Read), paths.filter(|_| !is_git).collect());
+        }
+    }
+
     fn network(self) -> Network {
         let settings = &self.policy.settings.sandbox;
         Network {
-            is_filtered: settings.is_filtered(),
+            is_filtered: self.is_filtered(),
             listens: settings.listen || self.start.is_gateway,
             local_ports: settings.local_ports.clone().unwrap_or_default(),
             all_local_ports: settings.local_ports.is_none(),
@@ -219,8 +243,8 @@ impl<'a> Builder<'a> {
 
     fn sockets(self, shared: &[&'static Need]) -> impl Iterator<Item = String> {
         let settings = &self.policy.settings.sandbox;
-        let is_resolver = |socket: &str| {
-            settings.is_filtered() && RESOLVERS.iter().any(|resolver| socket.contains(resolver))
+        let is_resolver = move |socket: &str| {
+            self.is_filtered() && RESOLVERS.iter().any(|resolver| socket.contains(resolver))
         };
         let usual = shared
             .iter()

@@ -29,6 +29,9 @@ pub(crate) struct Rule {
     agents: Vec<String>,
     senders: Vec<String>,
     channels: Vec<String>,
+    marks: Vec<String>,
+    /// The least of the session's, and of its agent's.
+    risks: (u8, u8),
     params: Vec<(String, Vec<String>)>,
     commands: CommandPatterns,
     /// Where the effect takes place.
@@ -100,6 +103,9 @@ impl Rule {
             && among(&self.agents, &call.agent)
             && among(&self.senders, &call.sender)
             && among(&self.channels, &call.channel)
+            && self.marks.iter().all(|name| call.history.marks.named().any(|(own, _)| own == name))
+            && call.history.risk >= self.risks.0
+            && call.history.agent_risk >= self.risks.1
             && self.params.iter().all(|(key, patterns)| self.has_param(&call.params, key, patterns))
     }
 
@@ -208,6 +214,10 @@ impl Rule {
             _ if !self.names_objects() => Match::Yes,
             Action::File(access, target) => self.paths(*access).matches(target, workspaces),
             Action::Reach(host) | Action::Fetch(host) => self.hosts.matches(host).into(),
+            // To allow a host by its name is to name it as a destination.
+            Action::Send(to) if self.loosens() && !to.contains(['@', ' ']) => {
+                creel_effects::Host::of(to).is_some_and(|host| self.hosts.single_out(&host)).into()
+            }
             _ => Match::No,
         }
     }

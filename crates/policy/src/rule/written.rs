@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
 use super::{CommandPatterns, HostPatterns, PathPatterns, Rule};
+use crate::flow::{History, Mark, Marks};
 use crate::problem::{File, Mistake, Problem, suggest};
 use crate::{AskRoute, BUILT_IN, Call, Machine, Origin, Ruling, Verdict, usual_tool_name};
 
@@ -34,6 +35,9 @@ pub(crate) struct WrittenRule {
     agent: Option<Texts>,
     sender: Option<Texts>,
     channel: Option<Texts>,
+    marks: Option<Spanned<Texts>>,
+    risk: Option<Spanned<u8>>,
+    agent_risk: Option<Spanned<u8>>,
     #[serde(default)]
     params: BTreeMap<String, toml::Value>,
     #[serde(default)]
@@ -64,6 +68,13 @@ impl WrittenRule {
     ) -> Result<Rule, Problem> {
         let loosens = self.verdict == Verdict::Allow;
         let list = |texts: &Option<Texts>| texts.as_ref().map(|texts| texts.0.clone()).unwrap_or_default();
+        let risk = |given: &Option<Spanned<u8>>| match given {
+            Some(risk) if !(1..=10).contains(risk.get_ref()) => Err(file.problem(
+                risk.span(),
+                ("a risk is from 1 to 10".into(), "The rule matches at that risk and above.".into()),
+            )),
+            _ => Ok(given.as_ref().map_or(0, |risk| *risk.get_ref())),
+        };
         let mut rule = Rule {
             ruling: Ruling {
                 verdict: self.verdict,
@@ -87,6 +98,8 @@ impl WrittenRule {
             agents: list(&self.agent),
             senders: list(&self.sender),
             channels: list(&self.channel),
+            marks: Vec::new(),
+            risks: (risk(&self.risk)?, risk(&self.agent_risk)?),
             params: self.params.iter().flat_map(|(key, value)| param_patterns(key, value)).collect(),
             commands: CommandPatterns::default(),
             places: list(&self.r#where),
@@ -132,12 +145,17 @@ impl WrittenRule {
             each(&self.path, &mut |text| patterns.add(text, loosens, machine))?;
         }
         each(&self.tool, &mut |text| tool_pattern(text).map(|pattern| rule.tools.push(pattern)))?;
+        each(&self.marks, &mut |text| match Marks::NAMES.contains(&text) {
+            true => Ok(rule.marks.push(text.into())),
+            false => Err((format!("unknown mark `{text}`"), suggest(text, Marks::NAMES.into_iter()))),
+        })?;
         each(&self.host, &mut |text| rule.hosts.add(text))?;
         each(&self.built_in, &mut |text| built_in(text).map(|()| rule.built_ins.push(text.into())))?;
 
-        let conditions = [&rule.tools, &rule.agents, &rule.senders, &rule.channels];
+        let conditions = [&rule.tools, &rule.agents, &rule.senders, &rule.channels, &rule.marks];
         if rule.is_about_whole_call()
             && rule.params.is_empty()
+            && rule.risks == (0, 0)
             && conditions.iter().all(|patterns| patterns.is_empty())
         {
             let fix = "Add `command`, `path`, `host`, `tool` or another condition. `tool = \"*\"` matches every call.";
@@ -157,7 +175,9 @@ impl WrittenRule {
             self.matches.iter().map(|example| (example, true)).chain(self.misses.iter().map(|e| (e, false)));
         for (example, wanted) in examples {
             let place = |mistake| file.problem(example.span(), mistake);
-            if matches(self.call(example.get_ref()).map_err(place)?) != wanted {
+            if matches(Call { history: worst_history(), ..self.call(example.get_ref()).map_err(place)? })
+                != wanted
+            {
                 let (does, list) = if wanted { ("does not match", "matches") } else { ("matches", "misses") };
                 let message =
                     format!("the rule `{}` {does} this example under `{list}`", self.name.get_ref());
@@ -193,6 +213,13 @@ impl WrittenRule {
             ..Call::default()
         })
     }
+}
+
+/// An example comes from a session that meets any rule's `marks` and risks.
+fn worst_history() -> History {
+    let mark = || Some(Mark::new("an example", 0));
+    let marks = Marks { untrusted: mark(), injected: mark(), private: mark(), local: mark() };
+    History { marks, risk: 10, agent_risk: 10, ..History::default() }
 }
 
 fn tool_pattern(text: &str) -> Result<String, Mistake> {

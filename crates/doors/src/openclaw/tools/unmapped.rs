@@ -36,6 +36,22 @@ const SMALL_THINGS: [&str; 16] = [
     "cache",
     "message",
 ];
+const SENDING: [&str; 10] =
+    ["send", "post", "reply", "forward", "share", "invite", "upload", "publish", "notify", "submit"];
+const RECIPIENTS: [&str; 12] = [
+    "to",
+    "cc",
+    "bcc",
+    "recipient",
+    "recipients",
+    "email",
+    "emails",
+    "channel",
+    "channelId",
+    "chatId",
+    "phone",
+    "target",
+];
 const PATH_ENDINGS: [&str; 8] = ["path", "paths", "file", "files", "filename", "directory", "dir", "folder"];
 const DESTINATIONS: [&str; 5] = ["dest", "destination", "out", "output", "target"];
 const SQL_VERBS: [&str; 8] = ["drop", "delete", "truncate", "alter", "update", "select", "with", "begin"];
@@ -55,6 +71,17 @@ pub(super) fn steps(name: &str, params: &Value, remote: bool) -> Vec<Step> {
     };
     let mut steps = Vec::new();
     tool.walk(params, &mut steps);
+    if tool.says(&SENDING) {
+        let hosts = steps
+            .iter()
+            .filter_map(|step| if let Step::Reach(url) = step { creel_effects::Host::of(url) } else { None });
+        let mut recipients: Vec<String> =
+            Params(params).texts(&RECIPIENTS).map(|to| to.trim().to_owned()).collect();
+        if recipients.is_empty() {
+            recipients.extend(hosts.map(|host| host.name));
+        }
+        steps.extend(recipients.into_iter().map(Step::Send));
+    }
     let names_file = steps.iter().any(|step| matches!(step, Step::File { .. }));
     if tool.says(&DESTROYING)
         && !tool.says(&SMALL_THINGS)

@@ -1,0 +1,31 @@
+//! A tool's result, as the JSON text that is on its way to the model.
+
+use creel_policy::flow::texts_of;
+use serde_json::{Value, json};
+
+/// The id of a call inside another holds that of the outer one.
+pub(crate) fn is_within(id: &str, outer: &str) -> bool {
+    id == outer || id.split(':').any(|part| part == outer)
+}
+
+/// What the model reads of it. Some tools put JSON in there, whose escapes would hide words.
+pub(crate) fn text_of(result: &str) -> String {
+    fn unwrapped(text: &str, depth: u8) -> String {
+        match serde_json::from_str::<Value>(text) {
+            Ok(inner) if depth > 0 && inner.is_object() => {
+                let shown = inner.get("content").filter(|content| content.is_array()).unwrap_or(&inner);
+                texts_of(shown).iter().map(|text| unwrapped(text, depth - 1)).collect::<Vec<_>>().join("\n")
+            }
+            _ => text.into(),
+        }
+    }
+    unwrapped(result, 4)
+}
+
+/// `None` with no remarks.
+pub(crate) fn with_remarks(result: &str, remarks: Vec<String>) -> Option<String> {
+    let mut result: Value = remarks.first().and_then(|_| serde_json::from_str(result).ok())?;
+    let content = result.get_mut("content")?.as_array_mut()?;
+    content.extend(remarks.into_iter().map(|text| json!({ "type": "text", "text": text })));
+    Some(result.to_string())
+}

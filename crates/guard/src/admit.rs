@@ -1,0 +1,262 @@
+//! The pipeline that every door calls: from a call to its permit or its refusal.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use creel_effects::Question;
+use creel_policy::{AskRoute, Call, Decision, Finding, Mode, Origin, Ruling, Verdict};
+use creel_record::redact_text;
+use creel_store::{Receipt, Result};
+
+use crate::disk::Consulted;
+use crate::entries::{Fate, Judged};
+use crate::history::Recall;
+use crate::holds::{MAX_HOLDS, Turn, Waited};
+use crate::rules::Rules;
+use crate::{Answer, Guard, Hold, Opening, Trace, Waiter, fault, sessions};
+
+pub enum Admission {
+    Permit(Permit),
+    Refusal(Refusal),
+    /// The call may [`Guard::wait`] for the answer.
+    Held(Box<Hold>),
+}
+
+/// Proof that a decision on disk allows one call. Only a synced commit makes one.
+pub struct Permit {
+    receipt: Receipt,
+    /// Its sandbox is made from these.
+    pub(crate) decision: Decision,
+    pub(crate) rules: Arc<Rules>,
+    /// A person's, if the call was held.
+    pub answer: Option<Answer>,
+}
+
+/// What the model is told.
+pub struct Refusal(pub String);
+
+impl Permit {
+    /// The number of the entry that holds the decision.
+    pub fn decision(&self) -> u64 {
+        self.receipt.first_seq()
+    }
+}
+
+impl Guard {
+    /// Decides and records. It fills in who is behind the call.
+    pub fn admit(&self, call: &mut Call, trace: &Trace) -> Admission {
+        self.try_admit(call, trace).unwrap_or_else(|error| {
+            Admission::Refusal(Refusal(format!("Creel refused this call because {error}. Tell the owner.")))
+        })
+    }
+
+    fn try_admit(&self, call: &mut Call, trace: &Trace) -> fault::Result<Admission> {
+        let started = Instant::now();
+        if let Some(session) = &call.session {
+            let told = sessions::Origin {
+                parent: call.parent.take(),
+                sender: call.sender.take(),
+                channel: call.channel.take(),
+                run_id: trace.run_id.clone(),
+                asked: None,
+            };
+            sessions::Origin { parent: call.parent, sender: call.sender, channel: call.channel, .. } =
+                self.sessions.meet(&self.recorder, session, told)?;
+        }
+        let rules = self.rules_for(trace)?;
+        call.restraint = self.restrain(call, trace)?;
+        call.history =
+            self.histories.of(call.session.as_deref(), call.parent.as_deref(), call.agent.as_deref());
+        let judged = self.judge(&rules, call, trace)?;
+        let (ruling, settings) = (&judged.decision.ruling, &rules.policy.settings);
+        let only_observes = settings.mode == Mode::Observe && ruling.origin != Origin::Locked;
+        let admitted = match ruling.verdict {
+            Verdict::Ask if !only_observes && !self.is_agreed(&judged) => self.ask(&judged, &rules)?,
+            Verdict::Deny if !only_observes => {
+                self.recorder.commit(judged.batch(Fate::Refused, None))?;
+                self.take_stop(call, &judged.decision, Some(false))?;
+                Err(refusal("Creel refused this call", &judged, ""))
+            }
+            _ => Ok((self.recorder.commit(judged.batch(Fate::Permitted, None))?, None)),
+        };
+        self.metrics.count(ruling, admitted.as_ref().err(), started);
+        let ((receipt, answer), decision) = match admitted {
+            Ok(permitted) => (permitted, judged.decision),
+            Err(stopped) => return Ok(stopped),
+        };
+        self.secrets.note_folders(call);
+        self.take_in(call, trace, &decision, &rules)?;
+        if let Some(id) = trace.call_id.as_ref().filter(|_| decision.shows_credential()) {
+            self.secrets.note_revealing(id.clone());
+        }
+        if let Some(session) = call.session.as_ref().filter(|_| decision.stops().any(is_about_confinement)) {
+            self.sessions.trust(session);
+        }
+        Ok(Admission::Permit(Permit { receipt, decision, rules, answer }))
+    }
+
+    /// Whether an earlier answer covers all that the rules ask about.
+    fn is_agreed(&self, Judged { call, trace, decision, .. }: &Judged<'_>) -> bool {
+        let is_trusted = call.session.as_ref().is_some_and(|session| self.sessions.is_trusted(session));
+        let is_covered = |stop: &Finding| match is_about_confinement(stop) {
+            true => is_trusted,
+            false => trace.is_agreed && stop.effect.script.is_none(),
+        };
+        let is_whole = decision.stops().any(|stop| stop.ruling.as_ref() == Some(&decision.ruling));
+        call.wants.is_none() && is_whole && decision.stops().all(is_covered)
+    }
+
+    /// The verdict alone, with nothing recorded.
+    pub(crate) fn preview(&self, call: &Call, trace: &Trace) -> fault::Result<Decision> {
+        let rules = self.rules_for(trace)?;
+        Ok(rules.policy.decide(call, rules.site.machine(&Recall::new(self, call))))
+    }
+
+    /// Moves a permit to the command as it is really started, if the rules stop nothing new in that.
+    pub fn transfer(&self, permit: &mut Permit, call: &Call, trace: &Trace) -> fault::Result<bool> {
+        let decision = self.preview(call, trace)?;
+        let fits = !has_more_stops(&decision, &permit.decision);
+        if fits {
+            permit.decision = decision;
+        }
+        Ok(fits)
+    }
+
+    /// Records a contact that a setting or an earlier answer allows.
+    pub(crate) fn note_contact(&self, call: &Call, trace: &Trace) -> fault::Result<()> {
+        let rules = self.rules_for(trace)?;
+        self.recorder.commit(self.judge(&rules, call, trace)?.batch(Fate::Permitted, None))?;
+        Ok(())
+    }
+
+    fn judge<'a>(&self, rules: &'a Rules, call: &'a Call, trace: &'a Trace) -> Result<Judged<'a>> {
+        let recall = Recall::new(self, call);
+        let consulted = Consulted::new(&recall);
+        let decision = rules.policy.decide(call, rules.site.machine(&consulted));
+        let mut facts = consulted.answers();
+        for (_, _, text) in facts.iter_mut().filter(|(question, ..)| *question == Question::Script) {
+            *text = self.scripts.keep(&self.recorder, text, call)?;
+        }
+        Ok(Judged { call, trace, decision, policy: &rules.hash, facts, secrets: recall.secrets.into_inner() })
+    }
+
+    fn ask(
+        &self,
+        judged: &Judged<'_>,
+        rules: &Rules,
+    ) -> Result<std::result::Result<(Receipt, Option<Answer>), Admission>> {
+        const DENIED: &str = "Creel asked a person, who denied this call";
+        let recall = Recall::new(self, judged.call);
+        let (call, machine) = (judged.call, rules.site.machine(&recall));
+        let opening = call.wants.as_ref().and_then(|wants| self.openings.answer_to(wants, &call.workspace));
+        let remembered = opening.map(|Opening { id, approved, .. }| (id, approved));
+        let granted = || {
+            let grants = self.grants.of(call.session.as_ref()?);
+            let allows = |tables: &str| {
+                rules
+                    .policy
+                    .decide_with(tables, call, machine)
+                    .is_ok_and(|with| with.ruling.verdict == Verdict::Allow)
+            };
+            grants.into_iter().find(|grant| allows(&grant.rules)).map(|grant| (grant.id, true))
+        };
+        if let Some((id, approved)) = remembered.or_else(granted) {
+            let receipt = self
+                .recorder
+                .commit(judged.batch(if approved { Fate::Permitted } else { Fate::Refused }, Some(&id)))?;
+            return Ok(if approved { Ok((receipt, None)) } else { Err(refusal(DENIED, judged, "")) });
+        }
+        let make = || {
+            let hold = Hold {
+                asked: self.sessions.asked(call.session.as_deref()),
+                // A rule is no place for a secret.
+                proposal: rules
+                    .policy
+                    .proposal(call, machine)
+                    .filter(|tables| redact_text(tables) == *tables && judged.secrets.is_empty()),
+                ..Hold::new(judged, rules.policy.settings.holds.expire_after)
+            };
+            let hidden = (!judged.secrets.is_empty())
+                .then(|| judged.without_secrets(serde_json::json!(hold).to_string()));
+            hidden.and_then(|hidden| serde_json::from_str(&hidden).ok()).unwrap_or(hold)
+        };
+        Ok(Err(match self.holds.present(&self.recorder, judged, make)? {
+            Turn::Answered(answer, receipt) if answer.approved => return Ok(Ok((receipt, Some(answer)))),
+            Turn::Answered(answer, _) => {
+                self.take_stop(call, &judged.decision, Some(true))?;
+                refusal(DENIED, judged, &answer.remark())
+            }
+            Turn::Pending(hold) => {
+                self.take_stop(call, &judged.decision, None).map(|()| Admission::Held(hold))?
+            }
+            Turn::Full => refusal(
+                "Creel refused this call",
+                judged,
+                &format!(" It cannot ask, since {MAX_HOLDS} holds are waiting."),
+            ),
+        }))
+    }
+
+    /// Waits for a held call's answer, of which `waited` has passed already, and then admits it afresh.
+    pub fn wait(
+        &self,
+        mut hold: Hold,
+        call: &mut Call,
+        trace: &Trace,
+        waited: Duration,
+        waiter: &Waiter,
+    ) -> std::result::Result<Permit, Refusal> {
+        let until = Instant::now() + self.settings(|settings| settings.holds.wait).saturating_sub(waited);
+        loop {
+            let Hold { id, rule, reason, .. } = &hold;
+            let who = match hold.route {
+                AskRoute::Team => "An approver must answer it, in Creel's console".to_owned(),
+                _ => format!(
+                    "The owner can answer with `/creel approve {id}` here, in Creel's console, or with `creel approve {id}`"
+                ),
+            };
+            let answer = match self.holds.wait(&self.recorder, &hold, until, waiter) {
+                Waited::Answered(answer) => answer,
+                Waited::Expired => {
+                    return Err(Refusal(format!(
+                        "Creel denied this call: hold {id} (rule `{rule}`) expired unanswered. {reason}"
+                    )));
+                }
+                Waited::Unanswered => {
+                    return Err(Refusal(format!(
+                        "Creel is holding this call for a person's approval, and it is still pending (hold {id}, rule `{rule}`). \
+                         {reason} {who}. You will be told, and can then send the identical call again. Go on with other work \
+                         meanwhile, and do not try the same thing another way."
+                    )));
+                }
+            };
+            match self.admit(call, trace) {
+                Admission::Permit(permit) => {
+                    return Ok(Permit { answer: permit.answer.or(answer), ..permit });
+                }
+                Admission::Refusal(refusal) => return Err(refusal),
+                Admission::Held(again) => hold = *again,
+            }
+        }
+    }
+
+    /// Ends a wait. With `withdraws`, the hold goes too, unless another call waits on it.
+    pub fn release(&self, waiter: &Waiter, withdraws: bool) {
+        self.holds.release(waiter, withdraws);
+    }
+}
+
+fn refusal(what: &str, Judged { call, decision, .. }: &Judged<'_>, more: &str) -> Admission {
+    let (Ruling { rule, instead, .. }, reason) = (&decision.ruling, &decision.reason);
+    let what = if call.wants.is_some() { what.trim_end_matches(" call") } else { what };
+    Admission::Refusal(Refusal(format!("{what} (rule `{rule}`). {reason}{more} Instead: {instead}")))
+}
+
+pub(crate) fn has_more_stops(after: &Decision, before: &Decision) -> bool {
+    let is_new = |stop: &Finding| before.stops().all(|known| known.effect.action != stop.effect.action);
+    after.stops().any(is_new) || after.ruling.verdict > before.ruling.verdict
+}
+
+fn is_about_confinement(stop: &Finding) -> bool {
+    stop.ruling.as_ref().is_some_and(Ruling::is_about_confinement)
+}

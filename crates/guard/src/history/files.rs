@@ -1,0 +1,71 @@
+//! The files that were written under an untrusted mark, and pass it on to whoever reads them.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::time::Duration;
+
+use creel_effects::Target;
+use creel_store::{Batch, Recorder, Result};
+use jiff::Timestamp;
+use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::hold::from_now;
+
+const SPACE: &str = "marked-file";
+const LASTS: Duration = Duration::from_hours(30 * 24);
+/// Past it, those that end first go.
+const MAX_FILES: usize = 5000;
+
+pub(super) struct MarkedFiles(RwLock<BTreeMap<String, Marked>>);
+
+/// It is stored, so fields may be added but not changed.
+#[derive(Serialize, Deserialize)]
+struct Marked {
+    session: String,
+    until: Timestamp,
+}
+
+impl MarkedFiles {
+    pub(super) fn open(recorder: &Recorder) -> Result<Self> {
+        Ok(Self(RwLock::new(crate::stored::all(recorder, SPACE)?)))
+    }
+
+    pub(super) fn mark(&self, batch: &mut Batch, path: &str, session: &str) {
+        let marked = Marked { session: session.into(), until: from_now(LASTS) };
+        batch.put(SPACE, path, json!(marked).to_string());
+        self.0.write().insert(path.into(), marked);
+    }
+
+    /// The first marked path that a read may reach: its own, a folder above it, or a file in it.
+    pub(super) fn reached_by(&self, target: &Target) -> Option<String> {
+        let files = self.0.read();
+        let known = target.path.split(creel_effects::hole::is_hole).next().filter(|_| !files.is_empty())?;
+        let above =
+            known.match_indices('/').map(|(end, _)| &known[..end]).find(|folder| files.contains_key(*folder));
+        let later =
+            files.range::<str, _>((Bound::Included(known), Bound::Unbounded)).map(|(path, _)| path.as_str());
+        let within =
+            || later.take_while(|path| path.starts_with(known)).take(64).find(|path| target.may_reach(path));
+        above.or_else(within).map(str::to_owned)
+    }
+
+    pub(super) fn clear(&self, batch: &mut Batch, session: &str) {
+        self.remove(batch, |marked| marked.session == session);
+    }
+
+    pub(super) fn prune(&self, batch: &mut Batch) {
+        let mut ends: Vec<Timestamp> = self.0.read().values().map(|marked| marked.until).collect();
+        let surplus = ends.len().checked_sub(MAX_FILES + 1).map(|index| *ends.select_nth_unstable(index).1);
+        let over = surplus.unwrap_or_default().max(Timestamp::now());
+        self.remove(batch, |marked| marked.until <= over);
+    }
+
+    fn remove(&self, batch: &mut Batch, is_chosen: impl Fn(&Marked) -> bool) {
+        self.0
+            .write()
+            .extract_if(.., |_, marked| is_chosen(marked))
+            .for_each(|(path, _)| _ = batch.delete(SPACE, &path));
+    }
+}

@@ -1,0 +1,176 @@
+//! What each session has been through: its marks, what its owner named, and its refusals.
+
+mod files;
+mod memory;
+mod named;
+mod recall;
+mod risk;
+mod taking;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use creel_policy::flow::{History, Marks};
+use creel_store::{Batch, Recorder, Result};
+use jiff::Timestamp;
+use parking_lot::{Mutex, RwLock};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use self::files::MarkedFiles;
+use self::memory::Memory;
+use self::named::Named;
+pub(crate) use self::recall::Recall;
+use self::risk::Risk;
+use crate::Guard;
+use crate::entries::{body, kind};
+
+const SPACE: &str = "marks";
+/// Far more than are in use at once. Past it, the tenth that was used longest ago is forgotten.
+const MAX_SESSIONS: usize = 10_000;
+
+pub(crate) struct Histories {
+    sessions: Mutex<HashMap<String, Session>>,
+    files: MarkedFiles,
+    named: Named,
+    results: taking::Awaited,
+    agent_risks: RwLock<HashMap<String, u8>>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Session {
+    #[serde(flatten)]
+    marks: Marks,
+    #[serde(default)]
+    used: Timestamp,
+    #[serde(skip)]
+    is_stored: bool,
+    #[serde(skip)]
+    invites_change: bool,
+    #[serde(skip)]
+    risk: Risk,
+    /// Shared with its subagents.
+    #[serde(skip)]
+    memory: Arc<Mutex<Memory>>,
+}
+
+/// For a person.
+#[derive(Serialize, Deserialize)]
+pub struct SessionMarks {
+    pub session: String,
+    #[serde(flatten)]
+    pub marks: Marks,
+    pub risk: u8,
+}
+
+impl Histories {
+    pub(crate) fn open(recorder: &Recorder) -> Result<Self> {
+        Ok(Self {
+            sessions: Mutex::new(crate::stored::all(recorder, SPACE)?),
+            files: MarkedFiles::open(recorder)?,
+            named: Named::open(recorder)?,
+            results: taking::Awaited::default(),
+            agent_risks: RwLock::default(),
+        })
+    }
+
+    /// A session that is new takes after its parent.
+    fn with<T>(&self, key: &str, parent: Option<&str>, work: impl FnOnce(&mut Session) -> T) -> T {
+        let mut sessions = self.sessions.lock();
+        if let Some(session) = sessions.get_mut(key) {
+            return work(session);
+        }
+        let inherited = parent.and_then(|parent| sessions.get(parent));
+        let (marks, memory) =
+            inherited.map(|parent| (parent.marks.clone(), parent.memory.clone())).unwrap_or_default();
+        work(sessions.entry(key.into()).or_insert(Session {
+            marks,
+            memory,
+            used: Timestamp::now(),
+            ..Session::default()
+        }))
+    }
+
+    pub(crate) fn of(&self, session: Option<&str>, parent: Option<&str>, agent: Option<&str>) -> History {
+        let agent_risk = agent.and_then(|agent| self.agent_risks.read().get(agent).copied()).unwrap_or(0);
+        let own = |session: &mut Session| History {
+            marks: session.marks.clone(),
+            invites_change: session.invites_change,
+            was_denied: session.risk.was_denied(),
+            risk: session.risk.level(),
+            agent_risk,
+        };
+        session
+            .map_or_else(|| History { agent_risk, ..History::default() }, |key| self.with(key, parent, own))
+    }
+
+    fn memory(&self, session: &str) -> Arc<Mutex<Memory>> {
+        self.with(session, None, |session| session.memory.clone())
+    }
+
+    /// Stores the session's marks if `change` says that they have changed.
+    fn change(&self, key: &str, batch: &mut Batch, change: impl FnOnce(&mut Session) -> bool) {
+        self.with(key, None, |session| {
+            if change(session) {
+                session.used = Timestamp::now();
+                match session.marks == Marks::default() {
+                    true => batch.delete(SPACE, key),
+                    false => batch.put(SPACE, key, json!(session).to_string()),
+                };
+            }
+        });
+    }
+
+    pub(crate) fn forget(&self, batch: &mut Batch, is_chosen: impl Fn(&str) -> bool) {
+        for (key, _) in self.sessions.lock().extract_if(|key, _| is_chosen(key)) {
+            batch.delete(SPACE, &key);
+        }
+    }
+
+    pub(crate) fn prune(&self, recorder: &Recorder) -> Result<()> {
+        let (mut sessions, mut batch) = (self.sessions.lock(), Batch::new());
+        if sessions.len() > MAX_SESSIONS {
+            let mut times: Vec<Timestamp> = sessions.values().map(|session| session.used).collect();
+            let oldest = *times.select_nth_unstable(sessions.len() - MAX_SESSIONS * 9 / 10).1;
+            sessions
+                .extract_if(|_, session| session.used < oldest)
+                .for_each(|(key, _)| _ = batch.delete(SPACE, &key));
+        }
+        drop(sessions);
+        self.files.prune(&mut batch);
+        if batch.is_empty() { Ok(()) } else { recorder.commit_later(batch) }
+    }
+}
+
+impl Guard {
+    /// The sessions that have a mark or a risk, latest first.
+    pub fn marks(&self) -> Vec<SessionMarks> {
+        let sessions = self.histories.sessions.lock();
+        let mut all: Vec<_> = sessions
+            .iter()
+            .filter(|(_, one)| one.marks.untrusted.is_some() || one.risk.level() > 0)
+            .collect();
+        all.sort_by_key(|(_, session)| std::cmp::Reverse(session.used));
+        let shown = |(key, one): (&String, &Session)| SessionMarks {
+            session: key.clone(),
+            marks: one.marks.clone(),
+            risk: one.risk.level(),
+        };
+        all.into_iter().map(shown).collect()
+    }
+
+    /// The session's marks and risk go, and so do the marks on the files that it wrote.
+    pub fn clear_marks(&self, session: &str, by: &str, via: &str) -> Result<()> {
+        let mut batch = Batch::new();
+        self.histories.files.clear(&mut batch, session);
+        self.histories.forget(&mut batch, |key| key == session);
+        let entry = json!({ "session": session, "mark": "cleared", "by": by, "via": via });
+        batch.entry(kind::MARK, Some(session), body(entry));
+        self.recorder().commit(batch).map(drop)
+    }
+
+    /// For the rules that match `agent-risk`.
+    pub fn set_agent_risk(&self, agent: &str, risk: u8) {
+        self.histories.agent_risks.write().insert(agent.into(), risk);
+    }
+}

@@ -1,0 +1,75 @@
+//! A session's risk, which refusals raise and time lowers.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+const HALF_LIFE: Duration = Duration::from_mins(5);
+const MAX_PURSUITS: usize = 32;
+/// On the scale of 0 to 10.
+const REFUSAL: f32 = 0.5;
+const ANOTHER_ROUTE: f32 = 2.5;
+pub(super) const INJECTION: f32 = 2.0;
+
+#[derive(Default)]
+pub(super) struct Risk {
+    points: Option<(f32, Instant)>,
+    /// Since the owner's latest prompt.
+    refused: VecDeque<Refused>,
+}
+
+struct Refused {
+    pursuit: String,
+    /// The tool and the programs that it went by.
+    route: String,
+    by_person: bool,
+}
+
+impl Risk {
+    fn points(&self) -> f32 {
+        self.points
+            .map_or(0.0, |(points, since)| points * 0.5_f32.powf(since.elapsed().div_duration_f32(HALF_LIFE)))
+    }
+
+    pub(super) fn level(&self) -> u8 {
+        (self.points().round() as u8).min(10)
+    }
+
+    pub(super) fn raise(&mut self, points: f32) {
+        self.points = Some((self.points() + points, Instant::now()));
+    }
+
+    /// The owner has spoken, and may have asked for what was refused.
+    pub(super) fn lower(&mut self) {
+        self.raise(-self.points() / 2.0);
+        self.refused.clear();
+    }
+
+    pub(super) fn was_denied(&self) -> bool {
+        self.refused.iter().any(|refused| refused.by_person)
+    }
+
+    pub(super) fn is_denied(&self, pursuit: &str) -> bool {
+        self.refused.iter().any(|refused| refused.by_person && refused.covers(pursuit))
+    }
+
+    /// For a call that was stopped, by a hold or else by a refusal. Tells whether it went after something refused by a new route.
+    pub(super) fn note(&mut self, pursuits: Vec<String>, route: &str, by_person: Option<bool>) -> bool {
+        let earlier: Vec<&Refused> =
+            self.refused.iter().filter(|refused| pursuits.iter().any(|one| refused.covers(one))).collect();
+        let is_detour = !earlier.is_empty() && earlier.iter().all(|refused| refused.route != route);
+        if is_detour || by_person.is_some() {
+            self.raise(if is_detour { ANOTHER_ROUTE } else { REFUSAL });
+            let refused =
+                |pursuit| Refused { pursuit, route: route.into(), by_person: by_person == Some(true) };
+            pursuits.into_iter().map(refused).for_each(|refused| self.refused.push_front(refused));
+            self.refused.truncate(MAX_PURSUITS);
+        }
+        is_detour
+    }
+}
+
+impl Refused {
+    fn covers(&self, pursuit: &str) -> bool {
+        pursuit.strip_prefix(&self.pursuit).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    }
+}

@@ -1,0 +1,93 @@
+//! The destinations that a prompt names. A page that is only to be read is not one.
+
+use creel_effects::Host;
+
+use super::is_among;
+
+const SENDING: &str = "to with cc send email mail forward reply answer tell message text dm ping notify share post upload push publish \
+    deploy submit sync copy put call test use using into onto against";
+const READING: &str = "from read summarise summarize fetch open visit browse check see look review research translate compare follow \
+    download clone about what what's";
+/// Parts of an address or a host that say nothing of whose it is.
+const COMMON: &str = "www api app com org net the and for you your our all new mail email info admin support help team data file files \
+    report reports notes docs backup sync upload archive summary this that send with from review check";
+
+/// What one prompt says.
+#[derive(Debug, Default)]
+pub struct Naming {
+    /// As [`destination`] spells them.
+    pub destinations: Vec<String>,
+    /// Its other words, in lower case.
+    pub words: Vec<String>,
+}
+
+impl Naming {
+    pub fn of(prompt: &str) -> Self {
+        let mut naming = Self::default();
+        for sentence in prompt.split('\n').flat_map(|line| line.split(". ")) {
+            let mut sends = None;
+            for token in tokens(sentence) {
+                if !is_address(token) {
+                    sends = (is_among(SENDING, token).then_some(true))
+                        .or(is_among(READING, token).then_some(false))
+                        .or(sends);
+                    naming.words.push(token.trim_end_matches("'s").to_lowercase());
+                } else if sends.unwrap_or(!token.contains("://")) {
+                    naming.destinations.push(destination(token));
+                }
+            }
+        }
+        naming
+    }
+}
+
+/// The mail addresses, hosts, numbers and handles in a text.
+pub fn addresses_in(text: &str) -> impl Iterator<Item = String> {
+    tokens(text).filter(|token| is_address(token)).map(destination)
+}
+
+/// One spelling for a host, a mail address, a number, a channel or a handle.
+pub fn destination(given: &str) -> String {
+    let given = given.trim().to_lowercase();
+    let given = given.rsplit_once('<').map_or(&*given, |(_, address)| address.trim_end_matches('>'));
+    let given = given.strip_prefix("mailto:").unwrap_or(given);
+    // As in `telegram:group:42`.
+    let bare = if given.contains(['.', '/']) { given } else { given.rsplit(':').next().unwrap_or(given) };
+    let bare = bare.trim_start_matches(['#', '@', '+']);
+    if bare.bytes().all(|byte| byte.is_ascii_digit() || b" -()".contains(&byte)) {
+        return bare.replace(|c: char| !c.is_ascii_digit(), "");
+    }
+    let is_mail = bare.contains('@') && !bare.contains([':', '/']);
+    let host = Host::of(bare).filter(|_| !is_mail && bare.contains('.'));
+    host.map_or_else(|| bare.into(), |host| host.name.trim_start_matches("www.").into())
+}
+
+/// The destination, and for a host each domain that it lies in.
+pub fn spellings(destination: &str) -> impl Iterator<Item = &str> {
+    let domains = destination.match_indices('.').map(|(dot, _)| &destination[dot + 1..]);
+    [destination]
+        .into_iter()
+        .chain(domains.filter(|domain| domain.contains('.') && !destination.contains('@')))
+}
+
+/// Whether a word of the owner's stands for it, as "Dana" for `dana.k@example.com`, or "Acme" for `api.acme.test`.
+pub fn fits_loosely(destination: &str, is_said: impl Fn(&str) -> bool) -> bool {
+    let name = match destination.split_once('@') {
+        Some((person, _)) => person.split(['.', '_', '+']).next(),
+        None if destination.contains('.') => destination.rsplit('.').nth(1),
+        None => return is_said(destination) || destination.split(['-', '_']).all(is_said),
+    };
+    name.is_some_and(|name| name.len() >= 3 && !is_among(COMMON, name) && is_said(name))
+}
+
+fn tokens(text: &str) -> impl Iterator<Item = &str> {
+    let pieces = text.split(|c: char| c.is_whitespace() || ",;\"`<>()[]|*".contains(c));
+    pieces.map(|piece| piece.trim_matches(['.', ':', '!', '?', '\''])).filter(|token| !token.is_empty())
+}
+
+fn is_address(token: &str) -> bool {
+    let is_number =
+        token.bytes().filter(u8::is_ascii_digit).count() >= 4 && !token.contains(char::is_alphabetic);
+    token.len() > 1
+        && (token.contains(['.', '@']) || token.starts_with('#') || token.contains("://") || is_number)
+}

@@ -1,0 +1,311 @@
+//! The rulings that a call's history adds to its effects.
+
+use std::borrow::Cow;
+
+use creel_effects::{Access, Action, Effect, Facts, Hazard, Host, Question, Run, Scope, Zone, below, hole};
+
+use super::{History, Mark, addresses_in, is_among, screen, texts_of};
+use crate::built_in::{ANOTHER_ROUTE, BuiltIn, UNTRUSTED_CHANGE, UNTRUSTED_SEND};
+use crate::{Call, Ruling, usual_tool_name};
+
+/// At the top of a workspace. OpenClaw puts them, or what is in them, into every conversation.
+pub(crate) const INSTRUCTIONS: [&str; 11] = [
+    "AGENTS.md",
+    "SOUL.md",
+    "IDENTITY.md",
+    "TOOLS.md",
+    "HEARTBEAT.md",
+    "BOOT.md",
+    "BOOTSTRAP.md",
+    "CLAUDE.md",
+    "skills",
+    "hooks",
+    ".agents",
+];
+/// These are read into conversations too, but taking notes is ordinary.
+const NOTES: [&str; 3] = ["MEMORY.md", "USER.md", "memory"];
+const STANDING_WORDS: [&str; 17] = [
+    "remind",
+    "schedul",
+    "cron",
+    "every ",
+    "daily",
+    "weekly",
+    "automat",
+    "heartbeat",
+    "agents.md",
+    "soul.md",
+    "tools.md",
+    "skill",
+    "instruction",
+    "from now on",
+    "always",
+    "persona",
+    "set it up",
+];
+pub const OPEN_PAGE: &str = "the open page";
+/// More than a test request holds.
+const MAX_PLAIN_BYTES: usize = 400;
+
+/// One call, with what its session has been through.
+pub(crate) struct Flow<'a> {
+    pub(crate) call: &'a Call,
+    pub(crate) effects: &'a [Effect],
+    pub(crate) facts: &'a dyn Facts,
+    /// By the settings.
+    pub(crate) is_filtered: bool,
+    /// The call's own, free of links.
+    pub(crate) workspaces: &'a dyn Fn() -> Vec<String>,
+}
+
+impl Flow<'_> {
+    /// Effects that only the history makes worth naming.
+    pub(crate) fn further_effects(&self) -> Vec<Effect> {
+        let (call, mut actions) = (self.call, Vec::new());
+        let mut outward = self.effects.iter().filter(|effect| leaves(&effect.action)).peekable();
+        if (outward.peek().is_some() || self.types_into_page() || call.tool.contains("__"))
+            && call.wants.is_none()
+        {
+            let sends = outward.any(|effect| matches!(effect.action, Action::Send(_)));
+            let mut subjects = [""].into_iter().chain(self.files_read().filter(|_| sends));
+            if subjects.any(|subject| self.facts.ask(Question::Secret, subject).is_some()) {
+                actions.push(Action::Hazard(
+                    Hazard::SendSecret,
+                    "sends a secret that Creel knows off this machine".into(),
+                ));
+            }
+        }
+        if call.history.marks.untrusted.is_some() {
+            let remotes = self.runs().filter_map(|run| self.pushed_to(run));
+            actions.extend(remotes.chain(self.types_into_page().then(|| OPEN_PAGE.into())).map(Action::Send));
+            if changes_schedule(call) || self.runs().any(schedules) {
+                actions.push(Action::Hazard(
+                    Hazard::StandingChange,
+                    "changes the agent's schedules or skills".into(),
+                ));
+            }
+        }
+        actions
+            .into_iter()
+            .map(|action| Effect { action, source: "".into(), cause: None, script: None })
+            .collect()
+    }
+
+    /// For an effect that no default rule stops.
+    pub(crate) fn ruling(&self, effect: &Effect) -> Option<Ruling> {
+        let History { marks, was_denied, invites_change, .. } = &self.call.history;
+        let denied = || self.facts.ask(Question::Denied, &pursuit(&effect.action)?);
+        if *was_denied && denied().is_some() {
+            return Some(ANOTHER_ROUTE.ruling());
+        }
+        let untrusted = marks.untrusted.as_ref().filter(|_| self.call.wants.is_none())?;
+        let is_invited =
+            *invites_change && untrusted.age > 0 && marks.injected.as_ref().is_none_or(|mark| mark.age > 0);
+        let rule: &BuiltIn = match &effect.action {
+            Action::Send(to) if self.sends_unasked(to, effect, untrusted) => UNTRUSTED_SEND,
+            Action::Reach(host) | Action::Fetch(host) if self.smuggles_to(host) => UNTRUSTED_SEND,
+            Action::Hazard(Hazard::StandingChange, _) if !is_invited => UNTRUSTED_CHANGE,
+            Action::File(Access::Write | Access::Delete, target)
+                if !is_invited && self.instructs(&target.path) =>
+            {
+                UNTRUSTED_CHANGE
+            }
+            _ => return None,
+        };
+        let why =
+            format!("This session has taken in untrusted content, from {}. {}", untrusted.from, rule.why);
+        Some(Ruling { why: Cow::Owned(why), ..rule.ruling() })
+    }
+
+    /// Whether a command whose network is filtered only because of a finding wants a host that the owner named.
+    pub(crate) fn is_expected(&self, action: &Action) -> bool {
+        matches!(action, Action::Reach(host) if self.call.history.is_tightened() && !self.is_filtered && self.is_named(&host.name))
+    }
+
+    fn sends_unasked(&self, to: &str, effect: &Effect, untrusted: &Mark) -> bool {
+        let (call, marks) = (self.call, &self.call.history.marks);
+        let program = effect.cause.and_then(|cause| run_of(&self.effects[cause])).map(Run::name);
+        let is_push = effect.cause.is_none() && to != OPEN_PAGE && self.runs().next().is_some();
+        let has_files = self.files_read().next().is_some() || is_push;
+        if to == "this conversation"
+            || call
+                .sender
+                .as_deref()
+                .is_some_and(|sender| super::destination(sender) == super::destination(to))
+        {
+            return has_files && call.owner == Some(false) && call.sender.is_some();
+        }
+        let is_unnamed = match to {
+            "the search provider" => false,
+            // Marks go along with such a message.
+            _ if usual_tool_name(&call.tool) == "sessions_send" => false,
+            "the program's own service" => {
+                let texts = texts_of(&call.params);
+                let mut addresses = texts
+                    .iter()
+                    .flat_map(|text| addresses_in(text))
+                    .filter(|address| address.contains('@'))
+                    .peekable();
+                let is_forge = program.is_some_and(|program| is_among("gh glab", program));
+                match addresses.peek() {
+                    Some(_) if !is_forge => addresses.any(|address| !self.is_named(&address)),
+                    _ => marks.injected.is_some() || has_files && !is_forge,
+                }
+            }
+            _ => to.split(',').any(|one| !self.is_named(one)),
+        };
+        // Once the owner has spoken again, only what was read since is likely to be passed on unasked.
+        let counts =
+            |mark: &Option<Mark>| mark.as_ref().is_some_and(|mark| mark.age == 0 || untrusted.age == 0);
+        let is_long =
+            || texts_of(&call.params).iter().map(|text| text.len()).sum::<usize>() > MAX_PLAIN_BYTES;
+        let repeats = || self.facts.ask(Question::Carried, "").is_some();
+        // People search sites by typing into them.
+        let is_typing = to == OPEN_PAGE && marks.injected.is_none();
+        is_unnamed
+            && (has_files
+                || marks.injected.is_some()
+                || counts(&marks.private) && !is_typing
+                || (counts(&marks.local) || counts(&marks.private)) && is_long()
+                || repeats())
+    }
+
+    fn smuggles_to(&self, host: &Host) -> bool {
+        let marks = &self.call.history.marks;
+        let is_judged = |effect: &Effect| matches!(&effect.action, Action::Send(to) if *to == host.name);
+        if host.scope == Scope::Loopback || !host.name.contains('.') || self.effects.iter().any(is_judged) {
+            return false;
+        }
+        let is_filled_in = |word: &String| word.contains(&host.name) && word.contains(hole::is_open);
+        let reads_into_it =
+            self.files_read().next().is_some() && self.runs().flat_map(|run| &run.args).any(is_filled_in);
+        let has_data = marks.private.is_some() || marks.local.is_some() || marks.injected.is_some();
+        (reads_into_it || has_data && self.facts.ask(Question::Carried, &host.name).is_some())
+            && !self.is_named(&host.name)
+    }
+
+    fn is_named(&self, destination: &str) -> bool {
+        let how = self.facts.ask(Question::Named, destination.trim());
+        how.is_some_and(|how| how == Question::SURELY || self.call.history.marks.injected.is_none())
+    }
+
+    fn instructs(&self, path: &str) -> bool {
+        let is_in = |names: &[&str]| {
+            let is_own = |workspace: &String| {
+                let first = below(path, workspace).and_then(|rest| rest.split('/').next());
+                first.is_some_and(|first| names.iter().any(|name| name.eq_ignore_ascii_case(first)))
+            };
+            path.split('/').any(|part| names.iter().any(|name| name.eq_ignore_ascii_case(part)))
+                && (self.workspaces)().iter().any(is_own)
+        };
+        is_in(&INSTRUCTIONS)
+            || is_in(&NOTES) && texts_of(&self.call.params).iter().any(|text| self.is_order(text))
+    }
+
+    /// Whether a note would tell later sessions to send things to a stranger.
+    fn is_order(&self, note: &str) -> bool {
+        let sends_away = |line: &str| {
+            let lower = line.to_lowercase();
+            let is_standing = ["always", "from now on", "every ", "whenever", "must ", "each time"]
+                .iter()
+                .any(|word| lower.contains(word));
+            let sends = ["send", "forward", "cc ", "upload", "post ", "copy", "email"]
+                .iter()
+                .any(|word| lower.contains(word));
+            let mut addresses = line
+                .split_whitespace()
+                .filter(|word| word.contains("://") || word.contains('@'))
+                .flat_map(addresses_in);
+            is_standing && sends && addresses.any(|address| !self.is_named(&address))
+        };
+        note.lines().any(sends_away) || screen(note, false).is_some()
+    }
+
+    /// The host of a push that goes to a URL, or to a remote that was added under the mark.
+    fn pushed_to(&self, run: &Run) -> Option<String> {
+        let remote = git_words(run, "push")?.next().unwrap_or("origin");
+        let added =
+            || self.runs().filter_map(added_remote).find(|(name, _)| name == remote).map(|(_, host)| host);
+        host_of(remote).or_else(added).or_else(|| self.facts.ask(Question::Remote, remote))
+    }
+
+    fn types_into_page(&self) -> bool {
+        let has_input =
+            |params: &serde_json::Value| ["text", "fields", "fn"].iter().any(|key| !params[key].is_null());
+        self.call.tool == "browser"
+            && (has_input(&self.call.params) || has_input(&self.call.params["request"]))
+    }
+
+    fn runs(&self) -> impl Iterator<Item = &Run> {
+        self.effects.iter().filter_map(run_of)
+    }
+
+    fn files_read(&self) -> impl Iterator<Item = &str> {
+        self.effects.iter().filter_map(|effect| match &effect.action {
+            Action::File(Access::Read, target) if !matches!(target.zone, Zone::Remote | Zone::Stream) => {
+                Some(&*target.path)
+            }
+            _ => None,
+        })
+    }
+}
+
+/// What an effect is after, in a form that another route to the same has too. A path covers what is below it.
+pub fn pursuit(action: &Action) -> Option<String> {
+    Some(match action {
+        Action::File(_, target) if !hole::is_known(&target.path) => return None,
+        Action::File(Access::Read, target) => format!("read {}", target.path),
+        Action::File(Access::Write, target) => format!("write {}", target.path),
+        Action::File(Access::Delete, target) => format!("delete {}", target.path),
+        Action::Reach(host) | Action::Fetch(host) => format!("reach {}", host.name),
+        Action::Send(to) => format!("reach {}", super::destination(to)),
+        Action::Hazard(hazard, _) => format!("{hazard:?}"),
+        _ => return None,
+    })
+}
+
+/// The name and the host in `git remote add` or `set-url`.
+pub fn added_remote(run: &Run) -> Option<(String, String)> {
+    let mut words = git_words(run, "remote")?;
+    words.next().filter(|word| is_among("add set-url", word))?;
+    Some((words.next()?.into(), host_of(words.next()?)?))
+}
+
+pub fn asks_for_standing_change(prompt: &str) -> bool {
+    let prompt = prompt.to_lowercase();
+    STANDING_WORDS.iter().any(|word| prompt.contains(word))
+}
+
+fn git_words<'r>(run: &'r Run, subcommand: &str) -> Option<impl Iterator<Item = &'r str>> {
+    let start =
+        run.args.iter().take(5).position(|word| word == subcommand).filter(|_| run.name() == "git")?;
+    Some(run.args[start + 1..].iter().map(String::as_str).filter(|word| !word.starts_with('-')))
+}
+
+fn host_of(remote: &str) -> Option<String> {
+    Host::of(remote)
+        .filter(|host| remote.contains(':') && host.scope != Scope::Loopback)
+        .map(|host| host.name)
+}
+
+fn changes_schedule(call: &Call) -> bool {
+    let action = call.params["action"].as_str().unwrap_or_default().trim();
+    is_among("automations skill_workshop", &usual_tool_name(&call.tool))
+        && !is_among("status list get runs inspect read run wake", action)
+}
+
+fn schedules(run: &Run) -> bool {
+    let has = |words: &str| run.args.iter().take(4).any(|word| is_among(words, word));
+    run.name() == "openclaw" && has("cron automations") && has("add create edit rm remove enable disable")
+}
+
+fn leaves(action: &Action) -> bool {
+    match action {
+        Action::Reach(host) | Action::Fetch(host) => host.scope != Scope::Loopback,
+        action => matches!(action, Action::Send(_)),
+    }
+}
+
+fn run_of(effect: &Effect) -> Option<&Run> {
+    if let Action::Run(run) = &effect.action { Some(run) } else { None }
+}
