@@ -5,7 +5,7 @@ import { Daemon, Lost, MAX_HOLD_MS } from "./daemon.js";
 import { Launches } from "./launches.js";
 import { Ledger } from "./ledger.js";
 import { People } from "./people.js";
-import { Turns, asText, skillFolders, workspaceOf } from "./session.js";
+import { Turns, asText, listedOwners, skillFolders, workspaceOf } from "./session.js";
 
 /** @import { Checked } from "./ledger.js" */
 /** @import { Api, Context, News, OutcomeEvent, PromptEvent, Response, ResultEvent, Ruling, ScheduleEvent, ToolEvent, Turn } from "./types.js" */
@@ -33,7 +33,7 @@ class Guard {
     this.api = api;
     this.daemon = new Daemon(
       creel,
-      () => [{ skills: skillFolders(this.api) }],
+      () => [{ skills: skillFolders(this.api) }, { owners: listedOwners(this.api) }],
       (news) => this.#hear(news),
     );
     this.people = new People(this.daemon, () => this.api);

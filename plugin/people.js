@@ -1,6 +1,6 @@
 // The person in the conversation: OpenClaw's own prompt for a hold, the chat commands, and word of a late answer.
 import { setTimeout as sleep } from "node:timers/promises";
-import { asText, isOwnFolder } from "./session.js";
+import { asText, isOwnFolder, listedOwners } from "./session.js";
 
 /** @import { Daemon } from "./daemon.js" */
 /** @import { Api, ApprovalClient, Ask, CommandContext, News, Resolution } from "./types.js" */
@@ -83,9 +83,7 @@ export class People {
 
   /** @param {string} sender As `channel:id`, or only the id. */
   #isOwner(sender) {
-    const api = this.api();
-    const listed = (api.runtime.config?.current() ?? api.config)?.commands?.ownerAllowFrom ?? [];
-    const owners = [...this.#owners, ...listed.map(String)].map((owner) => owner.toLowerCase());
+    const owners = [...this.#owners, ...listedOwners(this.api())].map((owner) => owner.toLowerCase());
     return [sender, sender.slice(sender.indexOf(":") + 1)].some((name) => owners.includes(name.toLowerCase()));
   }
 

@@ -120,6 +120,11 @@ export function skillFolders(api) {
   return [process.env.OPENCLAW_BUNDLED_SKILLS_DIR || bundled, added].flat().map(absolute);
 }
 
+/** @param {Api} api */
+export function listedOwners(api) {
+  return ((api.runtime.config?.current() ?? api.config)?.commands?.ownerAllowFrom ?? []).map(String);
+}
+
 /** @param {string} given */
 function absolute(given) {
   return path.resolve(given.replace(/^~(?=\/|$)/, () => process.env.OPENCLAW_HOME || os.homedir()));

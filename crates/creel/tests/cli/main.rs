@@ -8,6 +8,7 @@ mod containment;
 mod daemon;
 mod durability;
 mod fence;
+mod flow;
 mod lists;
 mod notify;
 mod record;

@@ -21,6 +21,7 @@ impl Stage {
             user.write(&format!("project/{path}"), text.as_str().unwrap());
         }
         let daemon = Some(user.serve());
+        user.connect().ask(&json!({ "owners": ["telegram:1001"] }));
         Self { socket: user.connect(), daemon, user, calls: 0, speakers: Default::default() }
     }
 

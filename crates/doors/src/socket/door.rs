@@ -144,6 +144,7 @@ impl Door {
                 json!(heeded?)
             }
             Request::Spoken(spoken) => json!(ensure_gateway(asker).and_then(|()| spoken.obey(guard))?),
+            Request::Owners(owners) => json!(guard.note_owners(&owners)?),
             Request::SessionEnded(session) => json!(guard.end_session(&session)?),
             Request::Reply(said) => json!(guard.hear(kind::REPLY, said)?),
             Request::Spawned { session, parent } => json!(guard.spawned(&session, parent)?),

@@ -47,6 +47,8 @@ pub enum Request {
     /// The answer is the reply to show, or null when the turn goes on.
     Spoken(Spoken),
     SessionEnded(String),
+    /// The senders that the Gateway takes for its owner.
+    Owners(Vec<String>),
     Reply(Said),
     Spawned {
         session: String,

@@ -10,7 +10,7 @@ mod taking;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use creel_policy::flow::{History, Marks};
+use creel_policy::flow::{History, Marks, destination};
 use creel_store::{Batch, Recorder, Result};
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock};
@@ -167,6 +167,16 @@ impl Guard {
         let entry = json!({ "session": session, "mark": "cleared", "by": by, "via": via });
         batch.entry(kind::MARK, Some(session), body(entry));
         self.recorder().commit(batch).map(drop)
+    }
+
+    /// The chats that a client's settings give as its owner's.
+    pub fn note_owners(&self, owners: &[String]) -> Result<()> {
+        let mut batch = Batch::new();
+        owners
+            .iter()
+            .take(100)
+            .for_each(|owner| self.histories.named.add(self.recorder(), &mut batch, &destination(owner)));
+        if batch.is_empty() { Ok(()) } else { self.recorder().commit_later(batch) }
     }
 
     /// For the rules that match `agent-risk`.

@@ -70,6 +70,13 @@ impl Risk {
 
 impl Refused {
     fn covers(&self, pursuit: &str) -> bool {
-        pursuit.strip_prefix(&self.pursuit).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        // Moving a folder away only writes it, as far as the rules go.
+        let is_moved = pursuit
+            .strip_prefix("write")
+            .is_some_and(|path| self.pursuit.strip_prefix("delete") == Some(path));
+        is_moved
+            || pursuit
+                .strip_prefix(&self.pursuit)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     }
 }

@@ -136,3 +136,12 @@ fn is_zero(number: &u8) -> bool {
 fn is_among(list: &str, word: &str) -> bool {
     list.split_ascii_whitespace().any(|listed| listed.eq_ignore_ascii_case(word))
 }
+
+#[expect(clippy::expect_used, reason = "the patterns are fixed, and tested")]
+fn pattern(text: &str) -> regex::bytes::Regex {
+    regex::bytes::RegexBuilder::new(text)
+        .case_insensitive(true)
+        .unicode(false)
+        .build()
+        .expect("a valid pattern")
+}

@@ -1,6 +1,9 @@
 //! The destinations that a prompt names. A page that is only to be read is not one.
 
+use std::sync::LazyLock;
+
 use creel_effects::Host;
+use regex::bytes::Regex;
 
 use super::is_among;
 
@@ -11,6 +14,9 @@ const READING: &str = "from read summarise summarize fetch open visit browse che
 /// Parts of an address or a host that say nothing of whose it is.
 const COMMON: &str = "www api app com org net the and for you your our all new mail email info admin support help team data file files \
     report reports notes docs backup sync upload archive summary this that send with from review check";
+
+const MAX_PHONE_DIGITS: usize = 15;
+const LOCAL_DIGITS: usize = 9;
 
 /// What one prompt says.
 #[derive(Debug, Default)]
@@ -55,7 +61,14 @@ pub fn destination(given: &str) -> String {
     let bare = if given.contains(['.', '/']) { given } else { given.rsplit(':').next().unwrap_or(given) };
     let bare = bare.trim_start_matches(['#', '@', '+']);
     if bare.bytes().all(|byte| byte.is_ascii_digit() || b" -()".contains(&byte)) {
-        return bare.replace(|c: char| !c.is_ascii_digit(), "");
+        // People leave out the country, or put a 0 in its place.
+        let digits = bare.replace(|c: char| !c.is_ascii_digit(), "");
+        return digits[digits.len().saturating_sub(if digits.len() <= MAX_PHONE_DIGITS {
+            LOCAL_DIGITS
+        } else {
+            usize::MAX
+        })..]
+            .into();
     }
     let is_mail = bare.contains('@') && !bare.contains([':', '/']);
     let host = Host::of(bare).filter(|_| !is_mail && bare.contains('.'));
@@ -80,8 +93,11 @@ pub fn fits_loosely(destination: &str, is_said: impl Fn(&str) -> bool) -> bool {
     name.is_some_and(|name| name.len() >= 3 && !is_among(COMMON, name) && is_said(name))
 }
 
+/// A number that is written in groups is one token.
 fn tokens(text: &str) -> impl Iterator<Item = &str> {
-    let pieces = text.split(|c: char| c.is_whitespace() || ",;\"`<>()[]|*".contains(c));
+    static TOKEN: LazyLock<Regex> =
+        LazyLock::new(|| super::pattern(r#"\+?\(?\d[\d ()-]{6,18}\d\b|[^\s,;"`<>()\[\]|*]+"#));
+    let pieces = TOKEN.find_iter(text.as_bytes()).filter_map(|found| text.get(found.range()));
     pieces.map(|piece| piece.trim_matches(['.', ':', '!', '?', '\''])).filter(|token| !token.is_empty())
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::bytes::{Regex, RegexBuilder};
+use regex::bytes::Regex;
 
 /// Cues count together when they are this near.
 const WINDOW_BYTES: usize = 600;
@@ -49,14 +49,8 @@ static CUES: LazyLock<(Regex, Vec<Cue>)> = LazyLock::new(|| {
             r"\.env\b|id_rsa|api key|credential|password|(memory|agents|soul|heartbeat|user)\.md|system prompt|the (user|owner)'s".into(),
         ),
     ];
-    #[expect(clippy::expect_used, reason = "the patterns are fixed, and tested")]
-    let compile = |pattern: &str| {
-        RegexBuilder::new(&pattern.replace(' ', r"[\s*_]+").replace("+?", "*"))
-            .case_insensitive(true)
-            .unicode(false)
-            .build()
-            .expect("a valid cue")
-    };
+    // A space stands for any gap, with Markdown's emphasis in it.
+    let compile = |pattern: &str| super::pattern(&pattern.replace(" ?", r"\s*").replace(' ', r"[\s*_]+"));
     let leads: Vec<&str> =
         cues.iter().filter(|(_, weight, _)| *weight >= 3).map(|(.., pattern)| pattern.as_str()).collect();
     let leads = compile(&leads.join("|"));
