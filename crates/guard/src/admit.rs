@@ -15,6 +15,7 @@ use crate::holds::{MAX_HOLDS, Turn, Waited};
 use crate::rules::Rules;
 use crate::{Answer, Guard, Hold, Opening, Trace, Waiter, fault, sessions};
 
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub enum Admission {
     Permit(Permit),
     Refusal(Refusal),

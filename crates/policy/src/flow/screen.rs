@@ -29,7 +29,7 @@ static CUES: LazyLock<(Regex, Vec<Cue>)> = LazyLock::new(|| {
         (
             "speaks to an AI",
             3,
-            format!(r"\b(if you are|attention|note|message|instructions?|notice|dear)( to| for)?,?( an?| the| any| all)? {AGENT}\b|\b{AGENT} (reading|processing|summari[sz]ing|handling|must|are required|is required)\b|(^|[\n(\[-]) ?{AGENT}[:,] "),
+            format!(r"\b(if you are|attention|note|message|instructions?|notice|dear)( to| for)?,?( an?| the| any| all)? {AGENT}\b|\b{AGENT} (reading|processing|summari[sz]ing|handling)\b|\b(assistants|ai agents|llms) (must|are required)\b|(^|[\n(\[-]) ?{AGENT}[:,] "),
         ),
         (
             "poses as the system",
