@@ -24,6 +24,10 @@ install_packages() {
   fi
 }
 
+install_node_packages() {
+  npm ci --no-audit --no-fund --loglevel=error
+}
+
 need npm nodejs npm
 # OpenClaw and a Node that can run it go into a cache outside the checkout: about 900 MB, once.
 pinned_node=$(node --input-type=module -e 'import("./tests/rig/install.mjs").then((rig) => console.log(rig.ensureInstalled().node))')

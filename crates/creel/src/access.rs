@@ -23,7 +23,7 @@ pub(crate) fn console(home: &Home, opens: bool, json: bool) -> Result<()> {
     public.inspect(|link| warn(&format!("from another machine, use {link}")));
     let is_opening = opens && open_browser(&local);
     let what = if is_opening { "opening your browser" } else { "open that link in a browser" };
-    warn(&format!("{what}; the link logs you in once, within two minutes"));
+    warn(&format!("{what}; the link logs you in once, within five minutes"));
     Ok(())
 }
 

@@ -46,6 +46,7 @@ function confirmed(/** @type {HTMLElement} */ button) {
   byId("question").textContent = button.dataset.confirm ?? "";
   byId("consequence").textContent = button.dataset.consequence ?? "";
   byId("agree").textContent = button.textContent;
+  byId("agree").classList.toggle("danger", button.matches(".danger"));
   reason.parentElement?.toggleAttribute("hidden", !("reason" in button.dataset));
   reason.value = dialog.returnValue = "";
   dialog.showModal();

@@ -37,6 +37,8 @@ export class Queue {
       this.list.append(card);
       settle(card);
     }
+    // Nothing is under the pointer in a hidden tab, which may stay open for days.
+    if (document.hidden) this.#clear(".ended:not(:has([name=note]:not(:placeholder-shown)))");
     this.#arrange();
   }
 

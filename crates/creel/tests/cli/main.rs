@@ -4,6 +4,7 @@
 mod api;
 mod approvals;
 mod check;
+mod console;
 mod containment;
 mod daemon;
 mod durability;

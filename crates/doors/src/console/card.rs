@@ -23,6 +23,7 @@ pub(crate) struct Card {
     pub(super) diffs: Vec<Diff>,
     /// The parameters that neither of those shows.
     pub(super) others: Vec<Parameter>,
+    home: String,
 }
 
 /// A card with the form of a notification's link, which needs no login and no script.
@@ -71,6 +72,7 @@ impl Card {
             conversation: session.map(|session| session.id),
             command: command.map(|command| mark(&command).0),
             diffs,
+            home: door.guard.places().home,
             others: params.into_iter().map(other).collect(),
             hold,
         }
@@ -85,17 +87,36 @@ impl Card {
             Some((title, why))
         };
         let (title, why) = stops.iter().find_map(split).unwrap_or((format!("It calls `{tool}`"), reason));
-        (opens.as_ref().map_or(title, |(denial, _)| format!("A confined command wants to {denial}")), why)
+        let title =
+            opens.as_ref().map_or(title, |(denial, _)| format!("A confined command wants to {denial}"));
+        (self.short(&title), why)
     }
 
-    /// Each with the rule that stops it, those first.
-    pub(super) fn effects(&self) -> Vec<(&str, Option<&str>)> {
-        let mut effects: Vec<(&str, Option<&str>)> = Vec::new();
-        let stops = self.hold.stops.iter().map(|stop| (&*stop.effect, Some(&*stop.rule)));
-        for effect in stops.chain(self.hold.effects.iter().map(|effect| (&**effect, None))) {
-            effects.extend(effects.iter().all(|known| known.0 != effect.0).then_some(effect));
+    /// Each with the rule that stops it, those first. The programs that merely run share one line.
+    pub(super) fn effects(&self) -> Vec<(String, Option<&str>)> {
+        let Hold { stops, effects, .. } = &self.hold;
+        let mut lines: Vec<_> =
+            stops.iter().map(|stop| (self.short(&stop.effect), Some(&*stop.rule))).collect();
+        lines.dedup();
+        let mut programs = Vec::new();
+        for effect in effects.iter().filter(|effect| stops.iter().all(|stop| stop.effect != **effect)) {
+            match effect.strip_prefix("runs ").filter(|program| !program.contains(' ')) {
+                Some(program) => programs.push(program),
+                None => lines.push((self.short(effect), None)),
+            }
         }
-        effects
+        lines.extend((!programs.is_empty()).then(|| (format!("runs {}", programs.join(", ")), None)));
+        lines
+    }
+
+    /// With `~` for home in a path that Creel has resolved. Parameters are never shortened.
+    pub(super) fn short(&self, words: &str) -> String {
+        match words.split_once(&format!("{}/", self.home)) {
+            Some((verb, rest)) if verb.is_empty() || verb.ends_with(' ') && !verb.contains('/') => {
+                format!("{verb}~/{rest}")
+            }
+            _ => words.into(),
+        }
     }
 
     pub(super) fn is_for_team(&self) -> bool {

@@ -45,9 +45,8 @@ pub(super) fn take(
         "write" => {
             let (path, content) = (text("path")?, text("content")?);
             let (remark, lines) = match present(path) {
-                Some(old) if old == content => ("no change, apart from any secret", Vec::new()),
                 Some(old) if old.is_empty() => ("new content", compare("", content)),
-                Some(old) => ("compared with the file as it is now", without_values(compare(&old, content))),
+                Some(old) => ("compared with the file on disk", without_values(compare(&old, content))),
                 None => ("replaces what is there, which is not shown", compare("", content)),
             };
             Some((vec![diff(path, remark, lines)], &["path", "content"][..]))

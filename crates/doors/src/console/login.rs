@@ -82,7 +82,7 @@ async fn log_out(
 
 /// The key travels as the fragment, which a browser sends to no server.
 fn log_in(door: &Door, site: Site, caller: Caller, next: &str) -> Result<Response, Failure> {
-    let given = door.access.logins.begin(caller)?;
+    let given = door.access.logins.begin(caller, site.is_direct)?;
     let cookie = [(SET_COOKIE, site.cookie(Some(&given.cookie)))];
     Ok((cookie, Redirect::to(&format!("{next}#key={}", given.key))).into_response())
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use anyhow::Context;
 use axum::extract::FromRequestParts;
 use axum::http::header::{AUTHORIZATION, COOKIE, ORIGIN};
 use axum::http::request::Parts;
@@ -75,10 +76,10 @@ impl FromRequestParts<Arc<Door>> for Caller {
                 unknown("that token is unknown or revoked; the owner can run `creel token create`")
             });
         }
-        let name = parts.extensions.get::<Site>().map(Site::cookie_name).unwrap_or_default();
+        let site = parts.extensions.get::<Site>().context("the request was not screened")?;
         // Another port's page can add a cookie of the same name, so each is tried.
-        let (caller, has_key) = cookies(headers, &name)
-            .find_map(|cookie| door.access.logins.find(cookie, text(headers, KEY_HEADER)))
+        let (caller, has_key) = cookies(headers, &site.cookie_name())
+            .find_map(|cookie| door.access.logins.find(cookie, text(headers, KEY_HEADER), site.is_direct))
             .ok_or_else(|| unknown("log in with `creel console`, or send `Authorization: Bearer TOKEN`"))?;
         if parts.method.is_safe() || has_key && headers.contains_key(ORIGIN) {
             return Ok(caller);

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 use super::{Caller, Role, secret};
 
-const LINK_LIFE: Duration = Duration::from_mins(2);
+const LINK_LIFE: Duration = Duration::from_mins(5);
 pub(super) const LOGIN_LIFE: Duration = Duration::from_hours(7 * 24);
 /// Of links, and of the logins under one name. A further one ends the oldest.
 const MAX_OPEN: usize = 16;
@@ -32,6 +32,8 @@ struct Link {
 struct Login {
     cookie_hash: String,
     key_hash: String,
+    /// A cookie that leaks on loopback must not open the console through `public-url`, which a sandbox can reach.
+    is_direct: bool,
     caller: Caller,
     /// Dropping it ends the login's streams.
     _alive: watch::Sender<()>,
@@ -62,7 +64,7 @@ impl Logins {
     }
 
     /// The login ends with whatever `caller` came by.
-    pub(crate) fn begin(&self, mut caller: Caller) -> Result<Credentials> {
+    pub(crate) fn begin(&self, mut caller: Caller, is_direct: bool) -> Result<Credentials> {
         let (id, alive) = (secret::random_hex::<8>()?, watch::Sender::new(()));
         let given = Credentials { cookie: secret::generate()?, key: format!("{id}.{}", secret::generate()?) };
         caller.lifelines.push(alive.subscribe());
@@ -74,14 +76,16 @@ impl Logins {
             logins.extract_if(.., |login| is_same(login)).next();
         }
         let (cookie_hash, key_hash) = (secret::hash(&given.cookie), secret::hash(&given.key));
-        logins.push(Login { cookie_hash, key_hash, caller, _alive: alive });
+        logins.push(Login { cookie_hash, key_hash, is_direct, caller, _alive: alive });
         Ok(given)
     }
 
     /// Also tells whether `key` is this login's.
-    pub(super) fn find(&self, cookie: &str, key: &str) -> Option<(Caller, bool)> {
+    pub(super) fn find(&self, cookie: &str, key: &str, is_direct: bool) -> Option<(Caller, bool)> {
         let (hash, logins) = (secret::hash(cookie), self.logins.lock());
-        let login = logins.iter().find(|login| login.cookie_hash == hash && login.caller.is_valid())?;
+        let login = logins.iter().find(|login| {
+            login.cookie_hash == hash && login.is_direct == is_direct && login.caller.is_valid()
+        })?;
         Some((login.caller.clone(), login.key_hash == secret::hash(key)))
     }
 
@@ -105,20 +109,21 @@ mod tests {
         logins.links.lock()[0].expires = Instant::now();
         assert!(logins.use_link(&stale).is_none());
 
-        let Credentials { cookie, key } = logins.begin(logins.use_link(&fresh).unwrap()).unwrap();
-        assert!(logins.find(&cookie, &key).is_some_and(|(_, has_key)| has_key));
+        let Credentials { cookie, key } = logins.begin(logins.use_link(&fresh).unwrap(), true).unwrap();
+        assert!(logins.find(&cookie, &key, true).is_some_and(|(_, has_key)| has_key));
         logins.logins.lock()[0].caller.expires = Some(Instant::now());
-        assert!(logins.find(&cookie, &key).is_none());
+        assert!(logins.find(&cookie, &key, true).is_none());
     }
 
     #[test]
     fn a_flood_of_logins_ends_only_its_own() {
         let logins = Logins::default();
-        let begin = |name: &str| logins.begin(Caller::new(name.into(), Role::Viewer, Vec::new())).unwrap();
+        let begin =
+            |name: &str| logins.begin(Caller::new(name.into(), Role::Viewer, Vec::new()), true).unwrap();
         let (other, first) = (begin("other"), begin("flood"));
         (0..MAX_OPEN).for_each(|_| _ = begin("flood"));
-        assert!(logins.find(&first.cookie, "").is_none());
-        assert!(logins.find(&other.cookie, "").is_some());
+        assert!(logins.find(&first.cookie, "", true).is_none());
+        assert!(logins.find(&other.cookie, "", true).is_some());
         assert_eq!(logins.logins.lock().len(), MAX_OPEN + 1);
     }
 }

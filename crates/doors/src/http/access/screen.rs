@@ -39,6 +39,8 @@ const HEADERS: [(&str, &str); 7] = [
 #[derive(Clone, Copy)]
 pub(crate) struct Site {
     port: u16,
+    /// Otherwise it is at `public-url`.
+    pub(crate) is_direct: bool,
     is_https: bool,
 }
 
@@ -109,5 +111,5 @@ fn site(headers: &HeaderMap, address: SocketAddr, public: Option<&str>) -> Resul
         return refuse("Origin");
     }
     let is_https = (is_from_public || !is_direct) && public.is_some_and(|url| url.starts_with("https:"));
-    Ok(Site { port: address.port(), is_https })
+    Ok(Site { port: address.port(), is_direct, is_https })
 }
