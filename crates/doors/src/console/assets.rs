@@ -16,8 +16,7 @@ macro_rules! assets {
     ($($name:literal)*) => { &[$(($name, include_str!(concat!("../../assets/", $name)))),*] };
 }
 
-const ASSETS: &[(&str, &str)] =
-    assets!["base.css" "pages.css" "icon.svg" "icons.svg" "console.js" "live.js" "queue.js"];
+const ASSETS: &[(&str, &str)] = assets!["base.css" "frame.css" "parts.css" "pages.css" "icon.svg" "icons.svg" "console.js" "live.js" "queue.js"];
 
 pub(super) fn routes() -> Router<Arc<Door>> {
     ASSETS.iter().fold(Router::new(), |routes, (name, text)| {
