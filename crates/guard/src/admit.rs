@@ -85,6 +85,9 @@ impl Guard {
             Ok(permitted) => (permitted, judged.decision),
             Err(stopped) => return Ok(stopped),
         };
+        if settings.record.output {
+            self.await_output(call, trace, &decision, receipt.first_seq());
+        }
         self.secrets.note_folders(call);
         self.take_in(call, trace, &decision, &rules)?;
         if let Some(id) = trace.call_id.as_ref().filter(|_| decision.shows_credential()) {

@@ -16,6 +16,12 @@ pub mod kind {
     pub const PROMPT: &str = "prompt";
     pub const REPLY: &str = "reply";
     pub const SPAWN: &str = "spawn";
+    pub const OUTPUT: &str = "output";
+    pub const CHECKPOINT: &str = "checkpoint";
+    pub const SUMMARY: &str = "summary";
+    pub const NARRATIVE: &str = "narrative";
+    pub const EVENT: &str = "event";
+    pub const END: &str = "end";
     pub const SCRIPT: &str = "script";
     pub const ALARM: &str = "alarm";
     pub const SANDBOX: &str = "sandbox";
@@ -25,7 +31,7 @@ pub mod kind {
     pub const TOKEN: &str = "token";
     pub use creel_record::kind::{ERASURE, KEY, POLICY, RESTORE};
 
-    pub const ALL: [&str; 17] = [
+    pub const ALL: [&str; 23] = [
         DECISION,
         MARK,
         ANSWER,
@@ -35,6 +41,12 @@ pub mod kind {
         PROMPT,
         REPLY,
         SPAWN,
+        OUTPUT,
+        CHECKPOINT,
+        SUMMARY,
+        NARRATIVE,
+        EVENT,
+        END,
         SCRIPT,
         ALARM,
         CONTAINMENT,

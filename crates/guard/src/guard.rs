@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::admit::has_more_stops;
+use crate::behaviour::Behaviour;
 use crate::confine::Tried;
 use crate::containment::Containments;
 use crate::entries::{body, kind, redacted};
@@ -34,6 +35,7 @@ pub struct Guard {
     pub(crate) lists: DenyLists,
     pub(crate) openings: Openings,
     pub(crate) ability: Mutex<Option<Tried>>,
+    pub(crate) behaviour: Behaviour,
     pub(crate) holds: Holds,
     pub(crate) grants: Grants,
     pub(crate) containments: Containments,
@@ -59,6 +61,7 @@ impl Guard {
             containments: Containments::open(&recorder)?,
             metrics: Metrics::new(&listeners),
             pace: Pace::default(),
+            behaviour: Behaviour::default(),
             running: Running::open(&recorder)?,
             listeners,
             sessions: Sessions::open(&recorder)?,
@@ -174,6 +177,7 @@ impl Guard {
             Erase::Sender(id) => sender == Some(id),
             Erase::Before(_) => false,
         };
+        self.behaviour.forget(is_chosen);
         let is_older =
             |hold: &Hold| matches!(selector, Erase::Before(time) if hold.created.as_millisecond() < *time);
         self.holds.withdraw(&self.recorder, |hold| {

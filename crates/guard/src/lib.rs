@@ -4,6 +4,7 @@
 mod admit;
 mod alarms;
 mod answers;
+mod behaviour;
 mod checker;
 mod client;
 mod confine;
@@ -58,4 +59,4 @@ pub use openings::Opening;
 pub use replace::replace_file;
 pub use review::{Review, ReviewDecision, ReviewRisk, Reviewed};
 pub use rules::{LoadError, Site};
-pub use secrets::MASK;
+pub use secrets::{MASK, mask_links};

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use creel_effects::{Facts, Places, Question};
-use creel_policy::Call;
+use creel_policy::{Call, link};
 use creel_record::secrets_in;
 use parking_lot::Mutex;
 
@@ -103,6 +103,17 @@ impl Known {
             self.files = files;
         }
     }
+}
+
+/// A tool's result without the tokens in it, or `None` if it has none.
+pub fn mask_links(result: &str) -> Option<String> {
+    let (mut masked, mut done) = (String::new(), 0);
+    for token in link::tokens_in(result.as_bytes()) {
+        // The last digit of one may be the first letter of the next.
+        masked.extend([&result[done..token.start.max(done)], MASK]);
+        done = token.end;
+    }
+    (done > 0).then(|| masked + &result[done..])
 }
 
 /// A password such as `postgres` is also a word, and masking it would garble ordinary output.

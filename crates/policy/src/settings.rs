@@ -71,6 +71,8 @@ pub struct RecordSettings {
     pub conversations: bool,
     /// The text of a failed call's error.
     pub errors: bool,
+    /// What tools give back.
+    pub output: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -121,7 +123,7 @@ impl Default for HoldSettings {
 
 impl Default for RecordSettings {
     fn default() -> Self {
-        Self { conversations: true, errors: false }
+        Self { conversations: true, errors: false, output: false }
     }
 }
 

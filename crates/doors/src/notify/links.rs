@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use creel_guard::{Hold, MASK, stored};
+use creel_guard::{Hold, stored};
 use creel_policy::{NotifySettings, link};
 use creel_store::{Batch, Recorder, Result};
 use jiff::Timestamp;
@@ -83,17 +83,6 @@ impl Links {
             }
         }
     }
-}
-
-/// A tool's result without the tokens in it, or `None` if it has none.
-pub(crate) fn mask_links(result: &str) -> Option<String> {
-    let (mut masked, mut done) = (String::new(), 0);
-    for token in link::tokens_in(result.as_bytes()) {
-        // The last digit of one may be the first letter of the next.
-        masked.extend([&result[done..token.start.max(done)], MASK]);
-        done = token.end;
-    }
-    (done > 0).then(|| masked + &result[done..])
 }
 
 fn hash(token: &[u8]) -> String {

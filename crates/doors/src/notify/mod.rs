@@ -25,7 +25,6 @@ use serde::{Deserialize, Serialize};
 use self::courier::Courier;
 use self::ledger::{Ledger, Ledgers};
 use self::links::Links;
-pub(crate) use self::links::mask_links;
 use self::notice::{Link, Subject};
 pub(crate) use self::page::routes;
 use self::services::Destination;

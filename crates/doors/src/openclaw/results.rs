@@ -22,6 +22,19 @@ pub(crate) fn text_of(result: &str) -> String {
     unwrapped(result, 4)
 }
 
+/// Its text as it stands, since redaction goes by the names beside values. Pictures and the like are only named.
+pub(crate) fn shown(result: &str) -> String {
+    let parsed: Value = serde_json::from_str(result).unwrap_or_default();
+    let text = |part: &Value| match part["text"].as_str() {
+        Some(text) => text.to_owned(),
+        None => format!("[{}]", part["type"].as_str().unwrap_or("no text")),
+    };
+    match parsed["content"].as_array() {
+        Some(parts) => parts.iter().map(text).collect::<Vec<_>>().join("\n"),
+        None => parsed.as_str().unwrap_or(result).into(),
+    }
+}
+
 /// `None` with no remarks.
 pub(crate) fn with_remarks(result: &str, remarks: Vec<String>) -> Option<String> {
     let mut result: Value = remarks.first().and_then(|_| serde_json::from_str(result).ok())?;

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use creel_guard::{Answer, Guard, Home, Standing, kind};
+use creel_guard::{Answer, Guard, Home, Standing, kind, mask_links};
 use creel_store::Erase;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::protocol::Report;
 use super::{Answered, DaemonStatus, Erasure, Request};
 use crate::http::{Access, Changes, HttpServer, Verification};
-use crate::notify::{Notifiers, mask_links};
+use crate::notify::Notifiers;
 use crate::openclaw::{
     Newsroom, Permits, Receivers, Remarks, Skills, Wiring, ensure_gateway, ensure_owner, heed_prompt,
     is_hosted, prints_command_output, results,
@@ -135,6 +135,11 @@ impl Door {
                 let masked = mask_links(masked.as_ref().unwrap_or(&result)).or(masked);
                 let warning =
                     guard.take_result(|id| results::is_within(id, &call_id), || results::text_of(&result))?;
+                guard.record_output(
+                    &tool,
+                    |id| results::is_within(id, &call_id),
+                    || results::shown(&result),
+                )?;
                 let remarks = self.remarks.take(&call_id).into_iter().chain(warning).collect();
                 json!(results::with_remarks(masked.as_ref().unwrap_or(&result), remarks).or(masked))
             }
