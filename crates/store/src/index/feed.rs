@@ -1,7 +1,7 @@
 //! Moves the record into the index, a slice in each transaction.
 
 use creel_record::{Entry, kind};
-use rusqlite::{Connection, params};
+use rusqlite::Connection;
 
 use super::body::Body;
 use super::counts::Tally;
