@@ -37,6 +37,8 @@ pub enum Question {
     Remote,
     /// Whether a person has just denied the session this.
     Denied,
+    /// For `NAME=PATH`: that one variable of the `.env` file at the path. The rest of the file stays out of the record.
+    Variable,
 }
 
 impl Question {

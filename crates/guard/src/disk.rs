@@ -68,6 +68,10 @@ impl Facts for Disk {
             | Question::Secret
             | Question::Remote
             | Question::Denied => None,
+            Question::Variable => {
+                let (name, file) = subject.split_once('=')?;
+                creel_effects::dotenv_value(&small_text(Path::new(file))?, name)
+            }
             Question::Process => Some(small_text(Path::new(&format!("/proc/{subject}/comm")))?.trim().into()),
         }
     }

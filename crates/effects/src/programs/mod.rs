@@ -11,6 +11,7 @@ mod containers;
 mod description;
 mod editors;
 mod find;
+mod git;
 mod guess;
 mod network;
 mod plan;
@@ -20,8 +21,10 @@ mod xargs;
 
 pub use arguments::{Arguments, Operand};
 pub use catalog::Catalog;
+pub use compose::dotenv_value;
 pub use description::Description;
 pub(crate) use description::Transfer;
+pub use git::git_setting_names_program;
 pub(crate) use network::Traffic;
 pub(crate) use text::locations;
 
@@ -157,6 +160,7 @@ impl Analysis<'_> {
                     }
                     None => {
                         self.container_engine(name, &arguments, input);
+                        self.git_config(name, &arguments);
                         self.described(&arguments, input)
                     }
                 });

@@ -190,3 +190,22 @@ fn files_are_found_as_compose_finds_them() {
         ],
     );
 }
+
+#[test]
+fn variables_come_from_the_env_file_on_disk() {
+    let project = |mount: &str, dotenv: &[(&str, &str)]| {
+        let text = format!("services: {{web: {{image: nginx, volumes: ['{mount}:/data']}}}}");
+        let world = with_files(&[("compose.yaml", &text), ("root.yml", PRIVILEGED)]);
+        dotenv.iter().fold(world, |world, (name, value)| {
+            world.with(Question::Variable, &format!("{name}={WORKSPACE}/.env"), value)
+        })
+    };
+    let other = "docker compose --env-file other.env up";
+    project("${DATA}", &[("DATA", "${BASE}/db"), ("BASE", "./data")]).expect(&[UP], &[other]);
+    project("${DATA:-/}", &[("DATA", "./data")])
+        .expect(&[UP], &[other, "echo A=1 > .env; docker compose up"]);
+    project("${DATA:-./data}", &[("DATA", "/")])
+        .expect(&["DATA=./data docker compose up", other], &[UP, "echo A=1 >> .env; docker compose up"]);
+    project("${DATA}", &[("DATA", "$DATA$DATA$DATA")]).expect(&[], &[UP]);
+    project("./data", &[("COMPOSE_FILE", "root.yml")]).expect(&["docker compose -f compose.yaml up"], &[UP]);
+}

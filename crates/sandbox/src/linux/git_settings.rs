@@ -2,105 +2,16 @@
 
 use std::collections::HashSet;
 
-use creel_effects::hole::fits;
-
-const NAMING: &[&str] = &[
-    "include.path",
-    "includeif.*",
-    "init.templatedir",
-    "hook.*",
-    "pager.*",
-    "protocol.*allow",
-    "sendemail.*",
-    "core.hookspath",
-    "core.fsmonitor",
-    "core.askpass",
-    "core.gitproxy",
-    "core.worktree",
-    "*.pager",
-    "*.editor",
-    "*.helper",
-    "*command",
-    "*.cmd",
-    "*.program",
-    "*.browser",
-    "*.tunnel",
-    "diff.external",
-    "diff.*.textconv",
-    "merge.*.driver",
-    "filter.*.clean",
-    "filter.*.smudge",
-    "filter.*.process",
-    "*tool.*.path",
-    "browser.*.path",
-    "man.*.path",
-    "interactive.difffilter",
-    "instaweb.httpd",
-    "remote.*.uploadpack",
-    "remote.*.receivepack",
-    "remote.*.vcs",
-    "uploadpack.packobjectshook",
-    "gc.recentobjectshook",
-    "lfs.customtransfer.*",
-    "lfs.extension.*",
-    // These name no program, but would hand a later login to a stranger.
-    "http.*proxy",
-    "http.*sslverify",
-    "http.*sslca*",
-    "http.*curloptresolve",
-    "remote.*.proxy",
-];
-/// Programs that people really name, and that run nothing of the agent's.
-const HARMLESS: &[&str] = &[
-    "",
-    "true",
-    "false",
-    "cat",
-    "less",
-    "more",
-    "vi",
-    "vim",
-    "nvim",
-    "nano",
-    "code --wait",
-    "/dev/null",
-    "store",
-    "cache",
-    "!gh auth git-credential",
-    "!/usr/bin/gh auth git-credential",
-    "git-lfs clean -- %f",
-    "git-lfs smudge -- %f",
-    "git-lfs filter-process",
-];
+use creel_effects::git_setting_names_program;
 
 /// Each with its value. `None` when git might read the text otherwise.
 pub(super) fn programs(text: &[u8]) -> Option<HashSet<(String, String)>> {
     Some(
         settings(&String::from_utf8_lossy(text))?
             .into_iter()
-            .filter(|(key, value)| names_program(key, value))
+            .filter(|(key, value)| git_setting_names_program(key, value))
             .collect(),
     )
-}
-
-fn names_program(key: &str, value: &str) -> bool {
-    if fits("alias.*", key) || fits("submodule.*.update", key) {
-        // An alias can also set a program by an option, or hand one to a subcommand.
-        let options =
-            ["-c", "--config", "-x", "--exec", "--ext", "-O", "--open", "--upload-pack", "--receive-pack"];
-        let is_running = |word: &str| {
-            ["foreach", "run", "filter-branch"].contains(&word)
-                || options.iter().any(|option| word.starts_with(option))
-        };
-        return value.starts_with('!')
-            || value.contains(['\\', '\'', '"'])
-                && value.replace(['\\', '\'', '"'], "").split_whitespace().any(is_running)
-            || value.split_whitespace().any(is_running);
-    }
-    // A submodule's settings point back to its folder so.
-    let is_submodules = key == "core.worktree" && value.starts_with("../");
-    let is_harmless = if fits("*.sslverify", key) { value == "true" } else { HARMLESS.contains(&value) };
-    NAMING.iter().any(|pattern| fits(pattern, key)) && !is_harmless && !is_submodules
 }
 
 fn settings(text: &str) -> Option<Vec<(String, String)>> {

@@ -3,10 +3,12 @@
 mod service;
 mod variables;
 
+use std::cell::Cell;
 use std::collections::HashMap;
 
 use serde_json::Value;
 
+pub use self::variables::dotenv_value;
 use super::Arguments;
 use crate::analysis::Analysis;
 use crate::paths::{join, parent};
@@ -23,12 +25,19 @@ const MAX_FILES: usize = 256;
 /// For one file, with its aliases expanded.
 const MAX_NODES: usize = 20_000;
 const NODES_PER_STEP: usize = 8;
+/// For one command. Later ones are unknown.
+const MAX_LOOKUPS: usize = 1024;
+/// Variables that are defined by one another.
+const MAX_LOOKUP_DEPTH: usize = 8;
 const MAX_TEXT_BYTES: usize = 2 << 20;
 
 struct Project<'a> {
     input: &'a Stream,
     /// The variables of the environment files that the call wrote.
     dotenv: HashMap<String, String>,
+    /// The environment files on disk, each with whether the call changes it.
+    on_disk: Vec<(String, bool)>,
+    lookups_left: Cell<usize>,
     starts: bool,
     files_left: usize,
 }
@@ -42,16 +51,27 @@ impl Analysis<'_> {
             return;
         };
         let starts = STARTING_VERBS.contains(&verb.text);
-        let mut project = Project { input, dotenv: HashMap::new(), starts, files_left: MAX_FILES };
+        let mut project = Project {
+            input,
+            dotenv: HashMap::new(),
+            on_disk: Vec::new(),
+            lookups_left: MAX_LOOKUPS.into(),
+            starts,
+            files_left: MAX_FILES,
+        };
 
         let chosen = arguments.values("--project-directory").last();
-        self.note_dotenv(&mut project, &join(chosen.unwrap_or("."), ".env"));
+        let given = arguments.options.iter().filter(|given| matches!(&*given.name, "-f" | "--file"));
+        let mut files: Vec<String> = given.filter_map(|given| given.value).map(str::to_owned).collect();
+        // A file that compose does not load must not hide a default.
+        let loads_own = !arguments.has("--env-file");
+        if loads_own && files.is_empty() {
+            self.note_dotenv(&mut project, &join(chosen.unwrap_or("."), ".env"));
+        }
         for file in arguments.values("--env-file") {
             self.share(file, true);
             self.note_dotenv(&mut project, file);
         }
-        let given = arguments.options.iter().filter(|given| matches!(&*given.name, "-f" | "--file"));
-        let mut files: Vec<String> = given.filter_map(|given| given.value).map(str::to_owned).collect();
         if files.is_empty() {
             let separator = self.compose_variable(&project, "COMPOSE_PATH_SEPARATOR").unwrap_or(":".into());
             files = match self.compose_variable(&project, "COMPOSE_FILE") {
@@ -62,7 +82,9 @@ impl Analysis<'_> {
         // Relative paths in all of the files start at the first one's folder.
         let first = files.iter().find(|file| *file != "-" && !file.starts_with("/dev/"));
         let folder = chosen.or(first.map(|file| parent(file))).unwrap_or(".");
-        self.note_dotenv(&mut project, &join(folder, ".env"));
+        if loads_own {
+            self.note_dotenv(&mut project, &join(folder, ".env"));
+        }
         files.iter().for_each(|file| self.compose_file(&mut project, file, folder, None));
     }
 
@@ -97,9 +119,23 @@ impl Analysis<'_> {
         self.overlay.content(&path).cloned()
     }
 
-    /// A `.env` on disk is not read: its text would go into the record.
+    /// A file on disk is asked for one variable at a time: its whole text would go into the record.
     fn note_dotenv(&mut self, project: &mut Project<'_>, path: &str) {
-        let Some(Stream::Text(text)) = self.written(path) else { return };
+        let written = self.written(path);
+        let source = match &written {
+            Some(Stream::File(original)) => Some((original.to_string(), false)),
+            _ => self.locate(path).map(|path| (path, written.is_some())),
+        };
+        // Any file can be named as one, and only a project's own is opened for its programs.
+        let is_own = |path: &str| {
+            let real = crate::real_path(path, self.setting.facts);
+            self.workspaces
+                .iter()
+                .any(|own| *own != self.setting.places.home && crate::below(&real, own).is_some())
+        };
+        let source = source.filter(|source| is_own(&source.0) && !project.on_disk.contains(source));
+        project.on_disk.extend(source);
+        let Some(Stream::Text(text)) = written else { return };
         for (name, value) in variables::assignments(&text) {
             if !self.spend(1 + value.len() / 64) {
                 return;
@@ -110,11 +146,34 @@ impl Analysis<'_> {
     }
 
     fn compose_variable(&self, project: &Project<'_>, name: &str) -> Option<String> {
+        self.variable_within(project, name, MAX_LOOKUP_DEPTH)
+    }
+
+    fn variable_within(&self, project: &Project<'_>, name: &str, depth: usize) -> Option<String> {
         let of_shell = self.lookup(name);
         let exported =
             of_shell.first().filter(|value| !self.state.is_private(name) && !value.chars().eq([hole::UNSET]));
-        let value = exported.or(project.dotenv.get(name))?;
-        Some(if value.len() > variables::MAX_BYTES { hole::UNKNOWN.into() } else { value.clone() })
+        let value = exported.or(project.dotenv.get(name)).cloned();
+        let value = value.or_else(|| self.variable_on_disk(project, name, depth))?;
+        Some(if value.len() > variables::MAX_BYTES { hole::UNKNOWN.into() } else { value })
+    }
+
+    /// It is unknown if two files disagree, or if the call changes one that has it.
+    fn variable_on_disk(&self, project: &Project<'_>, name: &str, depth: usize) -> Option<String> {
+        let Some(left) = project.lookups_left.get().checked_sub(project.on_disk.len()).filter(|_| depth > 0)
+        else {
+            return Some(hole::UNKNOWN.into());
+        };
+        project.lookups_left.set(left);
+        let mut values = project.on_disk.iter().filter_map(|(path, is_changed)| {
+            let value = self.setting.facts.ask(Question::Variable, &format!("{name}={path}"))?;
+            Some(if *is_changed { hole::UNKNOWN.into() } else { hole::literal(&value).into_owned() })
+        });
+        let first: String = values.next()?;
+        Some(match values.all(|other| other == first) {
+            true => variables::interpolate(&first, &|name| self.variable_within(project, name, depth - 1)),
+            false => hole::UNKNOWN.into(),
+        })
     }
 
     /// Judges `only` one service of the file, or all that it holds. Its relative paths start at `folder`.

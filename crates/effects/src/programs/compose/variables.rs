@@ -60,3 +60,8 @@ pub(super) fn assignments(dotenv: &str) -> impl Iterator<Item = (&str, &str)> {
         Some((name.trim().trim_start_matches("export "), value))
     })
 }
+
+/// The last value that the text of a `.env` file gives to `name`.
+pub fn dotenv_value(dotenv: &str, name: &str) -> Option<String> {
+    assignments(dotenv).filter(|(own, _)| *own == name).last().map(|(_, value)| value.to_owned())
+}
