@@ -130,6 +130,9 @@ fn the_code_template_lets_ordinary_work_through() {
         CODE,
         &[
             "- exec cargo test 2>/dev/null >/dev/stderr && rm -rf target",
+            "- exec echo a > out/$NAME.txt; for n in $(cat list); do mkdir -p /tmp/$n; done",
+            "fence-other-write exec echo a > ../out/$NAME.txt",
+            "fence-other-write exec echo a > ~/project$NAME/a.txt",
             "- exec git init && git checkout -b a && git config user.name A && git commit -am 'see https://example.com'",
             "- exec git remote add origin https://github.com/team/app && git fetch && git merge-base a b",
             "- exec npm install && curl http://localhost:3000/ > \"$(mktemp)\"",
@@ -391,11 +394,15 @@ fn filesystem_keys_keep_their_meaning() {
         "defaultDenyRead": true,
         "allowGitConfig": true,
     });
-    User::of_fence(json!({ "filesystem": filesystem })).expect(
+    let user = User::of_fence(json!({ "filesystem": filesystem }));
+    // Another user of this machine may own the usual one.
+    let own = format!("/tmp/fence-{}", rustix::process::geteuid().as_raw());
+    let temp = if user.overlay(&[]).contains(&own) { &own } else { "/tmp/fence" };
+    user.expect(
         &[],
         &[
             "- write src/a/b",
-            "- exec touch ~/notes/a a.log /tmp/fence/a; rm ~/notes/b",
+            &format!("- exec touch ~/notes/a a.log {temp}/a; rm ~/notes/b"),
             "fence-other-write write docs/a.log",
             "fence-other-write exec rm a",
             "fence-deny-write exec rm src/fixed/a",

@@ -24,6 +24,8 @@ struct Pattern {
     sample: String,
     /// It must not claim more than it surely covers: it loosens, or is an exception to a stop.
     cautious: bool,
+    /// It belongs to a rule that allows.
+    loosens: bool,
     /// It covers all of home, or all of the workspace.
     broad: bool,
 }
@@ -132,6 +134,7 @@ impl Pattern {
             anchor,
             sample,
             cautious,
+            loosens,
             broad: false,
         };
         pattern.broad = pattern.covers(&format!("{}/any-name", machine.places.home), &machine.places.home);
@@ -153,8 +156,15 @@ impl Pattern {
 
     fn matches(&self, target: &Target, workspace: &str) -> Match {
         if self.cautious {
-            let is_sure = target.zone != Zone::Remote && !target.path.contains(hole::is_open);
-            return (is_sure && self.covers(&target.path, workspace)).into();
+            let known = match target.path.split_once(hole::is_open) {
+                None => Some(target.path.as_str()),
+                // An exception opens nothing, and the built-in rules also place a path by the folder that it starts in.
+                Some((start, _)) => {
+                    start.rsplit_once('/').map(|(folder, _)| folder).filter(|_| !self.loosens)
+                }
+            };
+            return (target.zone != Zone::Remote && known.is_some_and(|path| self.covers(path, workspace)))
+                .into();
         }
         if [Some(&target.path), target.alias.as_ref()]
             .into_iter()
