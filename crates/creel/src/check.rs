@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use creel_doors::openclaw::Wiring;
 use creel_doors::socket::{MAX_LINE_BYTES, read_line};
 use creel_effects::Launch;
-use creel_guard::{Checker, Home, real, summary};
+use creel_guard::{Checker, Home, summary};
 use creel_policy::{Call, Decision, Mode, Origin, Verdict};
 use serde::Serialize;
 
@@ -46,9 +46,7 @@ pub(crate) fn open(home: &Home) -> Result<Checker> {
 pub(crate) fn workspace(home: &Home, given: Option<&Path>) -> Result<PathBuf> {
     let workspace = path::absolute(home.expand(given.unwrap_or(Path::new("."))));
     let workspace = workspace.context("cannot tell the workspace; give `--workspace` a full path")?;
-    // With all of home for a workspace, the verdicts would be far milder than an agent's.
-    let is_too_wide = given.is_none() && creel_effects::below(&real(&home.user), &real(&workspace)).is_some();
-    Ok(if is_too_wide { home.usual_workspace() } else { workspace })
+    Ok(if given.is_none() { creel_doors::fence::hook::workspace_for(home, &workspace) } else { workspace })
 }
 
 pub(crate) fn run(home: &Home, arguments: &Check, json: bool) -> Result<ExitCode> {

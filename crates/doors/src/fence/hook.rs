@@ -33,7 +33,7 @@ pub struct Answer {
 /// With all of home for a workspace, the verdicts would be far milder than an agent's.
 pub fn workspace_for(home: &Home, folder: &Path) -> PathBuf {
     match below(&real(&home.user), &real(folder)) {
-        Some(_) => home.user.join(".openclaw/workspace"),
+        Some(_) => home.usual_workspace(),
         None => folder.to_owned(),
     }
 }
