@@ -1,5 +1,6 @@
 //! `creel log`
 
+use std::collections::HashMap;
 use std::io::{self, BufWriter, Write};
 use std::thread;
 use std::time::Duration;
@@ -33,6 +34,16 @@ pub(crate) fn run(home: &Home, arguments: &Log, json: bool) -> Result<()> {
     };
     let mut filter = filter(arguments);
     let mut out = BufWriter::new(io::stdout().lock());
+    let mut observing = HashMap::new();
+    let mut observes = |policy: &str| {
+        *observing.entry(policy.to_owned()).or_insert_with(|| {
+            let fields =
+                [("policy", policy), ("mode", "observe")].map(|(name, value)| (name.into(), value.into()));
+            let filter =
+                Filter { kinds: vec![kind::POLICY.into()], fields: fields.into(), ..Filter::default() };
+            reader.entries(&filter).is_ok_and(|mut found| found.next().is_some())
+        })
+    };
     loop {
         let mut entries = reader.entries(&filter)?;
         for entry in &mut entries {
@@ -41,7 +52,7 @@ pub(crate) fn run(home: &Home, arguments: &Log, json: bool) -> Result<()> {
                 export::write_entry(&mut line, &entry?)?;
                 write_json_text(&mut out, String::from_utf8_lossy(&line).trim_end())?;
             } else {
-                writeln!(out, "{}", visible(&describe(&entry?)))?;
+                writeln!(out, "{}", visible(&describe(&entry?, &mut observes)))?;
             }
         }
         out.flush()?;
@@ -80,7 +91,8 @@ fn filter(arguments: &Log) -> Filter {
     }
 }
 
-fn describe(entry: &Entry) -> String {
+/// `observes` tells whether the policy with a hash is in observe mode.
+fn describe(entry: &Entry, observes: &mut impl FnMut(&str) -> bool) -> String {
     let body: Value = entry.body().and_then(|body| serde_json::from_str(body).ok()).unwrap_or_default();
     let text = |name: &str| shortened(body[name].as_str().unwrap_or_default(), MAX_SHOWN_CHARS).into_owned();
     let labelled = |label: &str, name: &str| match &body[name] {
@@ -106,9 +118,14 @@ fn describe(entry: &Entry) -> String {
         _ if body.is_null() => "(erased)".to_owned(),
         kind::DECISION if body["rule"] == "ordinary" => format!("allow {}", call()),
         kind::DECISION => {
-            let only_observed =
+            let is_unasked =
                 body["result"] == "permitted" && body["verdict"] != "allow" && body["hold"].is_null();
-            let result = if only_observed { "only observed".into() } else { text("result") };
+            let result = match is_unasked {
+                true if observes(&text("policy")) => "only observed".into(),
+                // As a scheduled command was, when its job was made.
+                true => "agreed to earlier".into(),
+                false => text("result"),
+            };
             format!(
                 "{} [{}, {result}{}] {}",
                 text("verdict"),

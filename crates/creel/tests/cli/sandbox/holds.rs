@@ -66,3 +66,24 @@ fn a_withheld_variable_is_explained_and_can_be_opened() {
     host.creel(&["approve", &host.next_hold()]).ok();
     assert_eq!(host.unseen("echo $OPENAI_API_KEY$OPENCLAW_GATEWAY_TOKEN").ok(), "made4this7test\n");
 }
+
+#[test]
+fn the_log_tells_an_agreed_job_from_an_observed_call() {
+    let host = Host::usual();
+    let home = &host.user.home;
+    let job = serde_json::json!({ "id": "nightly", "workspace": home.join("project") });
+    let facts = serde_json::json!({ "home": home.join(".creel"), "user": home, "job": job });
+    host.creel(&["launch", &facts.to_string(), "touch", &format!("{}/report", home.display())]).ok();
+    host.write(".creel/creel.toml", "listen = \"127.0.0.1:0\"\nmode = \"observe\"");
+    host.call("touch ~/other").ok();
+    let log = host.creel(&["log", "--kind", "decision"]).ok();
+    let (agreed, observed) = log.split_once('\n').unwrap();
+    assert!(agreed.contains("agreed to earlier") && observed.contains("only observed"), "{log}");
+}
+
+#[test]
+fn an_approved_git_setting_is_written() {
+    let host = Host::usual();
+    host.approved("git config --global core.pager delta").ok();
+    assert!(host.read(".gitconfig").contains("pager = delta"));
+}
