@@ -288,3 +288,14 @@ fn with_the_sandbox_off_the_record_says_so() {
     assert_eq!(host.unseen("cat ~/.ssh/id_test").ok(), "the key\n");
     assert_eq!(host.log("sandbox")[0]["confined"], false);
 }
+
+#[test]
+fn a_run_says_when_the_settings_are_not_in_force() {
+    let host = Host::new(Machine::Usual, "profile = \"Strict\"");
+    assert_has(&host.call("true").err, &["creel.toml:", "Did you mean `strict`?", "Only the defaults"]);
+    host.configure("max-landlock-abi = 0");
+    host.call("true").failed(&["cannot confine"]);
+    host.configure("profile = \"strict\"");
+    let ran = host.call("true");
+    assert_eq!((ran.code, &*ran.err), (0, ""));
+}
