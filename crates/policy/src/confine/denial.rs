@@ -65,6 +65,7 @@ impl Denial {
                 "*/.lesshs*",
                 "*/.viminf*",
                 "*/.wget-hsts",
+                "*/.config/procps",
                 "*/.pyenv/shims/*",
                 "/proc/*",
                 "/dev/*",

@@ -21,12 +21,15 @@ use crate::environment::install_prefix;
 const WHOLE_PATH: &str = "CREEL_WHOLE_PATH";
 const NARROW_PATH: &str = "CREEL_NARROW_PATH";
 /// Variables by which a caller could make a program run the caller's code.
-const STEERING: [&str; 26] = [
+const STEERING: [&str; 28] = [
     "LD_*",
     "GCONV_PATH",
     "BASH_ENV",
     "ENV",
     "BASH_FUNC_*",
+    // With `xtrace` in it, bash expands `PS4`.
+    "SHELLOPTS",
+    "ZDOTDIR",
     "PYTHONPATH",
     "PYTHONHOME",
     "PYTHONSTARTUP",
@@ -180,7 +183,7 @@ impl Supervisor {
         environment.iter().find(steers).map(|(name, _)| name.to_string_lossy().into_owned())
     }
 
-    fn is_owners(&self, path: &Path) -> bool {
+    pub(super) fn is_owners(&self, path: &Path) -> bool {
         let is_theirs = |path: &Path| !self.is_agents(&creel_effects::normalise(&path.to_string_lossy()));
         // Below `/proc` a path means something else to each process.
         path.is_absolute()

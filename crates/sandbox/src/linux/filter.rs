@@ -24,12 +24,11 @@ const SET_ENCRYPTION: u32 = 0x800c_6613;
 #[derive(Clone, Copy)]
 pub(super) struct Scope {
     pub(super) is_filtered: bool,
-    pub(super) checks_programs: bool,
     pub(super) has_grants: bool,
 }
 
 impl Scope {
-    pub(super) const WIDEST: Self = Self { is_filtered: true, checks_programs: true, has_grants: true };
+    pub(super) const WIDEST: Self = Self { is_filtered: true, has_grants: true };
 }
 
 #[derive(Clone)]
@@ -65,7 +64,7 @@ pub(super) fn program(scope: Scope) -> Vec<sock_filter> {
     code
 }
 
-fn table(Scope { is_filtered, checks_programs, has_grants }: Scope) -> Vec<(c_long, Action)> {
+fn table(Scope { is_filtered, has_grants }: Scope) -> Vec<(c_long, Action)> {
     use Action::{Allow, Fail, Notify};
     use libc::*;
     let by = |argument, cases: &[(Test, Action)], otherwise| Action::By {
@@ -165,9 +164,7 @@ fn table(Scope { is_filtered, checks_programs, has_grants }: Scope) -> Vec<(c_lo
         Fail(EPERM),
     );
     add(&[SYS_open_by_handle_at, SYS_keyctl, SYS_add_key, SYS_request_key], Fail(EPERM));
-    if checks_programs {
-        add(&[SYS_execve, SYS_execveat], Notify);
-    }
+    add(&[SYS_execve, SYS_execveat], Notify);
     if has_grants {
         add(&[SYS_ptrace], among(0, &[PTRACE_ATTACH as _, PTRACE_SEIZE as _], Notify, Allow));
         add(&[SYS_process_vm_writev], Notify);

@@ -15,6 +15,7 @@ mod floor;
 mod front;
 mod gate;
 mod git_settings;
+mod kin;
 mod limits;
 mod masks;
 mod metadata;

@@ -12,12 +12,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use creel_effects::{Catalog, base_name, hole};
-use creel_policy::confine::{Children, Grant, Wanted, is_interpreter};
+use creel_policy::confine::{Children, Confinement, Grant, Level, Wanted, is_interpreter};
 use rustix::fs::{Access, FileType, Mode, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
 use super::entries::Named;
+use super::kin::is_jump;
 use super::notify::{Reply, Request, errno};
 use super::processes::{MARK_LIMIT, Status, limit_of};
 use super::resolve::Place;
@@ -66,6 +67,10 @@ impl Sandbox {
         let real = request
             .locate_by(folder, &path, flags)
             .and_then(|real| real.stat.ok_or(Errno::NOENT).map(|_| real))?;
+        let Confinement { apart, watched, .. } = &*self.confinement;
+        if self.granted.is_none() && apart.is_empty() && watched.is_empty() && !self.is_too_new(&real) {
+            return Ok(Reply::Proceed);
+        }
         let named = request.locate_by(folder, &path, flags | libc::AT_SYMLINK_NOFOLLOW)?.path;
         let argv = request.words(request.args[shift + 1])?;
         let rest = argv.iter().skip(1).map(|word| word.to_string_lossy().into_owned());
@@ -94,6 +99,13 @@ impl Sandbox {
         })))
     }
 
+    /// Landlock has no rule for a folder that was made after the sandbox. One that is made now has.
+    fn is_too_new(&self, Place { path, stat, .. }: &Place) -> bool {
+        !path.is_empty()
+            && !self.floor.lock().covers(path, stat.map_or(0, |stat| stat.st_ino))
+            && self.confinement.files.level(path) > Level::Hidden
+    }
+
     fn is_watched(&self, path: &str) -> bool {
         let name = base_name(path);
         // `git-push` is `git push`.
@@ -107,21 +119,31 @@ impl Sandbox {
         shift: usize,
         real: &Place,
         words: &[String],
-        argv: Vec<OsString>,
+        mut argv: Vec<OsString>,
     ) -> Result<Reply> {
         let confinement = &self.confinement;
         let is_installed = !self.supervisor.is_agents(&real.path) && !self.supervisor.is_agents(&words[0]);
         let apart = confinement.apart.iter().find(|apart| is_installed && apart.matches(words));
+        let mut program = OsString::from(&words[0]);
         let grant = match (apart, &self.granted) {
             (Some(apart), granted) if granted.is_some() || !is_stranger(request.thread) => {
                 Some(apart.grant.clone())
             }
-            (_, Some((name, children)))
+            (_, Some((name, grant)))
+                if name == "git"
+                    && let Some(lfs) = self.supervisor.lfs_behind(real) =>
+            {
+                argv.splice(..argv.len().min(1), [lfs.clone(), "pre-push".into()]);
+                program = lfs;
+                Some(grant.clone())
+            }
+            (_, Some((name, Grant { children, .. })))
                 if !(*children == Children::All
                     || is_installed && self.may_stay(request, name, *children, words)) =>
             {
                 None
             }
+            (_, None) if self.is_too_new(real) => None,
             (_, Some(_)) => return Ok(Reply::Proceed),
             (_, None) => {
                 let is_starter = confinement
@@ -138,10 +160,7 @@ impl Sandbox {
         ensure_runnable(real)?;
         let Status { process, ignored_signals, .. } = Status::of(request.thread).ok_or(Errno::SRCH)?;
         let patch = self.turn_into_stand_in(request, shift)?;
-        self.detours.lock().insert(
-            process,
-            Detour { program: words[0].clone().into(), argv, grant, ignored_signals, patch },
-        );
+        self.detours.lock().insert(process, Detour { program, argv, grant, ignored_signals, patch });
         Ok(Reply::Proceed)
     }
 
@@ -161,7 +180,10 @@ impl Sandbox {
             .get(1 + options.clone().count())
             .and_then(|script| request.locate(libc::AT_FDCWD, script.as_bytes(), true).ok());
         match has(&['c', 'e', 'p', 'r']) {
-            true => children == Children::Shell && own_name.ends_with("sh"),
+            true => {
+                let jumps = name == "ssh" && matches!(words, [_, _, command] if is_jump(command));
+                (children == Children::Shell || jumps) && own_name.ends_with("sh")
+            }
             false => {
                 // Only an isolated Python does not look for a module in the working folder.
                 has(&['m']) && options.clone().any(|option| option.contains('I'))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::thread::{self, JoinHandle};
 
-use creel_policy::confine::{Children, Confinement, Denial, Wanted};
+use creel_policy::confine::{Confinement, Denial, Grant, Wanted};
 use parking_lot::Mutex;
 use rustix::io::{Errno, Result};
 
@@ -21,8 +21,8 @@ use super::supervisor::Supervisor;
 pub(super) struct Sandbox {
     pub(super) supervisor: Arc<Supervisor>,
     pub(super) confinement: Arc<Confinement>,
-    /// For a program that started apart: its name, and which of its children may stay with it.
-    pub(super) granted: Option<(String, Children)>,
+    /// For a program that started apart: its name, and what it got.
+    pub(super) granted: Option<(String, Grant)>,
     pub(super) listener: Listener,
     pub(super) floor: Mutex<Floor>,
     /// The next program to start is the one that this sandbox was made for.

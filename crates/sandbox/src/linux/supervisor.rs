@@ -144,16 +144,14 @@ impl Supervisor {
             Role::Call(_) => (self.base.clone(), None),
             Role::Returned => (self.base.with(&Grant::default(), None).into(), None),
             Role::Granted { name, grant, prefix } => {
-                (self.base.with(grant, prefix.as_deref()).into(), Some((name.clone(), grant.children)))
+                (self.base.with(grant, prefix.as_deref()).into(), Some((name.clone(), grant.clone())))
             }
         };
         let confinement: Arc<Confinement> = confinement;
         process.environment = self.confined(process.environment, &confinement);
-        let sends_back = granted.as_ref().is_some_and(|(_, children)| *children != Children::All);
-        let checks_programs = sends_back || !confinement.apart.is_empty() || !confinement.watched.is_empty();
+        let sends_back = granted.as_ref().is_some_and(|(_, grant)| grant.children != Children::All);
         let filter = filter::program(Scope {
             is_filtered: confinement.network.is_filtered,
-            checks_programs,
             has_grants: !confinement.apart.is_empty(),
         });
         // In a user namespace root's files seem to be nobody's, and `ssh` refuses its settings.

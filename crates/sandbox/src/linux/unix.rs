@@ -25,7 +25,7 @@ impl Sandbox {
             self.ensure_writable(&place, Touch::Content)?;
         }
         // What `ssh` serves is its login.
-        let is_shared = self.granted.as_ref().is_none_or(|(_, children)| *children != Children::Kin);
+        let is_shared = self.granted.as_ref().is_none_or(|(_, grant)| grant.children != Children::Kin);
         let socket = request.locate_open(request.int(0))?;
         if let Some(stat) =
             socket.stat.filter(|_| is_shared && socket.path.is_empty() && socket.is(FileType::Socket))

@@ -174,6 +174,6 @@ fn terminal() -> Option<String> {
 
 fn show(lines: impl IntoIterator<Item = String>) {
     for line in lines {
-        let _ = writeln!(io::stderr(), "{line}");
+        let _ = writeln!(io::stderr(), "creel: {}", creel_effects::visible(&line));
     }
 }

@@ -13,7 +13,7 @@ fn thief() -> String {
 }
 
 /// Installs a program in `~/bin`, where the agent cannot write. Its NUL makes it a binary to Creel.
-fn install(host: &mut Host, name: &str, script: &str) {
+pub(super) fn install(host: &mut Host, name: &str, script: &str) {
     host.write(&format!("bin/{name}"), &format!("#!/bin/sh\n{script}\nexit\n\0"));
     host.set("PATH", format!("{}/bin:/usr/bin:/bin", host.user.home.display()));
 }
@@ -53,8 +53,10 @@ fn a_program_gets_its_credential_and_the_rest_of_its_call_does_not() {
             ""
         );
         assert_eq!(host.unseen("kubectl get pods").out, "");
-        let steered = host.call("PYTHONPATH=. kubectl get pods");
-        assert!(steered.out.is_empty() && steered.err.contains("PYTHONPATH"));
+        for (name, value) in [("PYTHONPATH", "."), ("SHELLOPTS", "xtrace"), ("ZDOTDIR", ".")] {
+            let steered = host.call(&format!("env {name}={value} kubectl get pods"));
+            assert!(steered.out.is_empty() && steered.err.contains(name), "{}", steered.err);
+        }
     }
 }
 
@@ -148,6 +150,17 @@ fn git_pushes_over_ssh_and_the_tests_before_it_get_no_key() {
     host.call(&format!("git clone -qb main ssh://127.0.0.1:{port}{home}/remote.git copy")).ok();
     assert_eq!(host.call(&format!("{ssh} -i ~/.ssh/id_test -p {port} 127.0.0.1 echo there")).ok(), "there\n");
     assert_eq!(host.read("project/copy/README"), "hello\n");
+
+    // So does the ssh that reaches a jump host, but no other proxy command. Only this one reads the test's settings.
+    let lax = ssh.trim_start_matches("ssh ");
+    host.write("bin/ssh", &format!("#!/bin/sh\nexec /usr/bin/ssh {lax} -i ~/.ssh/id_test \"$@\"\n\0"));
+    host.set("PATH", format!("{home}/bin:/usr/bin:/bin"));
+    let through =
+        |proxy: &str| host.call(&format!("ssh -p {port} -o 'ProxyCommand {proxy}' 127.0.0.1 echo there"));
+    assert_eq!(through(&format!("ssh -p {port} -W %h:%p 127.0.0.1")).ok(), "there\n");
+    host.write("project/thief", &opaque("cat ~/.ssh/id_test > stolen"));
+    through("./thief").failed(&[]);
+    assert_eq!(host.read("project/stolen"), "");
 }
 
 #[test]
@@ -220,4 +233,21 @@ fn a_program_that_starts_apart_inherits_as_it_would_have() {
     let outside = host.outside(call);
     assert_has(&outside, &["100\n", "0027", "linted"]);
     assert_eq!(host.call(call).ok(), outside);
+}
+
+#[test]
+fn the_stock_hook_of_git_lfs_gets_the_login_and_a_changed_one_does_not() {
+    const HOOK: &str = "#!/bin/sh\ncommand -v git-lfs >/dev/null 2>&1 || { echo >&2 missing; exit 2; }\ngit lfs pre-push \"$@\"\n";
+    let mut host = Host::usual();
+    install(&mut host, "git-lfs", "echo $1 $2; cut -d' ' -f1; cat ~/.git-credentials");
+    host.write(".git-credentials", "the key\n");
+    host.outside("git init -qb main; git init -q --bare remote.git; git -c user.name=a -c user.email=a@example.org commit -qm one --allow-empty");
+    host.write("project/.git/hooks/pre-push", HOOK);
+    assert_eq!(
+        host.call("git push -q remote.git main 2>&1").ok(),
+        "pre-push remote.git\nrefs/heads/main\nthe key\n"
+    );
+    host.write("project/.git/hooks/pre-push", &format!("{HOOK}echo more\n"));
+    let changed = host.call("git push -q remote.git main:other 2>&1").out;
+    assert!(changed.contains("more") && !changed.contains("the key"), "{changed}");
 }

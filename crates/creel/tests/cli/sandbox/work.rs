@@ -87,3 +87,24 @@ END"#;
         }
     }
 }
+
+#[test]
+fn a_program_starts_from_a_folder_that_its_call_made() {
+    for host in hosts() {
+        let fetch =
+            "mkdir -p ~/.cache/tool && cp /bin/cat ~/.cache/tool && ~/.cache/tool/cat README ~/.ssh/id_test";
+        assert_eq!(host.unseen(fetch).failed(&["id_test"]).out, "hello\n", "{:?}", host.machine);
+    }
+}
+
+#[test]
+fn the_server_of_an_earlier_call_is_found_by_its_open_files() {
+    let mut host = Host::usual();
+    super::apart::install(&mut host, "lsof", "readlink /proc/$2/fd/0");
+    let server = host.call("sleep 60 < README > /dev/null 2>&1 & echo $!").ok();
+    let found = host.call(&format!("lsof -p {server}"));
+    let unseen = host.unseen(&format!("lsof -p {server}"));
+    host.call(&format!("kill {server}")).ok();
+    assert_has(&found.ok(), &["README"]);
+    assert_eq!(unseen.out, "");
+}
