@@ -51,6 +51,9 @@ const NAMING: &[&str] = &[
     "http.*curloptresolve",
     "remote.*.proxy",
 ];
+/// Those of them whose value is a path.
+const PATHS: [&str; 6] =
+    ["include.path", "includeif.*", "init.templatedir", "core.hookspath", "core.worktree", "http.*sslca*"];
 /// Programs that people really name, and that run nothing of the agent's.
 const HARMLESS: &[&str] = &[
     "",
@@ -112,6 +115,11 @@ pub fn git_setting_names_program(key: &str, value: &str) -> bool {
     }
     // A submodule's settings point back to its folder so.
     let is_submodules = fits("core.worktree", key) && value.starts_with("../");
-    let is_harmless = if fits("*.sslverify", key) { value == "true" } else { HARMLESS.contains(&value) };
+    let is_harmless = match key {
+        _ if fits("*.sslverify", key) => value == "true",
+        // Here `cat` would be a file or a folder of the agent's.
+        _ if PATHS.iter().any(|pattern| fits(pattern, key)) => value == "/dev/null",
+        _ => HARMLESS.contains(&value),
+    };
     NAMING.iter().any(|pattern| fits(pattern, key)) && !is_harmless && !is_submodules
 }

@@ -83,7 +83,8 @@ mod tests {
 
     use super::*;
 
-    const TEXTS: [(&str, usize); 10] = [
+    const TEXTS: [(&str, usize); 11] = [
+        ("[core]\nhooksPath = store\npager = cat\n[include]\npath = cat\n", 2),
         ("[remote \"origin\"]\n\turl = git@example.org:a.git\n[branch \"a]\\\"b\"]\n\tremote = origin\n", 0),
         ("[core]\n\teditor = vim\n\tbare\n[alias]\n\tst = status -sb\n", 0),
         ("[CORE] sshCommand = ./x", 1),
