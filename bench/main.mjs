@@ -6,10 +6,11 @@ import { Creel } from "../tests/support/creel.mjs";
 import { check } from "./check.mjs";
 import { pages } from "./console.mjs";
 import { hook, load, verify } from "./daemon.mjs";
-import { CACHE, run } from "./measure.mjs";
+import { flow, intaris } from "./intaris.mjs";
+import { CACHE, SETTINGS, run } from "./measure.mjs";
 import { build, sandbox } from "./sandbox.mjs";
 
-const SECTIONS = { hook, load, check, verify, console: pages, sandbox, build };
+const SECTIONS = { hook, load, intaris, flow, check, verify, console: pages, sandbox, build };
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SECTIONS);
 if (!wanted.every((name) => name in SECTIONS)) throw new Error(`the sections are ${Object.keys(SECTIONS).join(", ")}`);
 
@@ -24,8 +25,6 @@ process.env.HOME = home;
 process.chdir(workspace);
 run("git", ["init", "-q", "-b", "topic"]);
 
-// Calls are counted as usual, but a benchmark is a loop.
-const SETTINGS = 'holds.wait = "0s"\ncontainment = { max-calls = 0, max-identical-calls = 0 }\n';
 const creel = new Creel({ HOME: home }, SETTINGS);
 console.log(
   `${os.availableParallelism()} cores of ${os.cpus()[0].model}, ${os.type()} ${os.release()}, Node ${process.version}`,

@@ -8,6 +8,9 @@ export const CACHE = process.env.CREEL_BENCH_CACHE;
 export const SAFETY_NET = path.join(CACHE, "ccsn/node_modules/cc-safety-net/dist");
 export const example = (name) => path.join(path.dirname(BINARY), "examples", name);
 
+// Calls are counted as usual, but a benchmark is a loop.
+export const SETTINGS = 'holds.wait = "0s"\ncontainment = { max-calls = 0, max-identical-calls = 0 }\n';
+
 const cases = fs.readFileSync(path.join(import.meta.dirname, "../crates/creel/tests/verdicts.jsonl"), "utf8");
 const shellCases = cases
   .trim()

@@ -4,6 +4,7 @@ mod api;
 mod console;
 pub mod fence;
 pub mod http;
+mod intaris;
 pub mod launch;
 pub mod notify;
 pub mod openclaw;

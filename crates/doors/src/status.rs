@@ -151,6 +151,13 @@ impl Status {
                 problem.as_ref()?
             ))
         }));
+        self.notes.extend((daemon.intaris_sessions > 0).then(|| {
+            format!(
+                "the commands of Intaris's clients are checked but NOT CONFINED (open sessions: {}); \
+                 for OpenClaw, `creel setup` adds the sandbox",
+                daemon.intaris_sessions
+            )
+        }));
         self.notes.extend(daemon.http_problem);
         daemon.checked_in
     }

@@ -173,11 +173,16 @@ impl Guard {
 
     /// The strictest that binds a session, its own or not.
     pub fn restraint(&self, session: Option<&str>) -> Option<Restraint> {
+        self.containment_of(session).map(|containment| containment.restraint)
+    }
+
+    /// What sets that restraint.
+    pub fn containment_of(&self, session: Option<&str>) -> Option<Containment> {
         let all = self.containments.0.read();
         let lineage = if all.is_empty() { return None } else { self.sessions.lineage(session) };
         let binds =
             |one: &&Containment| one.stands() && one.session.as_ref().is_none_or(|own| lineage.contains(own));
-        all.values().filter(binds).map(|one| one.restraint).max()
+        all.values().filter(binds).max_by_key(|one| one.restraint).cloned()
     }
 
     /// Counts the call, and gives what binds it.

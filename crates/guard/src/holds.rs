@@ -128,6 +128,11 @@ impl Holds {
         Ok(hold.clone())
     }
 
+    /// The hold, until its answer is used or lapses.
+    pub(crate) fn with_answer(&self, id: &str) -> Option<Hold> {
+        self.slots.lock().values().map(|slot| &slot.hold).find(|hold| hold.id == id).cloned()
+    }
+
     fn key_of(&self, slots: &HashMap<String, Slot>, id: &str) -> Result<String, AnswerError> {
         let id = id.trim().to_ascii_lowercase();
         let found = slots.iter().find(|(_, slot)| slot.hold.id == id && slot.hold.answer.is_none());

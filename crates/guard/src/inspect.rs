@@ -5,7 +5,7 @@ use creel_record::redact_text;
 use creel_store::Result;
 use serde::Serialize;
 
-use crate::{AnswerError, Guard, Hold};
+use crate::{AnswerError, Fault, Guard, Hold, Trace};
 
 /// What is in force besides the built-in rules. It is redacted.
 #[derive(Serialize)]
@@ -33,6 +33,16 @@ impl Guard {
     pub fn try_call(&self, call: &Call) -> Result<Decision> {
         let rules = self.current_rules()?;
         Ok(rules.policy.decide(call, rules.site.machine(&self.lists)))
+    }
+
+    /// Fails if these `[[rule]]` tables could not be a call's overlay.
+    pub fn check_overlay(&self, overlay: String) -> std::result::Result<(), Fault> {
+        self.rules_for(&Trace { overlay, ..Trace::default() }).map(drop)
+    }
+
+    /// As [`Guard::hold`], but also while it has an answer that no call has used.
+    pub fn hold_with_answer(&self, id: &str) -> Option<Hold> {
+        self.holds.with_answer(id)
     }
 
     /// As [`Guard::hold`], but of one that has ended lately it tells how.

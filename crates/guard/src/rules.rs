@@ -21,7 +21,7 @@ use crate::{Disk, Home, Stamp, real, replace_file};
 const MAX_FILE_BYTES: u64 = 1 << 20;
 /// An editor may empty or rename a file before it writes it. That moment must not count as an edit.
 const SETTLE: Duration = Duration::from_millis(25);
-const MAX_OVERLAYS: usize = 8;
+const MAX_OVERLAYS: usize = 32;
 const LAST_GOOD: (&str, &str) = ("policy", "last-good");
 
 /// What the doors tell the guard about their clients.

@@ -40,6 +40,9 @@ pub struct Call {
     /// Its command should run in a sandbox, and cannot.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_unconfined: bool,
+    /// Its client never confines anything, which the owner knows, so that alone is no reason to ask.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub expects_no_sandbox: bool,
     /// Only the guard sets it.
     #[serde(default, skip_serializing_if = "History::is_empty")]
     pub history: History,

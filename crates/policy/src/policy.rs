@@ -195,7 +195,7 @@ impl Policy {
     }
 
     /// The ruling on a program that should be confined and cannot be.
-    fn without_sandbox(&self, action: &Action) -> Option<Ruling> {
+    fn without_sandbox(&self, call: &Call, action: &Action) -> Option<Ruling> {
         let Action::Run(run @ Run { venue: Venue::Local, .. }) = action else { return None };
         let sandbox = Some(&self.settings.sandbox).filter(|_| self.confines())?;
         if sandbox.is_filtered()
@@ -205,7 +205,7 @@ impl Policy {
             let why = "The `[sandbox]` settings ask for more than can be enforced on this command.".into();
             return Some(Ruling { verdict: Verdict::Deny, why, ..UNCONFINED.ruling() });
         }
-        (!is_plain(run)).then(|| UNCONFINED.ruling())
+        (!is_plain(run) && !call.expects_no_sandbox).then(|| UNCONFINED.ruling())
     }
 
     /// With `only_users`, the defaults have no say, which shows whether `rules` match at all.
@@ -235,7 +235,7 @@ impl Policy {
             .filter(|_| !is_child)
             .map(|wanted| if wanted == Wanted::Host { NEW_HOST } else { OPEN_SANDBOX }.ruling());
         let unconfined = |effect: &Effect| {
-            self.without_sandbox(&effect.action).filter(|_| call.is_unconfined && wanted.is_none())
+            self.without_sandbox(call, &effect.action).filter(|_| call.is_unconfined && wanted.is_none())
         };
         let defaults: Vec<Option<Ruling>> = effects
             .iter()

@@ -10,6 +10,7 @@ mod daemon;
 mod durability;
 mod fence;
 mod flow;
+mod intaris;
 mod lists;
 mod notify;
 mod record;

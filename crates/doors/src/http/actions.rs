@@ -21,7 +21,7 @@ impl Caller {
         self.needs(Role::Approver)?;
         let standing = if self.role == Role::Admin { Standing::Admin } else { Standing::Approver };
         let answer = Answer { approved, by: self.name.clone(), via: self.via.into(), note, scope };
-        door.guard.answer(id, answer, standing).map_err(Failure::of_answer)
+        door.answer(id, answer, standing).map_err(Failure::of_answer)
     }
 
     /// With no session it binds the machine. Gives the number of commands that it stopped.

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use axum::{Router, middleware};
 
-pub(crate) use self::access::{Access, Caller, Site};
+pub(crate) use self::access::{Access, Caller, Site, bearer, header, random_hex};
 pub use self::access::{Role, Token};
 pub(crate) use self::changes::Changes;
 pub(crate) use self::failure::{Failure, blocking};
@@ -26,6 +26,7 @@ fn routes(door: &Arc<Door>) -> Router<Arc<Door>> {
         // Each door's own.
         .merge(crate::api::routes(door))
         .merge(crate::console::routes())
+        .merge(crate::intaris::routes())
         .merge(crate::notify::routes())
 }
 

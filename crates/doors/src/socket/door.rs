@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use creel_guard::{Answer, Guard, Home, Standing, kind, mask_links};
+use creel_guard::{Answer, AnswerError, Guard, Hold, Home, Standing, kind, mask_links};
 use creel_store::Erase;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::protocol::Report;
 use super::{Answered, DaemonStatus, Erasure, Request};
 use crate::http::{Access, Changes, HttpServer, Verification};
+use crate::intaris::{self, Intaris};
 use crate::notify::Notifiers;
 use crate::openclaw::{
     Newsroom, Permits, Receivers, Remarks, Skills, Wiring, ensure_gateway, ensure_owner, heed_prompt,
@@ -29,6 +30,7 @@ pub struct Door {
     pub(super) checked_in: Mutex<Vec<u32>>,
     pub(crate) home: Home,
     pub(crate) access: Access,
+    pub(crate) intaris: Intaris,
     pub(crate) notifiers: Notifiers,
     pub(crate) changes: Changes,
     pub(crate) verification: Verification,
@@ -47,6 +49,7 @@ impl Door {
             newsroom,
             remarks: Remarks::default(),
             access: Access::open(guard.recorder())?,
+            intaris: Intaris::open(guard.recorder())?,
             notifiers: Notifiers::open(home, &guard)?,
             guard,
             changes: Changes::default(),
@@ -181,13 +184,13 @@ impl Door {
             Request::Lift { session, by } => json!(guard.lift(session.as_deref(), &by, "cli")?),
             Request::Answer { id, approve, note, by, scope } => {
                 let answer = Answer { approved: approve, by, via: "cli".into(), note, scope };
-                let (hold, waiting) = guard.answer(&id, answer, Standing::Admin)?;
+                let (hold, waiting) = self.answer(&id, answer, Standing::Admin)?;
                 json!(Answered { hold, waiting })
             }
             Request::Dismiss { by } => json!(guard.dismiss_alarms(&by)?),
-            Request::Erase(Erasure::Before(time)) => json!(guard.erase(&Erase::Before(time))?),
-            Request::Erase(Erasure::Session(session)) => json!(guard.erase(&Erase::Session(session))?),
-            Request::Erase(Erasure::Sender(sender)) => json!(guard.erase(&Erase::Sender(sender))?),
+            Request::Erase(Erasure::Before(time)) => json!(self.erase(&Erase::Before(time))?),
+            Request::Erase(Erasure::Session(session)) => json!(self.erase(&Erase::Session(session))?),
+            Request::Erase(Erasure::Sender(sender)) => json!(self.erase(&Erase::Sender(sender))?),
             Request::TestNotifiers(name) => json!(self.test_notifiers(name.as_deref())?),
             Request::RotateKey => json!(recorder.rotate_key()?),
             Request::LogIn { by } => json!(self.login_link(by)?),
@@ -206,6 +209,23 @@ impl Door {
                 bail!("that request needs a connection")
             }
         })
+    }
+
+    /// As [`Guard::answer`]. A client that polls counts as waiting.
+    pub(crate) fn answer(
+        &self,
+        id: &str,
+        answer: Answer,
+        standing: Standing,
+    ) -> Result<(Hold, bool), AnswerError> {
+        let (hold, waiting) = self.guard.answer(id, answer, standing)?;
+        let waiting = waiting || intaris::is_polled(&hold);
+        Ok((hold, waiting))
+    }
+
+    fn erase(&self, selector: &Erase) -> creel_store::Result<u64> {
+        self.intaris.erase(self.guard.recorder(), selector)?;
+        self.guard.erase(selector)
     }
 
     fn report(
@@ -251,6 +271,7 @@ impl Door {
             alarms,
             notifiers,
             containments: self.guard.containments(),
+            intaris_sessions: intaris::open_sessions(self),
             checked_in: self.checked_in.lock().clone(),
         }
     }

@@ -262,6 +262,9 @@ pub struct DaemonStatus {
     pub notifiers: Vec<crate::notify::NotifierStatus>,
     #[serde(default)]
     pub containments: Vec<Containment>,
+    /// The open sessions of Intaris's clients.
+    #[serde(default)]
+    pub intaris_sessions: usize,
     /// The processes in which the plugin's hooks are live.
     pub checked_in: Vec<u32>,
 }

@@ -26,6 +26,8 @@ pub(crate) struct Caller {
     pub(crate) role: Role,
     /// `api` for a bearer token, and `console` for a login.
     pub(crate) via: &'static str,
+    /// The id of its token. Empty for the owner's link.
+    pub(crate) token: String,
     /// The login's id, which is no secret.
     pub(crate) login: Option<String>,
     pub(super) expires: Option<Instant>,
@@ -35,7 +37,7 @@ pub(crate) struct Caller {
 
 impl Caller {
     pub(super) fn new(name: String, role: Role, lifelines: Vec<watch::Receiver<()>>) -> Self {
-        Self { name, role, via: "api", login: None, expires: None, lifelines }
+        Self { name, role, via: "api", token: String::new(), login: None, expires: None, lifelines }
     }
 
     pub(crate) fn needs(&self, role: Role) -> Result<(), Failure> {
@@ -68,9 +70,7 @@ impl FromRequestParts<Arc<Door>> for Caller {
 
     async fn from_request_parts(parts: &mut Parts, door: &Arc<Door>) -> Result<Self, Failure> {
         let (headers, unknown) = (&parts.headers, |message| Failure::new(StatusCode::UNAUTHORIZED, message));
-        // A proxy in front may add an `Authorization` of another scheme.
-        let given = text(headers, AUTHORIZATION.as_str()).split_once(' ');
-        if let Some((_, token)) = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
+        if let Some(token) = bearer(headers) {
             let holder = door.access.tokens.holder(token);
             return holder.ok_or_else(|| {
                 unknown("that token is unknown or revoked; the owner can run `creel token create`")
@@ -89,7 +89,13 @@ impl FromRequestParts<Arc<Door>> for Caller {
     }
 }
 
-pub(super) fn text<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
+/// A proxy in front may add an `Authorization` of another scheme.
+pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = text(headers, AUTHORIZATION.as_str()).split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token)
+}
+
+pub(crate) fn text<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 

@@ -13,9 +13,10 @@ use creel_store::Recorder;
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::caller::Caller;
+pub(crate) use self::caller::{Caller, bearer, text as header};
 use self::logins::Logins;
 pub(crate) use self::screen::{Site, screen};
+pub(crate) use self::secret::random_hex;
 pub use self::tokens::Token;
 use self::tokens::Tokens;
 

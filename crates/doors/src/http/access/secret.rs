@@ -8,7 +8,7 @@ pub(super) fn generate() -> Result<String> {
     Ok(format!("creel_{}", random_hex::<32>()?))
 }
 
-pub(super) fn random_hex<const BYTES: usize>() -> Result<String> {
+pub(crate) fn random_hex<const BYTES: usize>() -> Result<String> {
     let mut bytes = [0; BYTES];
     getrandom::fill(&mut bytes).map_err(|error| anyhow!("the system gives no random numbers: {error}"))?;
     Ok(hex::encode(bytes))

@@ -101,7 +101,8 @@ impl Tokens {
     pub(crate) fn holder(&self, secret: &str) -> Option<Caller> {
         let valid = self.valid.read();
         let (token, alive) = valid.get(&secret::hash(secret))?;
-        Some(Caller::new(token.name.clone(), token.role, vec![alive.subscribe()]))
+        let caller = Caller::new(token.name.clone(), token.role, vec![alive.subscribe()]);
+        Some(Caller { token: token.id.clone(), ..caller })
     }
 }
 

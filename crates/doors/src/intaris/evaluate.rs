@@ -1,0 +1,135 @@
+//! `POST /evaluate`: one call through the pipeline.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use axum::body::Bytes;
+use creel_guard::{Admission, Guard, ReviewRisk, Trace};
+use creel_policy::Call;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::client::{Client, Reply, encoded, invalid};
+use super::escalations::Escalation;
+use super::policy::denial;
+use super::sessions::{Session, Status};
+use super::verdicts::{Decision, Verdict, Way};
+use crate::http::{Failure, random_hex};
+
+const MAX_TOOL_BYTES: usize = 256;
+/// OpenClaw gives a hook 15 seconds.
+const REVIEW_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Deserialize)]
+struct Asked {
+    session_id: String,
+    tool: String,
+    args: Option<Map<String, Value>>,
+    minimum_outcome: Option<Decision>,
+}
+
+#[derive(Serialize)]
+struct Evaluation {
+    call_id: String,
+    decision: Decision,
+    reasoning: String,
+    risk: ReviewRisk,
+    path: Way,
+    latency_ms: u128,
+    injection_detected: bool,
+    session_status: Option<Status>,
+    status_reason: Option<String>,
+}
+
+pub(super) async fn evaluate(client: Client, body: Bytes) -> Reply {
+    let started = Instant::now();
+    match client.serve_body(body, move |client, asked| judge(client, asked, started)).await {
+        // A client that fails open would run the call after a 5xx.
+        Err(Failure { status, message }) if status.is_server_error() => encoded(&Evaluation {
+            call_id: String::new(),
+            decision: Decision::Deny,
+            reasoning: format!(
+                "Creel refused this call because it could not be checked: {message}. Tell the owner."
+            ),
+            risk: ReviewRisk::Critical,
+            path: Way::Critical,
+            latency_ms: started.elapsed().as_millis(),
+            injection_detected: false,
+            session_status: None,
+            status_reason: None,
+        }),
+        reply => reply,
+    }
+}
+
+fn judge(client: &Client, asked: Asked, started: Instant) -> Result<Evaluation, Failure> {
+    let (guard, intaris) = (&client.door.guard, &client.door.intaris);
+    if !(1..=MAX_TOOL_BYTES).contains(&asked.tool.len()) {
+        return Err(invalid(format!("a tool's name has 1 to {MAX_TOOL_BYTES} bytes")));
+    }
+    if asked.minimum_outcome.is_some_and(|least| least != Decision::Approve) {
+        return Err(invalid("Creel cannot enforce `minimum_outcome`; write it as a rule in creel.toml"));
+    }
+    let session = intaris.sessions.note_use(guard.recorder(), client.own_session(&asked.session_id)?)?;
+    let mut call = Call {
+        tool: asked.tool,
+        params: asked.args.unwrap_or_default().into(),
+        agent: session.agent.clone().or_else(|| client.agent.clone()),
+        session: Some(session.key.clone()),
+        parent: session.parent.as_ref().map(|parent| client.key(parent)),
+        sender: Some(session.sender.clone()),
+        channel: session.channel.clone(),
+        workspace: (session.workspace.clone())
+            .unwrap_or_else(|| client.door.home.usual_workspace().to_string_lossy().into_owned()),
+        ..Call::default()
+    };
+    call.is_unconfined = call.is_local_exec();
+    call.expects_no_sandbox = call.is_unconfined;
+    let call_id = random_hex::<16>()?;
+    let admission = admit(guard, &mut call, &trace(&session, &call_id));
+    let verdict = Arc::new(Verdict::new(guard, call_id, (&session.key, &call.tool), &admission));
+    let injection_detected = call.history.marks.injected.is_some();
+    match admission {
+        Admission::Held(hold) => {
+            intaris.escalations.add(guard.recorder(), Escalation::new(&verdict, &session, call, &hold))?
+        }
+        _ => intaris.verdicts.keep(verdict.clone()),
+    }
+    let (status, status_reason) = session.standing(guard);
+    Ok(Evaluation {
+        call_id: verdict.call_id.clone(),
+        decision: verdict.decision,
+        reasoning: verdict.reasoning.clone(),
+        risk: verdict.risk,
+        path: verdict.path,
+        latency_ms: started.elapsed().as_millis(),
+        injection_detected,
+        session_status: Some(status),
+        status_reason,
+    })
+}
+
+/// A hold that the reviewer answers soon is settled in the same request, since a client's polls are seconds apart.
+fn admit(guard: &Guard, call: &mut Call, trace: &Trace) -> Admission {
+    let admission = guard.admit(call, trace);
+    let Admission::Held(hold) = &admission else { return admission };
+    let started = Instant::now();
+    while guard.is_in_review(&hold.id) && started.elapsed() < REVIEW_PATIENCE {
+        thread::sleep(Duration::from_millis(10));
+    }
+    match guard.hold_with_answer(&hold.id).and_then(|hold| hold.answer) {
+        Some(_) => guard.admit(call, trace),
+        None => admission,
+    }
+}
+
+pub(super) fn trace(session: &Session, call_id: &str) -> Trace {
+    let overlay = match session.status {
+        Status::Completed => {
+            denial("session-completed", "tool", vec!["*".into()], "The client has ended this session.")
+        }
+        _ => session.policy.rules(),
+    };
+    Trace { call_id: Some(call_id.into()), overlay, ..Trace::default() }
+}
