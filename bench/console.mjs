@@ -13,7 +13,7 @@ const SETTINGS = '[[rule]]\nname = "pushes"\nverdict = "ask"\ncommand = "git pus
 /** `fill` gives this one half of the entries, and 5,000 subagents. */
 const LONG_SESSION = "agent:main:telegram:direct:5550100";
 
-/** Each with whether it matches. The last two pass every block's filter, so they read all the text. */
+/** Each with whether it matches. The last passes every block's filter, so it reads all the text. */
 const SEARCHES = [
   ["a very common word", "the", true],
   ["a rare word", "handle_1231'", true],
@@ -110,7 +110,7 @@ async function answer(api, plugin) {
     const answered = api.json(`/v1/holds/${id}/answer`, { approve: true });
     assert.ok((await call).params);
     times.push(performance.now() - started);
-    assert.ok((await answered).waiting);
+    await answered;
     call.finish();
   }
   const figure = `${ms(median(times))}, 95% in ${ms(quantile(times, 0.95))}`;

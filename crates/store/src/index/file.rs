@@ -13,7 +13,7 @@ use crate::reader::Reader;
 use crate::tables;
 
 /// Raise it with any change to the schema or to what is indexed. An index of another version is rebuilt.
-const VERSION: i64 = 1;
+const VERSION: i64 = 2;
 
 const SCHEMA: &str = "
 CREATE TABLE position (version INTEGER, born INTEGER, indexed INTEGER, last_leaf BLOB);

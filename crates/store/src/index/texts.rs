@@ -1,6 +1,6 @@
 //! The searchable text, in blocks of consecutive entries.
 //!
-//! Each block has a Bloom filter of its four-byte sequences, and a search scans the blocks that may hold all of its own.
+//! Each block has a Bloom filter of its runs of two and four bytes, and a search scans the blocks that may hold all its own.
 //! That finds any part of a path or a command, in any script. Unlike lists of words or trigrams it costs next to nothing
 //! to add to, and its worst case is one pass over the text.
 
@@ -99,10 +99,11 @@ impl Line {
     }
 }
 
-/// The byte and the bit of a filter for each four-byte sequence, by multiplicative hashing.
+/// The byte and the bit of a filter for each run, by multiplicative hashing. The pairs are for short searches.
 fn bits(text: &[u8]) -> impl Iterator<Item = (usize, u8)> {
-    text.array_windows().map(|bytes| {
-        let hash = u32::from_le_bytes(*bytes).wrapping_mul(0x9e37_79b1);
+    let pairs = text.array_windows().map(|bytes| u32::from(u16::from_le_bytes(*bytes)));
+    text.array_windows().map(|bytes| u32::from_le_bytes(*bytes)).chain(pairs).map(|run| {
+        let hash = run.wrapping_mul(0x9e37_79b1);
         let bit = (u64::from(hash) * (FILTER_BYTES as u64 * 8)) >> 32;
         (bit as usize / 8, 1 << (bit % 8))
     })
