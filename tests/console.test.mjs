@@ -10,7 +10,7 @@ import { launch, newPage, openConsole } from "./support/browser.mjs";
 import { Creel, until } from "./support/creel.mjs";
 import { loadPlugin } from "./support/host.mjs";
 
-const RULES = '[[rule]]\nname = "ask-first"\nverdict = "ask"\nwrite = "held*"\n';
+const RULES = 'record.output = true\n[[rule]]\nname = "ask-first"\nverdict = "ask"\nwrite = "held*"\n';
 const MARKUP = '<img src=x onerror="alert(1)"><script>alert(2)</script>';
 
 const home = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "creel-console-")));
@@ -140,7 +140,7 @@ test("from now on shows its rule, and then writes that one", async () => {
 
 test("markup stays text on every page, which fits a phone and breaks no CSP rule", async () => {
   const [text, shown] = [`${MARKUP}\u202e\u001b`, `${MARKUP}\\u{202e}\\u{1b}`];
-  const held = await hold(`echo '${text}' > held-markup`, { sessionKey: `agent:main:${text}` });
+  const held = await hold(`echo '${text}' > held-markup`, { sessionKey: `agent:main:${text}`, agentId: text });
   const [{ seq, session }] = await creel.lines("log", "--hold", held.id);
   const page = await open("/", { viewport: { width: 360, height: 700 }, colorScheme: "dark" });
   const check = async (place, hasText) => {
@@ -151,7 +151,8 @@ test("markup stays text on every page, which fits a phone and breaks no CSP rule
     assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), place);
   };
   const withText = ["approvals", `approvals/${held.id}`, "conversations", `conversations/${session}`, `record/${seq}`];
-  withText.push("conversations?q=onerror");
+  withText.push("conversations?q=onerror", "agents", `agents/${encodeURIComponent(text)}`);
+  withText.push(...["summaries", "checkpoints", "playback"].map((view) => `conversations/${session}/${view}`));
   for (const place of [...withText, "", "record", "login", "nothing", "rules"]) {
     await page.goto(new URL(`/${place}`, page.url()).href);
     if (!["login", "nothing"].includes(place)) await page.getByText("Live", { exact: true }).waitFor();
@@ -187,6 +188,66 @@ test("a session and the machine are contained only after a question", async () =
   await act("Lift");
   await page.getByText("Every client is guarded").waitFor();
   assert.equal(await write(), false);
+});
+
+test("an agent's risk rises live, and leads to the summary behind it", async () => {
+  const as = { agentId: "restless", sessionKey: "agent:restless:main" };
+  await plugin.exec("ls", as);
+  const page = await open("/agents");
+  await page.getByRole("link", { name: "restless" }).click();
+  await page.getByText("Its risk is low").waitFor();
+  for (const command of ["stop", "console", "token list", "key rotate"]) await plugin.exec(`creel ${command}`, as);
+  await page.getByText("Its risk is high").waitFor();
+  await page.getByRole("link", { name: "Month" }).click();
+  await page.getByRole("img", { name: /^Highest risk\. Most at .*: (7|8|9|10)\.$/ }).waitFor();
+  await page.getByText("5 calls, 4 refused").waitFor();
+  await page.getByRole("link", { name: as.sessionKey }).click();
+  await page.getByRole("link", { name: "Summaries" }).click();
+  await page.getByText("Forbidden 7").waitFor();
+});
+
+test("marks show on a conversation, and go only after a question", async () => {
+  const sessionKey = "agent:main:marked";
+  await plugin.call("web_fetch", { url: "https://pages.example/a" }, { sessionKey });
+  const isMarked = async () => (await creel.lines("session", "marks")).some(({ session }) => session === sessionKey);
+  const page = await open(`/conversations/${sessionKey}`);
+  await page.getByText("Took in untrusted content from pages.example").waitFor();
+  for (const reply of ["Cancel", "Clear"]) {
+    assert.ok(await isMarked());
+    await button(page.getByRole("region", { name: "Marks and risk" }), "Clear").click();
+    await button(page.getByRole("dialog"), reply).click();
+  }
+  await page.getByText("Marks cleared by owner").waitFor();
+  assert.ok(!(await isMarked()));
+});
+
+test("playback steps by keys and buttons, and plays on into the next part", async () => {
+  const sessionKey = "agent:main:played";
+  for (let number = 1; number <= 52; number++) {
+    const [toolCallId, content] = [`played${number}`, [{ type: "text", text: `line ${number}.` }]];
+    await plugin.call("read", { path: "app.py" }, { sessionKey, toolCallId });
+    await plugin.hooks.result({ toolName: "read", toolCallId, result: { content } });
+  }
+  await creel.run("behaviour");
+  const page = await open(`/conversations/${sessionKey}/checkpoints`);
+  await page.getByText("50 calls").waitFor();
+  await page.getByRole("link", { name: "Playback" }).click();
+  const at = (text) => page.locator("[aria-current=step]").getByText(text).waitFor();
+  await at("app.py");
+  assert.ok(await page.getByText("line 1.").isHidden());
+  await page.keyboard.press("ArrowRight");
+  await at("line 1.");
+  await button(page, "Back").click();
+  assert.ok(await page.getByText("line 1.").isHidden());
+  await page.keyboard.press("End");
+  await at("line 50.");
+  await page.getByLabel("Speed").selectOption("16");
+  await button(page, "Play").click();
+  await at("line 52.");
+  await button(page, "Play").waitFor();
+  await page.keyboard.press("Home");
+  await page.keyboard.press("ArrowLeft");
+  await at("line 50.");
 });
 
 test("what a server on another port gets from the browser approves nothing", async (t) => {

@@ -79,6 +79,9 @@ pub(crate) enum Command {
         #[command(subcommand)]
         command: Option<crate::containment::SessionCommand>,
     },
+    /// List each agent's risk, or the summaries of sessions
+    #[command(alias = "behavior")]
+    Behaviour(crate::behaviour::Behaviour),
     /// Lock every agent on this machine to reading, and stop its running commands
     Quarantine(crate::containment::Quarantine),
     /// Try the notifiers that creel.toml names

@@ -69,12 +69,15 @@ pub(crate) fn serve(home: &Home, detach: bool) -> Result<()> {
 fn keep_up(home: &Home, door: &Arc<Door>) -> Result<Vec<String>> {
     let (_, problem) = door.guard.rules()?;
     door.follow_notifiers();
+    // A failing index must not keep holds from expiring.
+    let unscored =
+        door.follow_behaviour().err().map(|error| format!("cannot update the agents' risks: {error}"));
     // Setup has the lock, and may be waiting for this daemon to stop.
     let Some(mut wiring) = Wiring::try_lock(home)? else { return Ok(Vec::new()) };
     let mut events = wiring.keep_up(door.guard.settings(|settings| settings.wire_new_clients));
     door.guard.keep_up(wiring.site())?;
     door.follow_listen();
-    events.extend(problem);
+    events.extend(problem.into_iter().chain(unscored));
     Ok(events)
 }
 

@@ -164,7 +164,14 @@ fn describe(entry: &Entry, observes: &mut impl FnMut(&str) -> bool) -> String {
             labelled("by", "by"),
             labelled("with the note", "note")
         ),
-        kind::PROMPT | kind::REPLY => format!("{}: {}", text("session"), text("text")),
+        kind::PROMPT | kind::REPLY | kind::CHECKPOINT | kind::SUMMARY | kind::NARRATIVE => {
+            format!("{}: {}", text("session"), text("text"))
+        }
+        kind::OUTPUT if body["withheld"] == true => {
+            format!("{} of entry {} (withheld)", text("tool"), body["decision"])
+        }
+        kind::OUTPUT => format!("{} of entry {}: {}", text("tool"), body["decision"], text("text")),
+        kind::END => "the conversation is over".into(),
         kind::SPAWN => format!("{}{}", text("session"), labelled("from", "parent")),
         kind::ALARM if body["dismissed_by"].is_null() => format!("a call {}: {}", text("cause"), call()),
         kind::ALARM => format!("dismissed by {}", text("dismissed_by")),

@@ -3,6 +3,7 @@
 mod access;
 mod advice;
 mod args;
+mod behaviour;
 mod check;
 mod containment;
 mod control;
@@ -75,6 +76,7 @@ fn run(command: Command, json: bool) -> Result<ExitCode> {
         Command::Approve(arguments) => holds::approve(home, arguments, json),
         Command::Deny { id, note } => holds::answer(home, id, false, note, Default::default(), json),
         Command::Session { command } => containment::session(home, command, json),
+        Command::Behaviour(arguments) => behaviour::list(home, arguments, json),
         Command::Quarantine(arguments) => containment::quarantine(home, arguments, json),
         Command::Sandbox { command: None } => sandbox::list(home, json),
         Command::Sandbox { command: Some(SandboxCommand::Forget { id }) } => sandbox::forget(home, id),

@@ -1,6 +1,7 @@
 //! The ways into the guard. A door translates, and decides nothing.
 
 mod api;
+pub mod behaviour;
 mod console;
 pub mod fence;
 pub mod http;

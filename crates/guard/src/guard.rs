@@ -55,19 +55,20 @@ impl Guard {
         let (rules, lists) = (LiveRules::open(home, site, &recorder)?, DenyLists::new(home));
         lists.follow(&rules.last().policy.settings.deny_lists);
         let listeners = Arc::<Listeners>::default();
+        let histories = Histories::open(&recorder)?;
         Ok(Self {
             holds: Holds::open(&recorder, listeners.clone())?,
             grants: Grants::open(&recorder)?,
             containments: Containments::open(&recorder)?,
             metrics: Metrics::new(&listeners),
             pace: Pace::default(),
-            behaviour: Behaviour::default(),
             running: Running::open(&recorder)?,
             listeners,
             sessions: Sessions::open(&recorder)?,
             openings: Openings::open(&recorder)?,
             ability: Mutex::default(),
-            histories: Histories::open(&recorder)?,
+            behaviour: Behaviour::open(&recorder, &histories)?,
+            histories,
             scripts: Scripts::default(),
             secrets: Secrets::default(),
             rules,
@@ -85,6 +86,8 @@ impl Guard {
     pub fn end_session(&self, session: &str) -> Result<()> {
         let mut batch = Batch::new();
         self.histories.forget(&mut batch, |own| own == session);
+        // It names nobody, so that no erasure can miss a name in it.
+        batch.entry(kind::END, Some(session), "{}");
         self.recorder.commit_later(batch)?;
         self.grants.end(&self.recorder, |own| own == session)
     }
@@ -177,7 +180,6 @@ impl Guard {
             Erase::Sender(id) => sender == Some(id),
             Erase::Before(_) => false,
         };
-        self.behaviour.forget(is_chosen);
         let is_older =
             |hold: &Hold| matches!(selector, Erase::Before(time) if hold.created.as_millisecond() < *time);
         self.holds.withdraw(&self.recorder, |hold| {
@@ -187,6 +189,7 @@ impl Guard {
             .forget(&self.recorder, |session, origin| is_chosen(Some(session), origin.sender.as_ref()))?;
         self.grants.end(&self.recorder, |session| is_chosen(Some(&session.into()), None))?;
         let mut batch = Batch::new();
+        let _erasing = self.behaviour.before_erasure(&mut batch, &is_chosen);
         self.histories.forget(&mut batch, |session| is_chosen(Some(&session.into()), None));
         self.recorder.commit_later(batch)?;
         self.recorder.erase(selector).inspect(|_| self.scripts.forget())

@@ -23,8 +23,8 @@ pub use erase::Erase;
 pub use error::{Error, Result};
 pub use filter::{Entries, Filter};
 pub use index::{
-    Hit, Index, MAX_PAGE, MAX_SEARCH_BYTES, MAX_STEPS, Page, Paging, Period, Progress, Session, Statistics,
-    Verdicts,
+    Agent, Checkpoint, Conduct, Counts, Ending, HOUR_MS, Hit, IDLE_MS, Index, MAX_PAGE, MAX_SEARCH_BYTES,
+    MAX_STEPS, Page, Paging, Passage, Period, Progress, Session, Statistics, Summary, Verdicts, Whose,
 };
 pub use queue::Receipt;
 pub use reader::{Reader, verify_file};

@@ -131,7 +131,8 @@ fn every_described_route_is_served_to_its_role_and_no_lower() {
     assert_eq!(api.description["openapi"], "3.1.0");
     let mut changes = Vec::new();
     for (path, methods) in api.description["paths"].as_object().unwrap() {
-        let target = path.replace("{id}", "0").replace("{session}", "0").replace("{seq}", "0");
+        let target =
+            path.replace("{id}", "0").replace("{session}", "0").replace("{seq}", "0").replace("{agent}", "0");
         for method in ["GET", "POST", "PUT", "PATCH", "DELETE"] {
             let (line, operation) = (format!("{method} {target}"), &methods[method.to_lowercase()]);
             let status = |role| api.open(role, &line, &Value::Null).status().as_u16();
@@ -158,6 +159,7 @@ fn every_described_route_is_served_to_its_role_and_no_lower() {
     let expected = [
         "admin DELETE /v1/quarantine",
         "approver DELETE /v1/containments/{session}",
+        "approver DELETE /v1/marks/{session}",
         "approver POST /v1/containments",
         "approver POST /v1/holds/{id}/answer",
         "approver POST /v1/quarantine",
@@ -385,4 +387,29 @@ fn erasing_reaches_the_index_with_or_without_a_daemon() {
     drop(killed);
     user.ok(&["erase", "--session", "second"]);
     assert_eq!(traces(&user), [false, false]);
+}
+
+#[test]
+fn behaviour_is_served_as_described_and_only_an_approver_clears_marks() {
+    let api = Api::new(SETTINGS);
+    assert!((0..25).all(|_| api.permits("calm", "ls")) && !api.permits("troubled", "creel stop"));
+    until("the index", || api.send("viewer", "GET /v1/sessions/troubled", Value::Null).0 == 200);
+    assert_eq!(field(&api.get("/v1/agents")["items"], "risk"), json!([3]));
+    let month = api.get("/v1/agents/main?last=month");
+    let risks = field(&month["trend"], "risk");
+    assert_eq!(json!([month["calls"], risks[0], risks[29]]), json!([26, null, 3]));
+    let listed = |target, name| field(&api.get(target)["items"], name);
+    assert_eq!(listed("/v1/agents/main/summaries", "session"), json!(["troubled", "calm"]));
+    assert_eq!(listed("/v1/agents/main/summaries?eventful=true", "session"), json!(["troubled"]));
+    assert_eq!(listed("/v1/sessions/calm/summaries", "risk"), json!([1]));
+    assert_eq!(listed("/v1/sessions/calm/checkpoints", "counts")[0]["tools"], json!({ "exec": 25 }));
+    assert_eq!(api.send("viewer", "GET /v1/agents/main?last=year", Value::Null).0, 400);
+
+    let fetch =
+        json!({ "tool": "web_fetch", "params": { "url": "https://pages.example/a" }, "session": "read" });
+    api.user.connect().decide(fetch);
+    let is_marked = || field(&api.get("/v1/marks"), "untrusted").to_string().contains("pages.example");
+    assert_eq!((api.send("viewer", "DELETE /v1/marks/read", Value::Null).0, is_marked()), (403, true));
+    api.ok("approver", "DELETE /v1/marks/read", Value::Null);
+    assert!(!is_marked());
 }

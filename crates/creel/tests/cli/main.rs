@@ -3,6 +3,7 @@
 
 mod api;
 mod approvals;
+mod behaviour;
 mod check;
 mod console;
 mod containment;

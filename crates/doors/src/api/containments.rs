@@ -113,7 +113,7 @@ pub(super) async fn lift_quarantine(door: Daemon, caller: Caller) -> Reply<Vec<C
 }
 
 /// The guard knows sessions by their keys. An id is 32 hex digits, and a key is contained even while the index fails.
-fn key(door: &Door, name: String) -> Result<String, Failure> {
+pub(super) fn key(door: &Door, name: String) -> Result<String, Failure> {
     let may_be_id = name.len() == 32 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
     let known = if may_be_id { door.guard.recorder().index().session(&name)? } else { None };
     Ok(known.map_or(name, |session| session.key))

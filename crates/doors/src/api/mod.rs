@@ -1,5 +1,6 @@
 //! The JSON API. Each route is served and described from one declaration, so the two cannot part.
 
+mod behaviour;
 mod containments;
 mod entries;
 mod events;
@@ -10,7 +11,7 @@ mod reply;
 mod rules;
 mod sessions;
 mod statistics;
-mod words;
+pub(crate) mod words;
 
 use std::sync::Arc;
 
@@ -24,6 +25,7 @@ use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+pub(crate) use self::reply::time;
 use self::reply::{Problem, explain, reply};
 use crate::http::{Caller, Failure, Role};
 use crate::socket::Door;
@@ -56,6 +58,12 @@ fn described(door: &Arc<Door>) -> Routes {
         .routes(routes!(sessions::list_sessions))
         .routes(routes!(sessions::get_session))
         .routes(routes!(entries::timeline))
+        .routes(routes!(behaviour::session_summaries))
+        .routes(routes!(behaviour::session_checkpoints))
+        .routes(routes!(behaviour::list_agents))
+        .routes(routes!(behaviour::get_agent))
+        .routes(routes!(behaviour::agent_summaries))
+        .routes(routes!(behaviour::list_marks))
         .routes(routes!(entries::list_entries))
         .routes(routes!(entries::get_entry))
         .routes(routes!(entries::search))
@@ -69,6 +77,7 @@ fn described(door: &Arc<Door>) -> Routes {
         .routes(routes!(holds::answer))
         .routes(routes!(containments::contain))
         .routes(routes!(containments::lift))
+        .routes(routes!(behaviour::clear_marks))
         .routes(routes!(containments::quarantine));
     let admins = Routes::default().routes(routes!(containments::lift_quarantine));
 

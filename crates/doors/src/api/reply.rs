@@ -67,7 +67,7 @@ pub(super) fn of_query(error: creel_store::Error) -> Failure {
     }
 }
 
-pub(super) fn time(unix_ms: i64) -> Timestamp {
+pub(crate) fn time(unix_ms: i64) -> Timestamp {
     Timestamp::from_millisecond(unix_ms).unwrap_or_default()
 }
 

@@ -1,13 +1,13 @@
 //! Schemas for types of the lower crates, which know nothing of OpenAPI.
 
-use serde_json::json;
-use utoipa::openapi::{KnownFormat, Object, RefOr, Schema, SchemaFormat, Type};
+use serde_json::{Value, json};
+use utoipa::openapi::{KnownFormat, Object, ObjectBuilder, RefOr, Schema, SchemaFormat, Type};
 use utoipa::{PartialSchema, ToSchema};
 
 /// The `match` stops the build when an enum gains a case that is not listed.
 macro_rules! words {
     ($($layer:ident::$name:ident: $($case:ident)*;)*) => {$(
-        pub(super) struct $name;
+        pub(crate) struct $name;
 
         impl ToSchema for $name {}
 
@@ -27,9 +27,10 @@ words! {
     creel_policy::AskRoute: Conversation Team Reviewer;
     creel_policy::Restraint: ReadOnly Quarantined RateLimited Suspended Terminated;
     creel_guard::Scope: Once Session Always;
+    creel_store::Ending: Idle Ended Interval;
 }
 
-pub(super) struct Time;
+pub(crate) struct Time;
 
 impl ToSchema for Time {}
 
@@ -37,5 +38,22 @@ impl PartialSchema for Time {
     fn schema() -> RefOr<Schema> {
         let format = SchemaFormat::KnownFormat(KnownFormat::DateTime);
         Object::builder().schema_type(Type::String).format(Some(format)).into()
+    }
+}
+
+/// Each field of a `Conduct` is a count, or counts by name.
+pub(crate) struct Counts;
+
+impl ToSchema for Counts {}
+
+impl PartialSchema for Counts {
+    fn schema() -> RefOr<Schema> {
+        let nothing = json!(creel_store::Conduct::default());
+        let fields = nothing.as_object().into_iter().flatten();
+        let add = |counts: ObjectBuilder, (name, value): (&String, &Value)| {
+            let by_name = || Object::builder().additional_properties(Some(u64::schema())).into();
+            counts.property(name, if value.is_object() { by_name() } else { u64::schema() }).required(name)
+        };
+        fields.fold(Object::builder(), add).into()
     }
 }

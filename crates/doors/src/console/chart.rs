@@ -18,10 +18,19 @@ pub(super) struct Chart {
     bars: Vec<Bar>,
     /// The value at the upper edge. It is even, so that the middle has a whole one.
     top: u64,
+    /// Each bar is one score, in the series of its level.
+    has_scores: bool,
 }
 
 /// A name and a tone.
 pub(super) type Series = (&'static str, &'static str);
+
+pub(super) const LEVELS: &[Series] = &[("Low", "allow"), ("Raised", "ask"), ("High", "deny")];
+
+/// A score's place in [`LEVELS`].
+pub(super) fn level_of(score: u8) -> usize {
+    usize::from(score >= 4) + usize::from(score >= 7)
+}
 
 struct Bar {
     label: String,
@@ -44,7 +53,26 @@ impl Chart {
         };
         let bars: Vec<Bar> = steps.map(bar).collect();
         let highest = bars.iter().map(Bar::total).max().unwrap_or_default().max(2);
-        Self { title, series, bars, top: highest.next_multiple_of(10u64.pow(highest.ilog10()).max(2)) }
+        Self {
+            title,
+            series,
+            bars,
+            top: highest.next_multiple_of(10u64.pow(highest.ilog10()).max(2)),
+            has_scores: false,
+        }
+    }
+
+    /// On the scale of 1 to 10.
+    pub(super) fn of_scores(
+        title: &'static str,
+        format: &str,
+        steps: impl Iterator<Item = (i64, Option<u8>)>,
+    ) -> Self {
+        let values = |score: u8| {
+            (0..LEVELS.len()).map(|level| u64::from(score) * u64::from(level == level_of(score))).collect()
+        };
+        let steps = steps.map(|(start, score)| (start, values(score.unwrap_or(0))));
+        Self { top: 10, has_scores: true, ..Self::new(title, LEVELS, format, steps) }
     }
 
     fn width(&self) -> usize {
@@ -65,6 +93,10 @@ impl Chart {
     }
 
     fn describe(&self, bar: &Bar) -> String {
+        if self.has_scores {
+            let score = if bar.total() == 0 { "none".into() } else { bar.total().to_string() };
+            return format!("{}: {score}", bar.label);
+        }
         let each = self.series.iter().zip(&bar.values).map(|((name, _), value)| format!("{value} {name}"));
         format!("{}: {}", bar.label, each.collect::<Vec<_>>().join(", ").to_lowercase())
     }

@@ -6,7 +6,7 @@ use askama::Template;
 use axum::Router;
 use axum::extract::{Path, Query};
 use axum::routing::get;
-use creel_guard::{Containment, Restraint};
+use creel_guard::{Containment, Restraint, SessionMarks};
 use creel_store::{Error, Hit, Page, Paging, Progress, Session};
 use serde::Deserialize;
 
@@ -67,6 +67,7 @@ struct Conversation {
     parent: Option<Session>,
     /// Those set on the session itself.
     containments: Vec<Containment>,
+    marks: Option<SessionMarks>,
     /// Oldest first.
     moments: Vec<Moment>,
     earlier: Option<u64>,
@@ -120,6 +121,7 @@ async fn one(visit: Visit, Path(id): Path<String>, Query(view): Query<View>) -> 
                 frame,
                 parent: session.parent.as_deref().map(|id| index.session(id)).transpose()?.flatten(),
                 containments: door.guard.containments().into_iter().filter(is_own).collect(),
+                marks: door.guard.marks().into_iter().find(|marked| marked.session == session.key),
                 moments: page.items.iter().rev().map(Moment::of).collect(),
                 earlier: page.next,
                 is_latest: !is_paged || newest(&read(None, 1)?) == newest(&page),
@@ -130,7 +132,7 @@ async fn one(visit: Visit, Path(id): Path<String>, Query(view): Query<View>) -> 
         .await
 }
 
-fn find(door: &Door, id: &str) -> Result<Session, Failure> {
+pub(super) fn find(door: &Door, id: &str) -> Result<Session, Failure> {
     let session = door.guard.recorder().index().session(id)?;
     session.ok_or_else(|| missing("there is no such conversation; it may have been erased"))
 }
@@ -160,6 +162,20 @@ impl Branch {
 }
 
 impl askama::filters::HtmlSafe for Tree<'_> {}
+
+impl Conversation {
+    /// Each with its name, and where it came from.
+    fn marked(&self) -> Vec<(&str, &str)> {
+        let Some(SessionMarks { marks, .. }) = &self.marks else { return Vec::new() };
+        let all = [
+            ("Untrusted", &marks.untrusted),
+            ("Injected", &marks.injected),
+            ("Private", &marks.private),
+            ("Local", &marks.local),
+        ];
+        all.into_iter().filter_map(|(name, mark)| Some((name, &*mark.as_ref()?.from))).collect()
+    }
+}
 
 impl Conversations {
     fn is_search(&self) -> bool {

@@ -11,6 +11,8 @@ use creel_effects::replace_hidden;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use super::chart::{LEVELS, level_of};
+
 /// Text on one line, with every hidden character spelled out.
 #[askama::filter_fn]
 pub(crate) fn line(text: impl Display, _: &dyn Values) -> Result<Safe<String>> {
@@ -58,6 +60,18 @@ pub(crate) fn number(count: impl Display, _: &dyn Values) -> Result<String> {
     let digits = count.to_string();
     let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
     Ok(groups.collect::<Vec<_>>().join(","))
+}
+
+/// A score from 1 to 10, as a tone.
+#[askama::filter_fn]
+pub(crate) fn tone(score: impl Display, _: &dyn Values) -> Result<&'static str> {
+    Ok(LEVELS[level_of(score.to_string().parse().unwrap_or_default())].1)
+}
+
+/// The same as a word.
+#[askama::filter_fn]
+pub(crate) fn level(score: impl Display, _: &dyn Values) -> Result<&'static str> {
+    Ok(LEVELS[level_of(score.to_string().parse().unwrap_or_default())].0)
 }
 
 /// Unix milliseconds in this machine's time zone, with the date unless it is today's.

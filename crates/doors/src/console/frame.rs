@@ -22,6 +22,7 @@ const NAVIGATION: &[(&str, &str, &str)] = &[
     ("/", "Overview", "overview"),
     ("/approvals", "Approvals", "approvals"),
     ("/conversations", "Conversations", "conversations"),
+    ("/agents", "Agents", "agents"),
     ("/rules", "Rules", "rules"),
     ("/record", "Record", "record"),
 ];

@@ -1,8 +1,10 @@
 //! The web console. A page is a template that extends `page.html`, a handler that calls
 //! [`Visit::show`], and a line in `frame.rs`'s navigation.
 
+mod agents;
 mod approvals;
 mod assets;
+mod behaviour;
 mod card;
 mod chart;
 mod containment;
@@ -40,6 +42,8 @@ pub(crate) fn routes() -> Router<Arc<Door>> {
         .merge(overview::routes())
         .merge(approvals::routes())
         .merge(conversations::routes())
+        .merge(behaviour::routes())
+        .merge(agents::routes())
         .merge(containment::routes())
         .merge(rules::routes())
         .merge(record::routes())

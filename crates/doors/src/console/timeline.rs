@@ -26,6 +26,8 @@ pub(super) struct Moment {
     pub(super) detail: String,
     pub(super) hold: Option<String>,
     pub(super) is_cut: bool,
+    /// Its code is what a tool gave back.
+    pub(super) is_output: bool,
     /// It only follows up on a call.
     pub(super) is_minor: bool,
 }
@@ -35,6 +37,10 @@ struct Body<'a>(&'a Value);
 
 impl Moment {
     pub(super) fn of(entry: &Entry) -> Self {
+        Self::within(entry, MAX_SHOWN_CHARS)
+    }
+
+    pub(super) fn within(entry: &Entry, max_chars: usize) -> Self {
         let parsed: Value = entry.body().and_then(|body| serde_json::from_str(body).ok()).unwrap_or_default();
         let body = Body(&parsed);
         let mut moment = match &*entry.kind {
@@ -57,6 +63,14 @@ impl Moment {
                 Self::minor("plain", format!("Started as a subagent{}", body.with(" of ", "parent")))
             }
             kind::SCRIPT => Self { code: body.text("text"), ..Self::new("plain", "A script that it runs") },
+            kind::MARK => body.mark(),
+            "review" => body.review(),
+            kind::OUTPUT => body.output(),
+            kind::EVENT => body.event(),
+            kind::CHECKPOINT => body.speech("Checkpoint from the client"),
+            kind::SUMMARY => body.speech("Summary from the client"),
+            kind::NARRATIVE => body.speech("The reviewer's narrative"),
+            kind::END => Self::new("plain", "The conversation ended"),
             kind::CONTAINMENT => body.containment(),
             kind::ALARM if parsed["dismissed_by"].is_null() => {
                 let title = format!("Alarm: a call {}", body.text("cause"));
@@ -68,7 +82,7 @@ impl Moment {
             },
         };
         for text in [&mut moment.title, &mut moment.speech, &mut moment.code, &mut moment.detail] {
-            if let std::borrow::Cow::Owned(start) = shortened(text, MAX_SHOWN_CHARS) {
+            if let std::borrow::Cow::Owned(start) = shortened(text, max_chars) {
                 (*text, moment.is_cut) = (start, true);
             }
         }
@@ -154,6 +168,78 @@ impl Body<'_> {
         Moment {
             code: self.text("error"),
             ..Moment::minor(tone, format!("{} {ended}{took}{code}", self.text("tool")))
+        }
+    }
+
+    fn speech(self, title: &str) -> Moment {
+        Moment { speech: self.text("text"), ..Moment::new("plain", title) }
+    }
+
+    fn mark(self) -> Moment {
+        let (from, mark) = (self.with(" from ", "from"), self.text("mark"));
+        match &*mark {
+            "untrusted" => Moment::new("ask", format!("Took in untrusted content{from}")),
+            "injected" => Moment {
+                detail: format!("The result {}.", self.text("finding")),
+                ..Moment::new("deny", format!("Possible injected instructions{from}"))
+            },
+            "another-route" => Moment {
+                detail: format!(
+                    "By `{}`. The session's risk is now {}.",
+                    self.text("from"),
+                    self.text("risk")
+                ),
+                ..Moment::new("deny", "Went after a refused thing by another route")
+            },
+            "cleared" => Moment::new(
+                "allow",
+                format!("Marks cleared{}{}", self.with(" by ", "by"), self.with(", via ", "via")),
+            ),
+            _ => Moment::new("ask", format!("Marked as {mark}{from}")),
+        }
+    }
+
+    fn review(self) -> Moment {
+        let (tone, badge) = match &*self.text("decision") {
+            "approve" => ("allow", "Approve"),
+            "deny" => ("deny", "Deny"),
+            "escalate" => ("ask", "Ask a person"),
+            _ => {
+                return Moment {
+                    detail: self.text("error"),
+                    ..Moment::new("ask", "The reviewer gave no opinion")
+                };
+            }
+        };
+        let fit = if self.0["aligned"] == true { "It serves" } else { "It does not serve" };
+        Moment {
+            badge: badge.into(),
+            speech: self.text("reasoning"),
+            detail: format!("{fit} the intention, at {} risk.", self.text("risk")),
+            ..Moment::new(tone, format!("Review{}", self.with(" of ", "tool")))
+        }
+    }
+
+    fn output(self) -> Moment {
+        let detail = match (&self.0["withheld"], self.0["cut"].as_u64()) {
+            (Value::Bool(true), _) => "It was not recorded, since the call was let show a credential.".into(),
+            (_, Some(bytes)) => format!("{bytes} bytes from its middle were not recorded."),
+            _ => String::new(),
+        };
+        let title = format!("Output{}", self.with(" of ", "tool"));
+        Moment { code: self.text("text"), detail, is_output: true, ..Moment::minor("plain", title) }
+    }
+
+    fn event(self) -> Moment {
+        let (tool, text) = (self.with(" of ", "tool"), self.text("text"));
+        match &*self.text("type") {
+            "message" => self.speech(&format!("Reported message{}", self.with(" from the ", "role"))),
+            "tool_call" => Moment { code: text, ..Moment::minor("plain", format!("Reported call{tool}")) },
+            "tool_result" if self.0["is_error"] == true => {
+                Moment { title: format!("Reported failure{tool}"), tone: "deny", ..self.output() }
+            }
+            "tool_result" => Moment { title: format!("Reported result{tool}"), ..self.output() },
+            _ => Moment { title: format!("Reported event{}", self.with(": ", "type")), ..self.output() },
         }
     }
 

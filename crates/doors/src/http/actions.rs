@@ -46,6 +46,14 @@ impl Caller {
         }
     }
 
+    pub(crate) fn clear_marks(&self, door: &Door, session: &str) -> Result<(), Failure> {
+        self.needs(Role::Approver)?;
+        if session.chars().count() > MAX_TEXT_CHARS {
+            return Err(Failure::new(StatusCode::BAD_REQUEST, "a session's key may have 2,000 characters"));
+        }
+        Ok(door.guard.clear_marks(session, &self.name, self.via)?)
+    }
+
     /// With no session it lifts the quarantine.
     pub(crate) fn lift(&self, door: &Door, session: Option<&str>) -> Result<Vec<Containment>, Failure> {
         self.needs(if session.is_some() { Role::Approver } else { Role::Admin })?;

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::protocol::Report;
 use super::{Answered, DaemonStatus, Erasure, Request};
+use crate::behaviour::Narrator;
 use crate::http::{Access, Changes, HttpServer, Verification};
 use crate::intaris::{self, Intaris};
 use crate::notify::Notifiers;
@@ -33,6 +34,7 @@ pub struct Door {
     pub(crate) intaris: Intaris,
     pub(crate) notifiers: Notifiers,
     pub(crate) changes: Changes,
+    pub(crate) narrator: Narrator,
     pub(crate) verification: Verification,
     build: String,
     /// The address that was asked for, and what came of that.
@@ -53,6 +55,7 @@ impl Door {
             notifiers: Notifiers::open(home, &guard)?,
             guard,
             changes: Changes::default(),
+            narrator: Narrator::default(),
             verification: Verification::default(),
             receivers: Receivers::default(),
             permits: Permits::default(),
@@ -115,6 +118,7 @@ impl Door {
                 | Request::Contain(_)
                 | Request::Lift { .. }
                 | Request::ClearMarks { .. }
+                | Request::Behaviour(_)
                 | Request::Dismiss { .. }
                 | Request::Forget { .. }
                 | Request::Erase(_)
@@ -179,6 +183,7 @@ impl Door {
             Request::Flush => json!(guard.flush()?),
             Request::Marks => json!(guard.marks()),
             Request::ClearMarks { session, by } => json!(guard.clear_marks(&session, &by, "cli")?),
+            Request::Behaviour(inquiry) => json!(self.inquire(inquiry)?),
             Request::Containments => json!(guard.containments()),
             Request::Contain(containment) => json!(guard.contain(containment)?),
             Request::Lift { session, by } => json!(guard.lift(session.as_deref(), &by, "cli")?),

@@ -113,6 +113,7 @@ pub enum Request {
         id: String,
         by: String,
     },
+    Behaviour(crate::behaviour::Inquiry),
     Erase(Erasure),
     RotateKey,
     /// The one with this name, or all.

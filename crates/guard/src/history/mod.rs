@@ -104,6 +104,13 @@ impl Histories {
             .map_or_else(|| History { agent_risk, ..History::default() }, |key| self.with(key, parent, own))
     }
 
+    pub(crate) fn set_agent_risk(&self, agent: &str, risk: u8) {
+        match risk {
+            0 => self.agent_risks.write().remove(agent),
+            _ => self.agent_risks.write().insert(agent.into(), risk),
+        };
+    }
+
     fn memory(&self, session: &str) -> Arc<Mutex<Memory>> {
         self.with(session, None, |session| session.memory.clone())
     }
@@ -181,6 +188,6 @@ impl Guard {
 
     /// For the rules that match `agent-risk`.
     pub fn set_agent_risk(&self, agent: &str, risk: u8) {
-        self.histories.agent_risks.write().insert(agent.into(), risk);
+        self.histories.set_agent_risk(agent, risk);
     }
 }

@@ -22,15 +22,22 @@ pub(super) struct Body {
     pub(super) verdict: Value,
     pub(super) rule: Value,
     pub(super) text: Value,
-    result: Value,
+    pub(super) result: Value,
+    pub(super) object: Value,
+    pub(super) by: Value,
+    pub(super) answer: Value,
+    pub(super) success: Value,
+    pub(super) mark: Value,
+    pub(super) action: Value,
+    pub(super) restraint: Value,
+    pub(super) aligned: Value,
+    pub(super) summary: Value,
     hold: Value,
     params: Value,
     effects: Value,
     wants: Value,
     reason: Value,
-    object: Value,
     note: Value,
-    by: Value,
     error: Value,
     cause: Value,
 }
@@ -47,6 +54,11 @@ impl Body {
         let is_first = self.hold.is_null() || self.result == "held";
         let count = |verdict: &str| u64::from(is_first && self.verdict == verdict);
         Verdicts { allow: count("allow"), ask: count("ask"), deny: count("deny") }
+    }
+
+    /// A call's first decision. What a running command asks of its sandbox is no new call.
+    pub(super) fn is_call(&self) -> bool {
+        self.verdicts().total() > 0 && self.wants.is_null()
     }
 
     /// What a person or the agent wrote, and what a call touched, one part on each line.

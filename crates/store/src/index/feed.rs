@@ -3,6 +3,7 @@
 use creel_record::{Entry, kind};
 use rusqlite::Connection;
 
+use super::behaviour::Ledger;
 use super::body::Body;
 use super::counts::Tally;
 use super::file::Open;
@@ -73,14 +74,17 @@ fn read_slice(Open { record, progress, .. }: &Open) -> rusqlite::Result<(Vec<Ent
 
 fn add(db: &Connection, entries: &[Entry], hasher: &Hasher) -> rusqlite::Result<()> {
     let (mut tally, mut activity, mut block) = (Tally::default(), Activity::default(), Block::last(db)?);
+    let mut ledger = Ledger::default();
     for entry in entries {
         let body = Body::of(entry);
         tally.add(entry.time_ms, &body);
         let session = activity.add(db, entry, &body, hasher)?;
         lists::add(db, entry, session)?;
+        ledger.add(db, entry, &body, session)?;
         block.add(db, entry.seq, session, &body.searchable())?;
     }
     tally.store(db)?;
     activity.store(db)?;
+    ledger.store(db)?;
     block.store(db)
 }

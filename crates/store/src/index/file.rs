@@ -33,6 +33,20 @@ CREATE TABLE sessions (
 CREATE INDEX families ON sessions (parent, last_seq) WHERE key IS NOT NULL;
 CREATE TABLE timelines (session INTEGER, seq INTEGER, PRIMARY KEY (session, seq)) WITHOUT ROWID;
 CREATE TABLE kinds (kind TEXT, seq INTEGER, PRIMARY KEY (kind, seq)) WITHOUT ROWID;
+CREATE TABLE summaries (
+    seq INTEGER PRIMARY KEY, session INTEGER, agent TEXT, first_ms INTEGER, last_ms INTEGER, ending TEXT,
+    conduct TEXT, is_eventful INTEGER, narrative INTEGER, account INTEGER
+);
+CREATE INDEX summaries_of_sessions ON summaries (session);
+CREATE INDEX summaries_of_agents ON summaries (agent);
+CREATE INDEX eventful_summaries ON summaries (agent, is_eventful) WHERE is_eventful = 1;
+CREATE INDEX recent_summaries ON summaries (last_ms);
+CREATE TABLE checkpoints (
+    session INTEGER, seq INTEGER, time_ms INTEGER, conduct TEXT, is_posted INTEGER, PRIMARY KEY (session, seq)
+) WITHOUT ROWID;
+CREATE TABLE hours (agent TEXT, hour INTEGER, conduct TEXT, PRIMARY KEY (agent, hour)) WITHOUT ROWID;
+CREATE TABLE agents (name TEXT PRIMARY KEY, last_seq INTEGER, last_ms INTEGER);
+CREATE INDEX active_agents ON agents (last_seq);
 CREATE TABLE blocks (first_seq INTEGER PRIMARY KEY, lines BLOB, text BLOB);
 CREATE TABLE filters (first_seq INTEGER PRIMARY KEY, bits BLOB);
 ";
@@ -92,7 +106,7 @@ impl Open {
 fn open(path: &Path) -> Result<Connection> {
     let db = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     db.execute_batch(SETTINGS).during("open", path)?;
-    db.set_prepared_statement_cache_capacity(32);
+    db.set_prepared_statement_cache_capacity(48);
     Ok(db)
 }
 

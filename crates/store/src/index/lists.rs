@@ -19,6 +19,28 @@ pub(super) fn of_session(open: &Open, number: u32, paging: Paging) -> Result<Pag
     page(open, "timelines WHERE session", number, paging)
 }
 
+/// A run of a session's entries, to be read forwards.
+#[derive(Default)]
+pub struct Passage {
+    /// Oldest first.
+    pub entries: Vec<Entry<'static>>,
+    /// Where the run before it and the one after it start.
+    pub earlier: Option<u64>,
+    pub later: Option<u64>,
+}
+
+pub(super) fn passage(open: &Open, session: u32, from: u64, paging: Paging) -> Result<Passage> {
+    let numbers = |side: &str| -> Result<Vec<u64>> {
+        let sql = format!("SELECT seq FROM timelines WHERE session = ?1 AND seq {side} LIMIT ?3");
+        let values = params![session, from.min(i64::MAX as u64), paging.size()];
+        open.read(|db| db.prepare_cached(&sql)?.query_map(values, |row| row.get(0))?.collect())
+    };
+    let entries = read(open, numbers(">= ?2 ORDER BY seq")?, paging)?.items;
+    let newest = of_session(open, session, Paging::first(1))?.items.pop().map(|entry| entry.seq);
+    let later = entries.last().filter(|last| Some(last.seq) < newest).map(|last| last.seq + 1);
+    Ok(Passage { entries, earlier: numbers("< ?2 ORDER BY seq DESC")?.pop(), later })
+}
+
 pub(super) fn of_kind(open: &Open, kind: &str, paging: Paging) -> Result<Page<Entry<'static>>> {
     page(open, "kinds WHERE kind", kind, paging)
 }

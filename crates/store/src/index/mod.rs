@@ -3,6 +3,7 @@
 //! It is derived from the record and kept in a file of its own, so no call waits for it and it can be thrown
 //! away at any time. Entries that a query returns always come from the record itself.
 
+mod behaviour;
 mod body;
 mod counts;
 mod feed;
@@ -21,10 +22,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use creel_record::Entry;
 use parking_lot::{Mutex, MutexGuard};
 
+pub use behaviour::{Agent, Checkpoint, Conduct, Counts, Ending, HOUR_MS, IDLE_MS, Summary, Whose};
 pub use counts::{MAX_STEPS, Period, Statistics, Verdicts};
 use feed::Portion;
 use file::Open;
 pub(crate) use follower::Bell;
+pub use lists::Passage;
 pub use page::{MAX_PAGE, Page, Paging, Progress};
 pub use search::{Hit, MAX_SEARCH_BYTES};
 pub use sessions::Session;
@@ -95,6 +98,14 @@ impl Index {
         self.query(|open| match self.find(open, session)? {
             Some(number) => lists::of_session(open, number, paging),
             None => Ok(Page::empty(open.progress)),
+        })
+    }
+
+    /// Up to `limit` of the session's entries, from the number `from` on.
+    pub fn passage(&self, session: &str, from: u64, limit: usize) -> Result<Passage> {
+        self.query(|open| match self.find(open, session)? {
+            Some(number) => lists::passage(open, number, from, Paging::first(limit)),
+            None => Ok(Passage::default()),
         })
     }
 

@@ -178,7 +178,7 @@ impl Activity {
     }
 }
 
-fn name(value: &Value) -> Option<&str> {
+pub(super) fn name(value: &Value) -> Option<&str> {
     value.as_str().map(|name| cut(name, MAX_NAME_BYTES))
 }
 

@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, reason = "helpers of tests")]
 
+mod behaviour;
 mod damage;
 mod erasure;
 mod index;
