@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::profile::Profile;
-pub(crate) use self::profile::{Span, Step};
+pub(crate) use self::profile::{Span, TrendStep};
 pub(crate) use self::summary::Checkpoint;
 pub use self::summary::{Summary, in_words};
 use crate::socket::Door;

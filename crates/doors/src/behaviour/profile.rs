@@ -22,11 +22,11 @@ pub struct Profile {
     #[schema(value_type = words::Time)]
     pub last: Timestamp,
     /// Oldest first. The last step holds the present moment.
-    pub trend: Vec<Step>,
+    pub trend: Vec<TrendStep>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
-pub struct Step {
+pub struct TrendStep {
     #[schema(value_type = words::Time)]
     pub start: Timestamp,
     /// The highest. There is none after a week without a call.
@@ -77,7 +77,7 @@ impl Door {
         };
         let step = |start: i64| {
             let end = now.min(start + length - 1);
-            Step {
+            TrendStep {
                 start: time(start * HOUR_MS),
                 risk: (sum(start - WINDOW_HOURS + 1, end, |_| 1) > 0).then(|| course.peak(start, end)),
                 calls: sum(start, end, |one| one.calls),

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::chart::Chart;
 use super::{Frame, Shown, Visit, filters, missing};
-use crate::behaviour::{Profile, Span, Step, Summary};
+use crate::behaviour::{Profile, Span, Summary, TrendStep};
 use crate::socket::Door;
 
 const AGENTS_A_PAGE: usize = 10;
@@ -89,7 +89,7 @@ impl Agent {
     }
 
     fn charts(&self) -> [Chart; 3] {
-        let chart = |title, series, values: fn(&Step) -> Vec<u64>| {
+        let chart = |title, series, values: fn(&TrendStep) -> Vec<u64>| {
             let steps = self.profile.trend.iter().map(|step| (step.start.as_millisecond(), values(step)));
             Chart::new(title, series, words(self.view.last).1, steps)
         };
