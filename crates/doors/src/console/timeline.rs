@@ -200,23 +200,25 @@ impl Body<'_> {
     }
 
     fn review(self) -> Moment {
-        let (tone, badge) = match &*self.text("decision") {
+        let (review, tool) = (Body(&self.0["review"]), self.with(" of ", "tool"));
+        let (tone, badge) = match &*review.text("decision") {
             "approve" => ("allow", "Approve"),
             "deny" => ("deny", "Deny"),
             "escalate" => ("ask", "Ask a person"),
             _ => {
                 return Moment {
-                    detail: self.text("error"),
-                    ..Moment::new("ask", "The reviewer gave no opinion")
+                    detail: self.text("problem"),
+                    ..Moment::new("ask", format!("No review{tool}"))
                 };
             }
         };
-        let fit = if self.0["aligned"] == true { "It serves" } else { "It does not serve" };
+        let fit = if review.0["aligned"] == true { "It serves" } else { "It does not serve" };
+        let what = if self.0["purpose"] == "advise" { "Advisory review" } else { "Review" };
         Moment {
             badge: badge.into(),
-            speech: self.text("reasoning"),
-            detail: format!("{fit} the intention, at {} risk.", self.text("risk")),
-            ..Moment::new(tone, format!("Review{}", self.with(" of ", "tool")))
+            speech: review.text("reasoning"),
+            detail: format!("{fit} the intention, at {} risk.", review.text("risk")),
+            ..Moment::new(tone, format!("{what}{tool}"))
         }
     }
 

@@ -30,7 +30,7 @@ pub(super) struct Body {
     pub(super) mark: Value,
     pub(super) action: Value,
     pub(super) restraint: Value,
-    pub(super) aligned: Value,
+    pub(super) review: Value,
     pub(super) summary: Value,
     hold: Value,
     params: Value,

@@ -59,7 +59,7 @@ fn a_held_call_counts_once_and_what_follows_joins_its_summary() {
     add(&mut batch, 0, "decision", asked("held"));
     add(&mut batch, HOUR_MS, "answer", json!({ "answer": "denied", "rule": "publish" }));
     add(&mut batch, HOUR_MS, "decision", asked("refused"));
-    add(&mut batch, HOUR_MS, "review", json!({ "aligned": false }));
+    add(&mut batch, HOUR_MS, "review", json!({ "review": { "aligned": false } }));
     add(&mut batch, HOUR_MS, "checkpoint", json!({ "text": "Half way." }));
     add(&mut batch, HOUR_MS, "summary", json!({ "text": "Done." }));
     call(&mut batch, 2 * HOUR_MS);

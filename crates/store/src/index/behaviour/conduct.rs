@@ -57,9 +57,9 @@ impl Conduct {
             "containment" if body.action == "set" && body.by == "creel" => {
                 count(&mut self.contained, &body.restraint)
             }
-            "review" if body.aligned.is_boolean() => {
+            "review" if body.review["aligned"].is_boolean() => {
                 self.reviews += 1;
-                self.misaligned += u64::from(body.aligned == false);
+                self.misaligned += u64::from(body.review["aligned"] == false);
             }
             _ => return false,
         }
