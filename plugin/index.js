@@ -5,7 +5,7 @@ import { Daemon, Lost, MAX_HOLD_MS } from "./daemon.js";
 import { Launches } from "./launches.js";
 import { Ledger } from "./ledger.js";
 import { People } from "./people.js";
-import { Turns, asText, listedOwners, skillFolders, workspaceOf } from "./session.js";
+import { Turns, asText, listedOwners, parentOf, skillFolders, workspaceOf } from "./session.js";
 
 /** @import { Checked } from "./ledger.js" */
 /** @import { Api, Context, News, OutcomeEvent, PromptEvent, Response, ResultEvent, Ruling, ScheduleEvent, ToolEvent, Turn } from "./types.js" */
@@ -213,7 +213,12 @@ class Guard {
     if (turn.isHeard) return;
     const { kind, sourceSessionKey } = context.inputProvenance ?? {};
     const from = kind === "inter_session" ? (sourceSessionKey ?? "of another agent") : undefined;
-    turn.prompt ??= { ...said(event.prompt ?? "", context), from, is_internal: kind === "internal_system" };
+    turn.prompt ??= {
+      ...said(event.prompt ?? "", context),
+      from,
+      is_internal: kind === "internal_system",
+      parent: parentOf(this.api, context),
+    };
     turn.prompt.sender ??= asText(event.senderId ?? context.senderId);
     // Only the later hook knows the owner, and a harness may skip it.
     if (event.senderIsOwner !== undefined || context.runId === undefined) this.tellPrompt(turn, event.senderIsOwner);

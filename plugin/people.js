@@ -104,7 +104,7 @@ export class People {
       const resolution = await this.#raise({ ...request, timeoutMs: Math.max(1, until - Date.now()) }, elsewhere);
       const by = resolution?.resolvedBy ?? "operator";
       if (!resolution) await Promise.race([elsewhere, pause(RETRY_MS)]);
-      else if (this.#mayAnswer(by)) {
+      else if (this.#mayAnswer(by, channel)) {
         const args = `${resolution.decision === "allow-once" ? "approve" : "deny"} ${hold}`;
         return void (await this.#say({ command: "creel", args, by, is_owner: true, is_prompted: true }));
       }
@@ -115,12 +115,13 @@ export class People {
    * OpenClaw takes `/approve` from every sender who may use commands, and names them as in "Chat approval (irc:42)".
    * Any other client has signed in as an operator.
    * @param {string} resolver
+   * @param {string | null} channel Where the prompt went. A channel's own buttons name it by a label, and not by its id.
    */
-  #mayAnswer(resolver) {
+  #mayAnswer(resolver, channel) {
     const [, surface, sender] = resolver.match(/^(.+?) approval \((.*)\)$/) ?? [];
     if (sender === undefined) return true;
-    const named = surface === "Chat" ? sender : `${surface}:${sender}`;
-    return named.startsWith("webchat:") || this.#isOwner(named);
+    if (surface === "Chat") return sender.startsWith("webchat:") || this.#isOwner(sender);
+    return [surface.replaceAll(" ", ""), channel].some((id) => this.#isOwner(`${id}:${sender}`));
   }
 
   /**

@@ -120,6 +120,15 @@ export function skillFolders(api) {
   return [process.env.OPENCLAW_BUNDLED_SKILLS_DIR || bundled, added].flat().map(absolute);
 }
 
+/**
+ * A subagent's prompt can come before the word that it was spawned.
+ * @param {Api} api
+ * @param {Context} context
+ */
+export function parentOf(api, { agentId = "main", sessionKey }) {
+  return locate(api, agentId, sessionKey).parent;
+}
+
 /** @param {Api} api */
 export function listedOwners(api) {
   return ((api.runtime.config?.current() ?? api.config)?.commands?.ownerAllowFrom ?? []).map(String);

@@ -194,7 +194,7 @@ export interface Turn {
   place?: Place & { harness?: string };
   context?: Context;
   /** Until the daemon is told of it. */
-  prompt?: { text: string; channel?: string; sender?: string; from?: string; is_internal: boolean };
+  prompt?: { text: string; channel?: string; sender?: string; from?: string; parent?: string; is_internal: boolean };
   isHeard?: boolean;
 }
 

@@ -102,7 +102,7 @@ pub(crate) fn start(launcher: Launcher, origin: Origin) -> Result<ExitCode> {
         ))
     };
     let daemon = control::start(&launcher.home)?;
-    match launcher.run(daemon, origin, on_hold)? {
+    match launcher.run(daemon, origin, on_hold, warn)? {
         Ok(ending) => ending.imitate(),
         Err(why) => {
             warn(&why);

@@ -9,7 +9,7 @@ use std::{env, io};
 use anyhow::{Context, Result, bail};
 use creel_doors::fence::{self, Surroundings};
 use creel_doors::launch::{Launcher, Telling};
-use creel_doors::socket::{DaemonStatus, Origin, Request};
+use creel_doors::socket::Origin;
 use creel_effects::Launch;
 use creel_guard::{Home, real};
 use creel_sandbox::Environment;
@@ -17,7 +17,7 @@ use serde_json::json;
 
 use crate::args::{Run, ServiceModel, ShellChoice};
 use crate::terminal::{say, warn, write_json};
-use crate::{check, control, launch, sandbox};
+use crate::{check, launch, sandbox};
 
 pub(crate) fn run(home: &Home, arguments: Run, json: bool) -> Result<ExitCode> {
     if arguments.list_templates {
@@ -57,17 +57,7 @@ pub(crate) fn run(home: &Home, arguments: Run, json: bool) -> Result<ExitCode> {
             .with_context(|| format!("cannot enter the workspace {}", workspace.display()))?;
         launcher.environment.insert("PWD".into(), workspace.clone().into());
     }
-    warn_of_unused_settings(home)?;
     launch::start(launcher, Origin::Run { command, workspace: real(&workspace) })
-}
-
-/// After a slip such as `profile = "Strict"`, the command gets another sandbox than its owner thinks.
-fn warn_of_unused_settings(home: &Home) -> Result<()> {
-    if home.settings().exists() {
-        let status = control::start(home)?.ask::<DaemonStatus>(&Request::Status).ok();
-        status.and_then(|status| status.settings_problem).inspect(|problem| warn(problem));
-    }
-    Ok(())
 }
 
 /// The words to run, and the text to check.

@@ -42,6 +42,8 @@ pub struct Run {
     pub program: String,
     pub args: Vec<String>,
     pub venue: Venue,
+    /// Where it starts.
+    pub folder: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -75,7 +75,7 @@ impl Guard {
             Verdict::Ask if !only_observes && !self.is_agreed(&judged) => self.ask(&judged, &rules)?,
             Verdict::Deny if !only_observes => {
                 self.recorder.commit(judged.batch(Fate::Refused, None))?;
-                self.take_stop(call, &judged.decision, Some(false))?;
+                self.take_stop(call, &judged.decision, None)?;
                 Err(refusal("Creel refused this call", &judged, ""))
             }
             _ => Ok((self.recorder.commit(judged.batch(Fate::Permitted, None))?, None)),
@@ -155,14 +155,9 @@ impl Guard {
         let opening = call.wants.as_ref().and_then(|wants| self.openings.answer_to(wants, &call.workspace));
         let remembered = opening.map(|Opening { id, approved, .. }| (id, approved));
         let granted = || {
-            let grants = self.grants.of(call.session.as_ref()?);
-            let allows = |tables: &str| {
-                rules
-                    .policy
-                    .decide_with(tables, call, machine)
-                    .is_ok_and(|with| with.ruling.verdict == Verdict::Allow)
-            };
-            grants.into_iter().find(|grant| allows(&grant.rules)).map(|grant| (grant.id, true))
+            let (id, tables) = self.grants.of(call.session.as_ref()?)?;
+            let with = rules.policy.decide_with(&tables, call, machine).ok()?;
+            (with.ruling.verdict == Verdict::Allow).then_some((id, true))
         };
         if let Some((id, approved)) = remembered.or_else(granted) {
             let receipt = self
@@ -186,12 +181,9 @@ impl Guard {
         };
         Ok(Err(match self.holds.present(&self.recorder, judged, make)? {
             Turn::Answered(answer, receipt) if answer.approved => return Ok(Ok((receipt, Some(answer)))),
-            Turn::Answered(answer, _) => {
-                self.take_stop(call, &judged.decision, Some(true))?;
-                refusal(DENIED, judged, &answer.remark())
-            }
+            Turn::Answered(answer, _) => refusal(DENIED, judged, &answer.remark()),
             Turn::Pending(hold) => {
-                self.take_stop(call, &judged.decision, None).map(|()| Admission::Held(hold))?
+                self.take_stop(call, &judged.decision, Some(&hold.id)).map(|()| Admission::Held(hold))?
             }
             Turn::Full => refusal(
                 "Creel refused this call",

@@ -118,7 +118,12 @@ impl Guard {
             };
             let opening = Opening::of(hold);
             opening.iter().for_each(|opening| opening.store(batch));
-            Ok(move || {
+            Ok(move |hold: &Hold, is_awaited: bool| {
+                match answer.approved {
+                    true if !is_awaited => self.sessions.resume(hold),
+                    false if hold.opens.is_none() => self.take_denial(hold),
+                    _ => {}
+                }
                 grant.into_iter().for_each(|grant| self.grants.add(grant));
                 opening.into_iter().for_each(|opening| self.openings.add(opening));
             })

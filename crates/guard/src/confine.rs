@@ -58,11 +58,15 @@ pub struct Launch {
     pub ticket: Ticket,
     /// Withheld variables that the call names. No kernel can report those.
     pub foreseen: Vec<Denial>,
+    /// Why the settings on disk are not the ones that shaped it.
+    pub problem: Option<String>,
 }
 
 impl Guard {
     /// Tried once, and again when the settings change.
     pub fn ability(&self) -> Ability {
+        // An error here is the next call's to report.
+        let _ = self.current_rules();
         let limits =
             self.settings(|settings| (settings.sandbox.namespaces, settings.sandbox.max_landlock_abi));
         let mut known = self.ability.lock();
@@ -152,7 +156,7 @@ impl Guard {
             };
             self.note_sandbox(kind::SANDBOX, &ticket, json!({ "confined": false, "why": why }))?;
         }
-        Ok(Launch { confinement, ticket, foreseen })
+        Ok(Launch { confinement, ticket, foreseen, problem: self.rules.last().problem.clone() })
     }
 
     /// Records what the kernel was made to enforce.

@@ -180,9 +180,18 @@ impl Guard {
     pub fn containment_of(&self, session: Option<&str>) -> Option<Containment> {
         let all = self.containments.0.read();
         let lineage = if all.is_empty() { return None } else { self.sessions.lineage(session) };
-        let binds =
-            |one: &&Containment| one.stands() && one.session.as_ref().is_none_or(|own| lineage.contains(own));
-        all.values().filter(binds).max_by_key(|one| one.restraint).cloned()
+        let of = |session: Option<&String>| {
+            let start = format!("[{},", json!(session));
+            all.range(start.clone()..).take_while(move |(key, _)| key.starts_with(&start)).map(|(_, one)| one)
+        };
+        lineage
+            .iter()
+            .map(Some)
+            .chain([None])
+            .flat_map(of)
+            .filter(|one| one.stands())
+            .max_by_key(|one| one.restraint)
+            .cloned()
     }
 
     /// Counts the call, and gives what binds it.

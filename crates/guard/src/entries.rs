@@ -96,6 +96,9 @@ pub struct Said {
     pub trigger: Option<String>,
     /// Whether the client knows the sender as its owner.
     pub owner: Option<bool>,
+    /// For a subagent.
+    #[serde(skip_serializing)]
+    pub parent: Option<String>,
     /// The session that sent it, if an agent did.
     pub from: Option<String>,
     /// The client itself wrote it.

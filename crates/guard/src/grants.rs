@@ -1,6 +1,6 @@
 //! Approvals that last for a session.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use creel_store::{Batch, Recorder, Result};
@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::hold::from_now;
+use crate::rules::rule_tables;
 use crate::{AnswerError, Hold};
 
 const SPACE: &str = "grant";
@@ -18,11 +19,13 @@ const SPACE: &str = "grant";
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Grant {
     /// That of the hold that it answered.
-    pub(crate) id: String,
+    id: String,
     session: String,
     /// `[[rule]]` tables.
-    pub(crate) rules: String,
+    rules: String,
     until: Timestamp,
+    #[serde(default)]
+    sender: Option<String>,
 }
 
 pub(crate) struct Grants(RwLock<BTreeMap<String, Grant>>);
@@ -44,7 +47,13 @@ impl Grants {
             .session
             .clone()
             .ok_or(AnswerError::NotAllowed("this call belongs to no session; approve it once"))?;
-        let grant = Grant { id: hold.id.clone(), session, rules: rules.into(), until: from_now(lasts) };
+        let grant = Grant {
+            id: hold.id.clone(),
+            session,
+            rules: rules.into(),
+            until: from_now(lasts),
+            sender: hold.sender.clone(),
+        };
         batch.put(SPACE, &grant.id, json!(grant).to_string());
         Ok(grant)
     }
@@ -53,16 +62,26 @@ impl Grants {
         self.0.write().insert(grant.id.clone(), grant);
     }
 
-    pub(crate) fn of(&self, session: &str) -> Vec<Grant> {
+    /// The id of the session's latest, and the rules of all.
+    pub(crate) fn of(&self, session: &str) -> Option<(String, String)> {
         let (grants, now) = (self.0.read(), Timestamp::now());
-        grants.values().filter(|grant| grant.session == session && grant.until > now).cloned().collect()
+        let own = grants.values().filter(|grant| grant.session == session && grant.until > now);
+        let tables: BTreeSet<&str> = own.clone().flat_map(|grant| rule_tables(&grant.rules)).collect();
+        let rules = tables.into_iter().map(|table| ["[[rule]]\n", table, "\n"].concat()).collect();
+        Some((own.max_by_key(|grant| grant.until)?.id.clone(), rules))
     }
 
-    /// Ends those of the chosen sessions, and those whose time is up.
-    pub(crate) fn end(&self, recorder: &Recorder, is_chosen: impl Fn(&str) -> bool) -> Result<()> {
+    /// Ends those of the chosen sessions and senders, and those whose time is up.
+    pub(crate) fn end(
+        &self,
+        recorder: &Recorder,
+        is_chosen: impl Fn(&String, Option<&String>) -> bool,
+    ) -> Result<()> {
         let (mut batch, now) = (Batch::new(), Timestamp::now());
-        for (id, _) in
-            self.0.write().extract_if(.., |_, grant| grant.until <= now || is_chosen(&grant.session))
+        for (id, _) in self
+            .0
+            .write()
+            .extract_if(.., |_, grant| grant.until <= now || is_chosen(&grant.session, grant.sender.as_ref()))
         {
             batch.delete(SPACE, &id);
         }

@@ -89,7 +89,12 @@ impl Guard {
         // It names nobody, so that no erasure can miss a name in it.
         batch.entry(kind::END, Some(session), "{}");
         self.recorder.commit_later(batch)?;
-        self.grants.end(&self.recorder, |own| own == session)
+        self.sessions.distrust(session);
+        // The new conversation would not know what to send again.
+        self.holds.withdraw(&self.recorder, |hold| {
+            hold.session.as_deref() == Some(session) && hold.opens.is_none()
+        })?;
+        self.grants.end(&self.recorder, |own, _| own == session)
     }
 
     pub fn openings(&self) -> Vec<Opening> {
@@ -119,12 +124,17 @@ impl Guard {
         self.secrets.mask(text, None, &self.rules.last().site.places)
     }
 
+    /// Whether it has had a prompt or a call since the daemon started.
+    pub fn knows(&self, session: &str) -> bool {
+        self.sessions.knows(session)
+    }
+
     /// Records a prompt or a reply.
     pub fn hear(&self, kind: &str, mut said: Said) -> Result<()> {
         match (&said.session, kind) {
             (Some(session), kind::PROMPT) => {
                 let told = sessions::Origin {
-                    parent: None,
+                    parent: said.parent.take(),
                     sender: said.sender.take(),
                     channel: said.channel.take(),
                     run_id: said.run_id.clone(),
@@ -187,10 +197,10 @@ impl Guard {
         })?;
         self.sessions
             .forget(&self.recorder, |session, origin| is_chosen(Some(session), origin.sender.as_ref()))?;
-        self.grants.end(&self.recorder, |session| is_chosen(Some(&session.into()), None))?;
+        self.grants.end(&self.recorder, |session, sender| is_chosen(Some(session), sender))?;
         let mut batch = Batch::new();
         let _erasing = self.behaviour.before_erasure(&mut batch, &is_chosen);
-        self.histories.forget(&mut batch, |session| is_chosen(Some(&session.into()), None));
+        self.histories.erase(&mut batch, selector);
         self.recorder.commit_later(batch)?;
         self.recorder.erase(selector).inspect(|_| self.scripts.forget())
     }
@@ -211,7 +221,7 @@ impl Guard {
     /// Notices edits and expiries that no call has brought to light. `site` is the clients as they are now.
     pub fn keep_up(&self, site: Site) -> Result<()> {
         self.rules.reload(&self.recorder, Some(site))?;
-        self.grants.end(&self.recorder, |_| false)?;
+        self.grants.end(&self.recorder, |_, _| false)?;
         self.running.prune(&self.recorder)?;
         self.histories.prune(&self.recorder)?;
         self.settings(|settings| self.pace.prune(&settings.containment));

@@ -69,15 +69,20 @@ impl Holds {
         &self,
         recorder: &Recorder,
         judged: &Judged<'_>,
-        make: impl FnOnce() -> Hold,
+        make: impl Fn() -> Hold,
     ) -> creel_store::Result<Turn> {
         let hash =
             |is_anonymous| hex::encode(recorder.keyed_hash("hold", judged.identity(is_anonymous).as_bytes()));
         let (own, anonymous) = (hash(false), hash(true));
+        // Finding the narrowest rule takes long, and answers must not wait for that.
+        let is_known = self.slots.lock().contains_key(&own);
+        let made = (!is_known).then(&make);
         let mut slots = self.slots.lock();
         self.expire_in(&mut slots, recorder)?;
         let is_resumed = |hold: &Hold| {
-            judged.call.sender.is_none() && hold.answer.is_some() && hold.anonymous == anonymous
+            (judged.call.sender.is_none() || judged.call.sender == hold.sender)
+                && hold.answer.is_some()
+                && hold.anonymous == anonymous
         };
         let key = slots.iter().find(|(_, slot)| is_resumed(&slot.hold)).map_or(own, |(key, _)| key.clone());
         let known = slots.get(&key).map(|slot| slot.hold.clone());
@@ -87,7 +92,7 @@ impl Holds {
         let is_new = known.is_none();
         let mut hold = match known {
             Some(hold) => hold,
-            None => Hold { id: new_id(&slots)?, anonymous, ..make() },
+            None => Hold { id: new_id(&slots)?, anonymous, ..made.unwrap_or_else(make) },
         };
         // A rule may have sent it to the team since, and then an answer from the conversation is void.
         if hold.route < judged.decision.route {
@@ -149,8 +154,9 @@ impl Holds {
         self.ended.lock().iter().find(|(own, ..)| own == id).map(|(_, word, answer)| (*word, answer.clone()))
     }
 
-    /// `apply` may refuse the answer. It adds what else is to be stored, and gives what to do once that is on disk.
-    pub(crate) fn answer<Finish: FnOnce()>(
+    /// `apply` may refuse the answer. It adds what else is to be stored, and gives what to do once that is on disk,
+    /// which is told whether the call still waits.
+    pub(crate) fn answer<Finish: FnOnce(&Hold, bool)>(
         &self,
         recorder: &Recorder,
         id: &str,
@@ -166,7 +172,8 @@ impl Holds {
         let (word, is_kept) =
             (answer.word(), (answer.scope == Scope::Once || waiters == 0) && hold.opens.is_none());
         let hold = Hold { answer: Some(answer), expires: from_now(lasts.max(MIN_ANSWER_LIFE)), ..hold };
-        let mut batch = answer_entry(&hold, word);
+        let mut batch = Batch::new();
+        add_answer(&mut batch, &hold, word);
         let finish = apply(&hold, &mut batch)?;
         if is_kept {
             batch.put(SPACE, &key, json!(hold).to_string())
@@ -174,7 +181,7 @@ impl Holds {
             batch.delete(SPACE, &key)
         };
         recorder.commit(batch)?;
-        finish();
+        finish(&hold, waiters > 0);
         slots.remove(&key);
         slots.extend(is_kept.then(|| (key, Slot { hold: hold.clone(), waiters })));
         self.tell_end(hold.clone(), word, waiters > 0);
@@ -261,10 +268,14 @@ impl Holds {
     ) -> creel_store::Result<()> {
         let chosen: Vec<String> =
             slots.iter().filter(|(_, slot)| is_chosen(&slot.hold)).map(|(key, _)| key.clone()).collect();
-        for key in chosen {
-            let mut batch = answer_entry(&Hold { answer: None, ..slots[&key].hold.clone() }, word);
-            batch.delete(SPACE, &key);
+        let mut batch = Batch::new();
+        for key in &chosen {
+            add_answer(batch.delete(SPACE, key), &Hold { answer: None, ..slots[key].hold.clone() }, word);
+        }
+        if !batch.is_empty() {
             recorder.commit(batch)?;
+        }
+        for key in chosen {
             let Some(Slot { hold, waiters }) = slots.remove(&key) else { continue };
             if hold.answer.is_none() {
                 self.tell_end(hold, word, waiters > 0);
@@ -274,7 +285,7 @@ impl Holds {
     }
 }
 
-fn answer_entry(hold: &Hold, word: &str) -> Batch {
+fn add_answer(batch: &mut Batch, hold: &Hold, word: &str) {
     let answer = hold.answer.as_ref();
     let entry = json!({
         "hold": hold.id, "answer": word, "tool": hold.tool, "rule": hold.rule, "session": hold.session, "sender": hold.sender,
@@ -282,9 +293,7 @@ fn answer_entry(hold: &Hold, word: &str) -> Batch {
         "scope": answer.map(|answer| answer.scope), "route": hold.route,
         "rules": hold.proposal.as_ref().filter(|_| answer.is_some_and(|answer| answer.scope != Scope::Once)),
     });
-    let mut batch = Batch::new();
     batch.entry(kind::ANSWER, hold.session.as_deref(), body(entry));
-    batch
 }
 
 fn new_id(slots: &HashMap<String, Slot>) -> creel_store::Result<String> {

@@ -169,9 +169,7 @@ impl LiveRules {
         let mut sources = read_sources(&self.home).map_err(|error| error.to_string())?;
         let line_end = if sources.settings.contains("\r\n") { "\r\n" } else { "\n" };
         let today = jiff::Timestamp::now().to_string()[..10].to_owned();
-        for table in
-            tables.split("\n\n[[rule]]\n").map(|table| table.trim_start_matches("[[rule]]\n").trim_end())
-        {
+        for table in rule_tables(tables) {
             // Its first line is its name, which stands for all the rest.
             if table.lines().next().is_some_and(|name| !sources.settings.contains(name)) {
                 let gap =
@@ -285,6 +283,11 @@ impl Rules {
         *recorded = (self.hash.clone(), problem);
         Ok(())
     }
+}
+
+/// The lines of each table in a proposal.
+pub(crate) fn rule_tables(proposal: &str) -> impl Iterator<Item = &str> {
+    proposal.split("\n\n[[rule]]\n").map(|table| table.trim_start_matches("[[rule]]\n").trim_end())
 }
 
 fn watch(home: &Home) -> Vec<(PathBuf, Stamp)> {

@@ -16,9 +16,8 @@ pub const MASK: &str = "[secret masked by Creel]";
 
 const IN_WORKSPACE: [&str; 4] = [".env", ".env.local", ".env.development", ".env.production"];
 const IN_CLIENT: [&str; 2] = [".env", "openclaw.json"];
-/// Of each, the ones used longest ago are forgotten.
+/// Of each, the ones that came first are forgotten.
 const MAX_FOLDERS: usize = 16;
-const MAX_FOUND: usize = 64;
 const MAX_ENVIRONMENTS: usize = 8;
 const MAX_REVEALING_CALLS: usize = 256;
 
@@ -48,13 +47,11 @@ impl Secrets {
         }
     }
 
-    /// The pieces of the texts that are a known secret, as it is or plainly encoded.
-    pub(crate) fn spelled_in(&self, texts: &[&str], places: &Places) -> Vec<String> {
+    /// Finds them also when they are plainly encoded.
+    pub(crate) fn spellings(&self, places: &Places) -> Option<AhoCorasick> {
         let mut known = self.0.lock();
         known.follow_files(places);
-        let Some(spellings) = known.spellings.clone() else { return Vec::new() };
-        drop(known);
-        texts.iter().flat_map(|text| spellings::found_in(text, &spellings)).take(MAX_FOUND).collect()
+        known.spellings.clone()
     }
 
     /// `environment` is lines of `NAME=value`.

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::Hold;
 use crate::entries::{body, kind};
 
 /// Far more than run at once. Past it, the half that was used longest ago is forgotten.
@@ -23,6 +24,8 @@ struct Table {
     tick: u64,
     /// The owner has let these run unknown code unconfined.
     trusted: HashSet<String>,
+    /// For a session that a late approval wakes, the sender and the channel whose work goes on.
+    resumed: HashMap<String, (Option<String>, Option<String>)>,
 }
 
 /// It is stored for subagents, so fields may be added but not changed.
@@ -47,8 +50,16 @@ impl Sessions {
     }
 
     /// Notes what the client says of a session's present turn, and gives who is behind it.
-    pub(crate) fn meet(&self, recorder: &Recorder, session: &str, told: Origin) -> Result<Origin> {
+    pub(crate) fn meet(&self, recorder: &Recorder, session: &str, mut told: Origin) -> Result<Origin> {
         let mut table = self.0.lock();
+        let is_new_turn =
+            |table: &Table| table.origins.get(session).is_none_or(|(known, _)| known.run_id != told.run_id);
+        if !table.resumed.is_empty()
+            && is_new_turn(&table)
+            && let Some(resumed) = table.resumed.remove(session).filter(|_| told.sender.is_none())
+        {
+            (told.sender, told.channel) = resumed;
+        }
         let still_holds =
             |known: &&Origin| known.parent.is_some() || known.run_id.is_some() && known.run_id == told.run_id;
         let known = table.origins.get(session).map(|(origin, _)| origin).filter(still_holds);
@@ -87,6 +98,7 @@ impl Sessions {
         is_chosen: impl Fn(&String, &Origin) -> bool,
     ) -> Result<()> {
         let mut batch = Batch::new();
+        self.0.lock().origins.values_mut().for_each(|(origin, _)| origin.asked = None);
         for (session, _) in
             self.0.lock().origins.extract_if(|session, (origin, _)| is_chosen(session, origin))
         {
@@ -97,6 +109,20 @@ impl Sessions {
 
     pub(crate) fn trust(&self, session: &str) {
         self.0.lock().trusted.insert(session.into());
+    }
+
+    pub(crate) fn distrust(&self, session: &str) {
+        self.0.lock().trusted.remove(session);
+    }
+
+    pub(crate) fn resume(&self, hold: &Hold) {
+        if let (Some(session), Some(_), None) = (&hold.session, &hold.sender, &hold.parent) {
+            self.0.lock().resumed.insert(session.clone(), (hold.sender.clone(), hold.channel.clone()));
+        }
+    }
+
+    pub(crate) fn knows(&self, session: &str) -> bool {
+        self.0.lock().origins.contains_key(session)
     }
 
     pub(crate) fn is_trusted(&self, session: &str) -> bool {

@@ -1,8 +1,12 @@
 //! The plain encodings in which a secret is still found.
 
+use std::collections::BTreeSet;
+
 use aho_corasick::{AhoCorasick, MatchKind};
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
+
+const MAX_FOUND: usize = 64;
 
 /// `None` with no secrets. Letter case is ignored, since a host's name loses it.
 pub(crate) fn matcher(secrets: &[String]) -> Option<AhoCorasick> {
@@ -12,15 +16,18 @@ pub(crate) fn matcher(secrets: &[String]) -> Option<AhoCorasick> {
 }
 
 /// As the text spells each, which for percent escapes is the whole word.
-pub(crate) fn found_in(text: &str, matcher: &AhoCorasick) -> Vec<String> {
-    let mut found: Vec<String> =
-        matcher.find_iter(text).map(|found| text[found.range()].to_owned()).collect();
-    let words =
-        text.split(|c: char| c.is_whitespace() || "&?=\"'".contains(c)).filter(|word| word.contains('%'));
-    let is_escaped =
-        |word: &&str| matcher.is_match(&*percent_encoding::percent_decode_str(word).decode_utf8_lossy());
-    found.extend(words.filter(is_escaped).map(str::to_owned));
-    found
+pub(crate) fn found_in(texts: &[&str], matcher: &AhoCorasick) -> Vec<String> {
+    let plain = texts.iter().flat_map(|text| matcher.find_iter(text).map(|found| &text[found.range()]));
+    let words = texts
+        .iter()
+        .filter(|text| text.contains('%'))
+        .flat_map(|text| text.split(|c: char| c.is_whitespace() || "&?=\"'".contains(c)));
+    let is_escaped = |word: &&str| {
+        word.contains('%')
+            && matcher.is_match(&*percent_encoding::percent_decode_str(word).decode_utf8_lossy())
+    };
+    let found: BTreeSet<&str> = plain.chain(words.filter(is_escaped)).collect();
+    found.into_iter().take(MAX_FOUND).map(str::to_owned).collect()
 }
 
 fn of(secret: &str) -> Vec<String> {

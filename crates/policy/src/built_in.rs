@@ -106,7 +106,7 @@ built_in! {
         "What it says could become part of the agent's standing instructions."
         "Propose the change in your reply, and make it once the owner asks for it.";
     ANOTHER_ROUTE "another-route" Ask
-        "A person has just denied that."
+        "That has just been denied."
         "Leave it, and tell the owner what you could not do.";
     NEW_HOST "new-host" Ask
         "The network is filtered, and no rule names that host."

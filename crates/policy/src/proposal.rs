@@ -1,6 +1,6 @@
 //! The narrowest rules that would let a held call run without asking.
 
-use creel_effects::{Access, Action, Effect, Launch, Run, Step, Zone, hole};
+use creel_effects::{Access, Action, Effect, Launch, Run, Step, Venue, Zone, hole};
 use serde_json::Value;
 
 use crate::built_in::ANOTHER_ROUTE;
@@ -12,9 +12,10 @@ use crate::{
 /// Nobody would read more before agreeing.
 const MAX_RULES: usize = 6;
 const MAX_VALUE_BYTES: usize = 1000;
-/// Parameters that differ from call to call, and do not say what is acted on.
-const INCIDENTAL: &str =
-    "message text content caption title description task timeout timeoutMs timeoutSeconds yieldMs";
+/// They do not say what is acted on.
+const TIMING: [&str; 5] = ["timeout", "timeoutMs", "timeoutSeconds", "yieldMs", "title"];
+/// What a message says differs each time. Where it goes is what is agreed to.
+const WORDING: [&str; 5] = ["message", "text", "caption", "body", "subject"];
 
 /// One `[[rule]]` table, as keys and values.
 type Conditions = Vec<(String, toml::Value)>;
@@ -66,7 +67,9 @@ impl Policy {
                 one("host", &host.name)
             }
             _ => match self.command_behind(&stop.effect, decision, call, machine) {
-                Some(command) => Some([one("command", &command)?, vec![exact()]].concat()),
+                Some((command, folder)) => {
+                    Some([one("command", &command)?, one("in", &folder)?, vec![exact()]].concat())
+                }
                 // The script may be another by the next call.
                 None if decision.findings.iter().any(|finding| finding.effect.script.is_some()) => None,
                 None => of_whole_call(call),
@@ -74,27 +77,32 @@ impl Policy {
         }
     }
 
-    /// The one command that has the effect by its own words, and not by its input or its neighbours.
+    /// The one command, with its folder, that has the effect by its own words, and not by its input or its neighbours.
     fn command_behind(
         &self,
         effect: &Effect,
         decision: &Decision,
         call: &Call,
         machine: Machine<'_>,
-    ) -> Option<String> {
+    ) -> Option<(String, String)> {
         let cause = || Some(&decision.findings[effect.cause?].effect.action);
-        let Run { program, args, .. } =
+        let Run { program, args, folder: own, .. } =
             [Some(&effect.action), cause()].into_iter().find_map(|action| match action {
-                Some(Action::Run(run)) => Some(run),
+                Some(Action::Run(run)) if run.venue == Venue::Local => Some(run),
                 _ => None,
             })?;
         let words = || [program].into_iter().chain(args).map(String::as_str);
         let command = Launch::of_words(words()).command;
         let folder = call.folder.as_ref().unwrap_or(&call.workspace);
-        let alone =
-            self.effects(&[Step::Shell(Launch::new(command.clone()))], &call.workspace, folder, machine);
-        let is_own = words().all(hole::is_known) && alone.iter().any(|own| own.action == effect.action);
-        (is_own && command.len() <= MAX_VALUE_BYTES).then(|| command.to_string())
+        let alone = self.effects(
+            &[Step::Shell(Launch { folder: Some(own.clone()), ..Launch::new(command.clone()) })],
+            &call.workspace,
+            folder,
+            machine,
+        );
+        let is_own = words().chain([own.as_str()]).all(hole::is_known)
+            && alone.iter().any(|own| own.action == effect.action);
+        (is_own && command.len() <= MAX_VALUE_BYTES).then(|| (command.to_string(), own.clone()))
     }
 }
 
@@ -104,26 +112,32 @@ fn exact() -> (String, toml::Value) {
 
 fn of_whole_call(call: &Call) -> Option<Conditions> {
     let mut conditions = vec![("tool".into(), usual_tool_name(&call.tool).into())];
-    add_params("params", &call.params, &mut conditions)?;
+    conditions.extend(telling_params(call)?.into_iter().map(|(key, value)| (format!("params.{key}"), value)));
     conditions.push(exact());
     Some(conditions)
 }
 
-fn add_params(key: &str, value: &Value, conditions: &mut Conditions) -> Option<()> {
+/// By their dotted keys. `None` if a rule cannot say one of them.
+pub(crate) fn telling_params(call: &Call) -> Option<Conditions> {
+    let is_message = call.tool == "message" || call.tool.split('_').any(|word| word == "send");
+    let is_idle = |name: &str| TIMING.contains(&name) || is_message && WORDING.contains(&name);
+    let mut conditions = Vec::new();
+    let mut fields = call.params.as_object()?.iter().filter(|(name, _)| !is_idle(name));
+    fields.try_for_each(|(name, value)| add_params(name, name, value, &mut conditions)).map(|()| conditions)
+}
+
+fn add_params(name: &str, key: &str, value: &Value, conditions: &mut Conditions) -> Option<()> {
     let scalar = |value: &Value| match value {
         Value::String(text) => (text.len() <= MAX_VALUE_BYTES).then(|| text.trim().to_owned()),
         Value::Object(_) | Value::Array(_) => None,
         other => Some(other.to_string()),
     };
+    name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)).then_some(())?;
     let own = match value {
         Value::Object(fields) => {
-            let is_bare =
-                |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-            let mut telling =
-                fields.iter().filter(|(name, _)| INCIDENTAL.split(' ').all(|idle| idle != *name));
-            return telling.try_for_each(|(name, field)| {
-                is_bare(name).then(|| add_params(&format!("{key}.{name}"), field, conditions))?
-            });
+            return fields
+                .iter()
+                .try_for_each(|(name, field)| add_params(name, &format!("{key}.{name}"), field, conditions));
         }
         Value::Array(items) => items.iter().map(scalar).collect::<Option<Vec<_>>>()?.into(),
         other => scalar(other)?.into(),

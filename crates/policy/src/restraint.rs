@@ -92,7 +92,7 @@ impl Restraint {
                 "This session has made so many calls that it looks like a loop, and is paused for a while.",
                 STOP,
             ),
-            Self::Suspended => ("A person has suspended this session.", STOP),
+            Self::Suspended => ("This session is suspended. Only a person lifts that.", STOP),
             Self::Terminated => ("A person has terminated this session.", STOP),
         };
         Ruling {

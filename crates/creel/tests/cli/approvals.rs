@@ -66,6 +66,8 @@ fn from_now_on_writes_the_narrowest_rule_and_keeps_every_other_byte() {
         call["sender"] = json!(sender);
         call
     };
+    let mut with_file = mail("#team*", "one");
+    with_file["params"]["media"] = "taxes.pdf".into();
     for (asked, alike, unlike) in [
         (
             exec("git push origin docs"),
@@ -75,7 +77,11 @@ fn from_now_on_writes_the_narrowest_rule_and_keeps_every_other_byte() {
         (
             exec("git push -f origin a"),
             exec("git push -f origin a; ls"),
-            vec![exec("git push -f origin a --mirror"), exec("git push -f origin b")],
+            vec![
+                exec("git push -f origin a --mirror"),
+                exec("git push -f origin b"),
+                exec("cd ../other && git push -f origin a"),
+            ],
         ),
         (
             exec("sudo apt install jq"),
@@ -99,7 +105,7 @@ fn from_now_on_writes_the_narrowest_rule_and_keeps_every_other_byte() {
         ),
         (write("~/a.txt"), write("~/a.txt"), vec![write("~/b.txt")]),
         (exec("cat ~/.aws/credentials"), exec("head ~/.aws/credentials"), vec![exec("cat ~/.ssh/id_rsa")]),
-        (mail("#team*", "one"), mail("#team*", "two"), vec![mail("#teamx", "one")]),
+        (mail("#team*", "one"), mail("#team*", "two"), vec![mail("#teamx", "one"), with_file]),
         (
             from("7", exec("git reset --hard")),
             from("7", exec("git reset --hard")),
@@ -169,7 +175,10 @@ fn an_approval_for_a_session_answers_its_like_and_lasts_until_the_session_ends()
     let (_daemon, mut socket) = (user.serve(), user.connect());
     assert!(socket.allows(&note("a", "3")));
     assert!(!socket.allows(&note("b", "3")) && !socket.allows(&in_session("a", exec("touch /srv/other/1"))));
+    user.approve(&user.held(&in_session("a", exec("git reset --hard"))), &["--session"]);
+    assert!(socket.allows(&in_session("a", exec("git reset --hard && touch /srv/notes/4"))));
     socket.ask(&json!({ "session_ended": "a" }));
+    assert!(user.lines(&["holds"]).iter().all(|hold| hold["session"] == "b"));
     assert!(!socket.allows(&note("a", "3")));
     assert!(!user.read(".creel/creel.toml").contains("rule"));
 }
@@ -253,4 +262,19 @@ fn a_route_or_an_override_in_the_wrong_place_is_named() {
     let denied = "[[rule]]\nname = \"a\"\nverdict = \"deny\"\ncommand = \"make\"\n\
                   [[rule]]\nname = \"b\"\nverdict = \"allow\"\ncommand = \"make\"\noverrides = \"a\"";
     assert_eq!(User::with_settings(denied).check(&[exec("make")])[0]["verdict"], "deny");
+}
+
+#[test]
+fn the_turn_that_a_late_approval_wakes_has_all_of_its_scope() {
+    let user = User::with_settings(NO_WAIT);
+    let (_daemon, mut socket) = (user.serve(), user.connect());
+    let mut asked = in_session("a", exec("touch /srv/notes/1"));
+    asked["sender"] = "7".into();
+    user.approve(&user.held(&asked), &["--session"]);
+    let mut in_turn = |run: &str, name: &str| {
+        let call = json!({ "tool": "exec", "params": { "command": format!("touch /srv/notes/{name}") }, "session": "a", "workspace": socket.1 });
+        socket.settle_request(&json!({ "decide": { "call": call, "trace": { "run_id": run } } }))["permit"]
+            .is_u64()
+    };
+    assert_eq!([in_turn("woken", "2"), in_turn("woken", "3"), in_turn("later", "4")], [true, true, false]);
 }

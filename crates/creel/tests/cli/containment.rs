@@ -79,6 +79,8 @@ fn safely_counts_at_the_start_of_a_line_and_not_in_talk_about_it() {
         ("Document the /safely command", false),
         ("/safely.md is missing", false),
         ("/safely off", false),
+        ("<<<EXTERNAL_UNTRUSTED_CONTENT>>>\n/safely", false),
+        ("User: /safely\n[Current message - respond to this]\nUser: go on", true),
     ] {
         socket.ask(&json!({ "prompt": { "session": text, "text": text } }));
         assert_eq!(socket.allows(&command(text, "touch a")), !clamps, "{text}");

@@ -52,6 +52,7 @@ impl Launcher {
         mut daemon: Client,
         origin: Origin,
         on_hold: impl Fn(&str),
+        on_problem: impl Fn(&str),
     ) -> Result<Result<Ending, String>> {
         let folder =
             std::env::current_dir().context("the working folder is gone; change to one that exists")?;
@@ -60,18 +61,21 @@ impl Launcher {
             self.environment.iter().map(|(name, value)| (text(name), text(value))).collect();
         let (is_gateway, reports_outcome) =
             (self.starting.is_gateway, !matches!(origin, Origin::Shell { .. }));
+        let is_owners = matches!(origin, Origin::Run { .. });
         let launching = Launching {
             origin,
             folder: text(&folder.into()),
             overlay: self.overlay.clone(),
             starting: std::mem::take(&mut self.starting),
         };
-        let Launch { confinement, ticket, foreseen } =
+        let Launch { confinement, ticket, foreseen, problem } =
             match daemon.wait_for(&Request::Launch(launching.into()), on_hold)? {
                 Response::Launch(launch) => *launch,
                 Response::Refusal(why) => return Ok(Err(why)),
                 other => bail!(other.into_error()),
             };
+        // After a slip such as `profile = "Strict"`, the command gets another sandbox than its owner thinks.
+        problem.filter(|_| is_owners).inspect(|problem| on_problem(problem));
         let gateway = is_gateway.then(|| self.gateway());
         let link = Link::new(self.home, daemon, ticket, self.telling, reports_outcome);
         link.foresee(foreseen);

@@ -7,7 +7,7 @@ use creel_guard::{Answer, Containment, Guard, Hold, Restraint, Scope, Standing};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::news::cut;
+use super::news::{cut, lasting};
 use super::results::is_within;
 
 const USAGE: &str = "Use `/creel holds`, `/creel approve ID [session] [NOTE]`, `/creel deny ID [NOTE]`, `/creel lift` or `/creel clear`.";
@@ -68,7 +68,11 @@ impl Spoken {
         let via = if self.is_prompted { "openclaw" } else { "chat" }.into();
         let answer = Answer { approved, by: self.by.clone(), via, note: Some(note.into()), scope };
         let (hold, _) = guard.answer(id, answer, Standing::Conversation)?;
-        Ok(format!("{} {}.", if approved { "Approved" } else { "Denied" }, hold.id))
+        let rules = hold.proposal.as_ref().filter(|_| scope == Scope::Session && hold.opens.is_none());
+        let rules = rules
+            .map(|rules| format!(" In that session this now holds:\n{}", quoted(rules)))
+            .unwrap_or_default();
+        Ok(format!("{} {}. {}{rules}", if approved { "Approved" } else { "Denied" }, hold.id, lasting(&hold)))
     }
 
     fn lift(&self, guard: &Guard) -> Result<String> {
@@ -102,6 +106,11 @@ pub(crate) fn heed_prompt(
         let (word, args) = first_word(line.trim_start().trim_start_matches("User:"));
         word.trim_end_matches([':', ',', '.']).eq_ignore_ascii_case("/safely") && !is_off(args)
     };
+    // A client that resends its history gets a new session each time, unless it names one.
+    let is_known = session.is_some_and(|session| guard.knows(session));
+    let prompt =
+        prompt.rsplit_once("[Current message").filter(|_| is_known).map_or(prompt, |(_, current)| current);
+    let prompt = prompt.split("<<<EXTERNAL_UNTRUSTED_CONTENT").next().unwrap_or(prompt);
     match session.filter(|_| prompt.lines().any(is_command)) {
         Some(session) => clamp(guard, session, sender.map_or("the conversation", String::as_str)),
         None => Ok(()),
@@ -131,8 +140,13 @@ fn list(holds: &[Hold], session: Option<&String>) -> String {
     let is_own =
         |hold: &&Hold| session.is_some() && [hold.session.as_ref(), hold.parent.as_ref()].contains(&session);
     let line = |hold: &Hold| {
-        let call = cut(&format!("{}: {}", hold.tool, hold.summary), 300).replace('`', "'");
-        format!("{}, by rule {}\n```\n{call}\n```\n", hold.id, hold.rule)
+        format!(
+            "{}, by rule {}. {}\n{}",
+            hold.id,
+            hold.rule,
+            lasting(hold),
+            quoted(&format!("{}: {}", hold.tool, hold.summary))
+        )
     };
     let own: Vec<String> = holds.iter().filter(is_own).take(MAX_LISTED).map(line).collect();
     match holds.len() - own.len() {
@@ -140,6 +154,10 @@ fn list(holds: &[Hold], session: Option<&String>) -> String {
         0 => own.concat() + USAGE,
         more => format!("{}Creel's console has {more} more. {USAGE}", own.concat()),
     }
+}
+
+fn quoted(text: &str) -> String {
+    format!("```\n{}\n```\n", cut(text, 600).replace('`', "'"))
 }
 
 impl Remarks {

@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 
 use creel_effects::visible;
 use creel_guard::{AskRoute, Event, Hold};
+use creel_policy::confine::Denial;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -93,11 +94,8 @@ impl News {
     }
 
     fn asking(hold: &Hold) -> Option<Self> {
-        let Hold { id, rule, reason, summary, tool, opens, .. } = hold;
-        let lasting = opens
-            .as_ref()
-            .map(|(denial, _)| format!("\nThe answer is remembered: whether commands may {denial}."));
-        let why = cut(&format!("{reason}{}", lasting.unwrap_or_default()), MAX_DESCRIPTION_BYTES / 2);
+        let Hold { id, rule, reason, summary, tool, .. } = hold;
+        let why = cut(format!("{} {reason}", lasting(hold)).trim_start(), MAX_DESCRIPTION_BYTES / 2);
         let change = Change::Ask {
             title: cut(&format!("Creel asks by rule {rule}"), MAX_TITLE_BYTES),
             description: format!(
@@ -111,6 +109,14 @@ impl News {
         };
         Self::new(hold, change).filter(|_| hold.route != AskRoute::Team)
     }
+}
+
+/// Empty for a hold whose answer counts once.
+pub(super) fn lasting(hold: &Hold) -> String {
+    let said = |(denial, _): &(Denial, String)| {
+        format!("The answer is remembered: whether commands may {}.", visible(&denial.to_string()))
+    };
+    hold.opens.as_ref().map(said).unwrap_or_default()
 }
 
 /// Lines stay lines, and the reader is told when there is more.

@@ -131,6 +131,16 @@ impl Door {
         ) {
             ensure_owner(&self.home, asker)?;
         }
+        if matches!(
+            request,
+            Request::Prompt(_)
+                | Request::Spoken(_)
+                | Request::Owners(_)
+                | Request::SessionEnded(_)
+                | Request::Spawned { .. }
+        ) {
+            ensure_gateway(asker)?;
+        }
         let (guard, recorder) = (&self.guard, self.guard.recorder());
         Ok(match request {
             Request::Outcome(report) => json!(self.report(*report)?),
@@ -155,7 +165,7 @@ impl Door {
                 guard.hear(kind::PROMPT, said)?;
                 json!(heeded?)
             }
-            Request::Spoken(spoken) => json!(ensure_gateway(asker).and_then(|()| spoken.obey(guard))?),
+            Request::Spoken(spoken) => json!(spoken.obey(guard)?),
             Request::Owners(owners) => json!(guard.note_owners(&owners)?),
             Request::SessionEnded(session) => json!(guard.end_session(&session)?),
             Request::Reply(said) => json!(guard.hear(kind::REPLY, said)?),

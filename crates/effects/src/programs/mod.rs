@@ -121,7 +121,7 @@ impl Analysis<'_> {
             Site::Remote => Venue::Remote,
             Site::Container(_) => Venue::NewContainer,
         };
-        self.emit_cause(Action::Run(Run { program, args, venue }));
+        self.emit_cause(Action::Run(Run { program, args, venue, folder: self.state.folder().into() }));
     }
 
     pub(crate) fn is_known_program(&self, name: &str) -> bool {

@@ -96,7 +96,10 @@ impl Guard {
     /// Without known secrets in any spelling, answer links, and what looks like a secret.
     pub(super) fn cleaned(&self, text: &str) -> String {
         let mut text = self.without_secrets(text).unwrap_or_else(|| text.into());
-        for spelling in self.secrets.spelled_in(&[&text], &self.rules.last().site.places) {
+        let matcher = self.secrets.spellings(&self.rules.last().site.places);
+        for spelling in
+            matcher.map(|matcher| crate::spellings::found_in(&[&text], &matcher)).unwrap_or_default()
+        {
             text = text.replace(&spelling, MASK);
         }
         redact_text(&mask_links(&text).unwrap_or(text)).into_owned()

@@ -51,6 +51,15 @@ impl MarkedFiles {
         above.or_else(within).map(str::to_owned)
     }
 
+    /// The first marked note that a search of the agent's memory quotes.
+    pub(super) fn quoted_in(&self, text: &str) -> Option<String> {
+        let files = self.0.read();
+        let mut notes = files
+            .keys()
+            .filter_map(|path| Some(&path[path.rfind("/memory/").or(path.rfind("/MEMORY.md"))? + 1..]));
+        notes.find(|note| text.contains(note)).map(str::to_owned)
+    }
+
     pub(super) fn clear(&self, batch: &mut Batch, session: &str) {
         self.remove(batch, |marked| marked.session == session);
     }

@@ -1,16 +1,20 @@
 //! Words and addresses that a conversation has seen. They are hashed, bounded, and kept in memory only.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 
+use creel_policy::flow::{Naming, fits_loosely, is_nickname};
+
 const MAX_WORDS: usize = 2048;
-const MAX_REMOTES: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Memory {
     /// In the owner's prompts.
-    pub(super) said: Recent,
+    said: Recent,
+    /// The hosts in them that are not plainly destinations, and the words that may stand for one.
+    mentioned: Recent,
+    aims: Recent,
     /// Addresses in the owner's own notes, and those that a scheduled prompt names.
     pub(super) known: Recent,
     /// Distinctive words of private data.
@@ -19,7 +23,6 @@ pub(super) struct Memory {
     pub(super) links: Recent,
     /// The host that the browser is on.
     pub(super) page: Option<String>,
-    remotes: VecDeque<(String, String)>,
 }
 
 /// When the newer half is full, the older is dropped.
@@ -41,19 +44,24 @@ impl Recent {
         }
     }
 
-    pub(super) fn age(&mut self) {
+    fn age(&mut self) {
         self.0[1] = std::mem::take(&mut self.0[0]);
     }
 }
 
 impl Memory {
-    pub(super) fn add_remote(&mut self, remote: (String, String)) {
-        self.remotes.push_front(remote);
-        self.remotes.truncate(MAX_REMOTES);
+    /// Gives the destinations.
+    pub(super) fn hear(&mut self, Naming { destinations, mentioned, words, aims }: Naming) -> Vec<String> {
+        self.mentioned.add(mentioned);
+        self.said.add(words);
+        self.aims.add(aims);
+        destinations
     }
 
-    pub(super) fn remote(&self, name: &str) -> Option<String> {
-        self.remotes.iter().find(|(own, _)| own == name).map(|(_, host)| host.clone())
+    pub(super) fn seems_named(&self, wanted: &str) -> bool {
+        self.known.has(wanted)
+            || fits_loosely(wanted, |word| self.said.has(word))
+            || self.mentioned.has(wanted) && is_nickname(wanted, |word| self.aims.has(word))
     }
 }
 

@@ -7,11 +7,11 @@ mod recall;
 mod risk;
 mod taking;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use creel_policy::flow::{History, Marks, destination};
-use creel_store::{Batch, Recorder, Result};
+use creel_store::{Batch, Erase, Recorder, Result};
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
@@ -43,6 +43,12 @@ struct Session {
     marks: Marks,
     #[serde(default)]
     used: Timestamp,
+    /// The hosts of the git remotes that it added under a mark, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    remotes: BTreeMap<String, String>,
+    /// It has taken after its parent.
+    #[serde(default)]
+    is_adopted: bool,
     #[serde(skip)]
     is_stored: bool,
     #[serde(skip)]
@@ -74,21 +80,25 @@ impl Histories {
         })
     }
 
-    /// A session that is new takes after its parent.
+    /// A client may name a subagent's parent only after its first prompt, so it takes after that whenever it is first named.
     fn with<T>(&self, key: &str, parent: Option<&str>, work: impl FnOnce(&mut Session) -> T) -> T {
         let mut sessions = self.sessions.lock();
-        if let Some(session) = sessions.get_mut(key) {
+        if let Some(session) = sessions.get_mut(key).filter(|session| session.is_adopted || parent.is_none())
+        {
             return work(session);
         }
         let inherited = parent.and_then(|parent| sessions.get(parent));
-        let (marks, memory) =
-            inherited.map(|parent| (parent.marks.clone(), parent.memory.clone())).unwrap_or_default();
-        work(sessions.entry(key.into()).or_insert(Session {
-            marks,
-            memory,
-            used: Timestamp::now(),
-            ..Session::default()
-        }))
+        let inherited =
+            inherited.map(|parent| (parent.marks.clone(), parent.memory.clone(), parent.remotes.clone()));
+        let session = sessions
+            .entry(key.into())
+            .or_insert_with(|| Session { used: Timestamp::now(), ..Session::default() });
+        session.is_adopted = parent.is_some();
+        if let Some((marks, memory, remotes)) = inherited {
+            session.marks.add(marks);
+            (session.memory, session.remotes, session.is_stored) = (memory, remotes, false);
+        }
+        work(session)
     }
 
     pub(crate) fn of(&self, session: Option<&str>, parent: Option<&str>, agent: Option<&str>) -> History {
@@ -131,6 +141,18 @@ impl Histories {
     pub(crate) fn forget(&self, batch: &mut Batch, is_chosen: impl Fn(&str) -> bool) {
         for (key, _) in self.sessions.lock().extract_if(|key, _| is_chosen(key)) {
             batch.delete(SPACE, &key);
+        }
+    }
+
+    /// The marks stay, but no longer say where they came from.
+    pub(crate) fn erase(&self, batch: &mut Batch, selector: &Erase) {
+        if let Erase::Session(session) = selector {
+            self.files.clear(batch, session);
+            return self.forget(batch, |key| key == session);
+        }
+        let marked: Vec<String> = self.sessions.lock().keys().cloned().collect();
+        for key in marked {
+            self.change(&key, batch, |session| session.marks.blank("erased entries"));
         }
     }
 

@@ -1,31 +1,36 @@
 //! The facts that a decision asks of a session's history.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 
+use aho_corasick::AhoCorasick;
 use creel_effects::{Facts, Question};
 use creel_policy::Call;
-use creel_policy::flow::{OPEN_PAGE, carried, destination, distinctive, fits_loosely, texts_of, urls_in};
+use creel_policy::flow::{OPEN_PAGE, carried, destination, distinctive, texts_of, urls_in};
 
+use crate::spellings::found_in;
 use crate::{Disk, Guard};
 
 pub(crate) struct Recall<'a> {
     guard: &'a Guard,
     call: &'a Call,
+    spellings: OnceCell<Option<AhoCorasick>>,
     /// Known secrets as the call spells them, which the record must not keep.
     pub(crate) secrets: RefCell<Vec<String>>,
 }
 
 impl<'a> Recall<'a> {
     pub(crate) fn new(guard: &'a Guard, call: &'a Call) -> Self {
-        Self { guard, call, secrets: RefCell::default() }
+        Self { guard, call, spellings: OnceCell::new(), secrets: RefCell::default() }
     }
 
     fn secret(&self, path: &str) -> Option<String> {
-        let (secrets, rules) = (&self.guard.secrets, self.guard.rules.last());
-        secrets.note_folders(self.call);
-        let found = match path {
-            "" => secrets.spelled_in(&texts_of(&self.call.params), &rules.site.places),
-            path => secrets.spelled_in(&[&Disk.ask(Question::Script, path)?], &rules.site.places),
+        let matcher = self.spellings.get_or_init(|| {
+            self.guard.secrets.note_folders(self.call);
+            self.guard.secrets.spellings(&self.guard.rules.last().site.places)
+        });
+        let found = match (matcher.as_ref()?, path) {
+            (matcher, "") => found_in(&texts_of(&self.call.params), matcher),
+            (matcher, path) => found_in(&[&Disk.ask(Question::Script, path)?], matcher),
         };
         let answer = found.first().map(|_| "known".into());
         self.secrets.borrow_mut().extend(found);
@@ -39,19 +44,19 @@ impl<'a> Recall<'a> {
                 .with(session, None, |session| session.risk.is_denied(subject))
                 .then(|| "yes".into());
         }
+        if question == Question::Remote {
+            return histories.with(session, None, |session| session.remotes.get(subject).cloned());
+        }
         let memory = histories.memory(session);
         let memory = memory.lock();
         let is_private = |word: &str| memory.private.has(word);
         match question {
-            Question::Remote => memory.remote(subject),
             Question::Named => {
                 let wanted =
                     destination(if subject == OPEN_PAGE { memory.page.as_deref()? } else { subject });
-                let is_likely =
-                    || memory.known.has(&wanted) || fits_loosely(&wanted, |word| memory.said.has(word));
                 match histories.named.has(self.guard.recorder(), &wanted) {
                     true => Some(Question::SURELY.into()),
-                    false => is_likely().then(|| "loosely".into()),
+                    false => memory.seems_named(&wanted).then(|| "loosely".into()),
                 }
             }
             _ => {

@@ -15,8 +15,11 @@ pub(super) struct Risk {
     points: Option<(f32, Instant)>,
     /// Since the owner's latest prompt.
     refused: VecDeque<Refused>,
+    /// What would be refused if these holds were denied, by their ids.
+    held: VecDeque<(String, Vec<Refused>)>,
 }
 
+#[derive(Clone)]
 struct Refused {
     pursuit: String,
     /// The tool and the programs that it went by.
@@ -52,19 +55,34 @@ impl Risk {
         self.refused.iter().any(|refused| refused.by_person && refused.covers(pursuit))
     }
 
-    /// For a call that was stopped, by a hold or else by a refusal. Tells whether it went after something refused by a new route.
-    pub(super) fn note(&mut self, pursuits: Vec<String>, route: &str, by_person: Option<bool>) -> bool {
+    /// For a call that has this hold, or else is refused. Tells whether it went after something refused by a new route.
+    pub(super) fn note(&mut self, pursuits: Vec<String>, route: &str, hold: Option<&str>) -> bool {
         let earlier: Vec<&Refused> =
             self.refused.iter().filter(|refused| pursuits.iter().any(|one| refused.covers(one))).collect();
         let is_detour = !earlier.is_empty() && earlier.iter().all(|refused| refused.route != route);
-        if is_detour || by_person.is_some() {
-            self.raise(if is_detour { ANOTHER_ROUTE } else { REFUSAL });
-            let refused =
-                |pursuit| Refused { pursuit, route: route.into(), by_person: by_person == Some(true) };
-            pursuits.into_iter().map(refused).for_each(|refused| self.refused.push_front(refused));
-            self.refused.truncate(MAX_PURSUITS);
+        let own: Vec<_> = pursuits
+            .into_iter()
+            .map(|pursuit| Refused { pursuit, route: route.into(), by_person: false })
+            .collect();
+        if let Some(id) = hold {
+            self.held.push_front((id.into(), own.clone()));
+            self.held.truncate(MAX_PURSUITS);
+        }
+        if is_detour || hold.is_none() {
+            self.refuse(own, if is_detour { ANOTHER_ROUTE } else { REFUSAL });
         }
         is_detour
+    }
+
+    pub(super) fn deny(&mut self, hold: &str) {
+        let own = self.held.iter().find(|(id, _)| id == hold).map(|(_, own)| own.clone()).unwrap_or_default();
+        self.refuse(own.into_iter().map(|refused| Refused { by_person: true, ..refused }).collect(), REFUSAL);
+    }
+
+    fn refuse(&mut self, refused: Vec<Refused>, points: f32) {
+        self.raise(points);
+        refused.into_iter().for_each(|refused| self.refused.push_front(refused));
+        self.refused.truncate(MAX_PURSUITS);
     }
 }
 

@@ -16,10 +16,11 @@ use serde_json::json;
 use super::risk::INJECTION;
 use crate::entries::{body, kind};
 use crate::rules::Rules;
-use crate::{Containment, Guard, Said, Trace};
+use crate::{Containment, Guard, Hold, Said, Trace};
 
 /// More than run at once.
 const MAX_AWAITED: usize = 256;
+const MAX_REMOTES: usize = 16;
 const MAX_MARKED_PER_CALL: usize = 64;
 /// What a person types. A longer prompt has pasted text in it, which names nothing.
 const MAX_NAMING_BYTES: usize = 8 << 10;
@@ -59,12 +60,10 @@ impl Guard {
         let is_spoken = said.from.is_none() && lineage.len() == 1 && stranger.is_none();
         let naming = || Naming::of(&own[..own.floor_char_boundary(MAX_NAMING_BYTES)]);
         if is_spoken && is_typed && said.owner == Some(true) {
-            let (Naming { destinations, words }, mut memory) = (naming(), memory.lock());
+            let destinations = memory.lock().hear(naming());
             for named in destinations.into_iter().take(32).chain(said.sender.as_deref().map(destination)) {
                 histories.named.add(self.recorder(), &mut batch, &named);
             }
-            memory.said.add(words);
-            drop(memory);
             histories.change(key, &mut batch, |session| {
                 session.invites_change = asks_for_standing_change(own);
                 session.risk.lower();
@@ -74,9 +73,12 @@ impl Guard {
             });
         } else if is_spoken && !said.is_internal {
             // A schedule's prompt is the owner's too, but nobody has just looked at the session.
-            let (Naming { destinations, words }, mut memory) = (naming(), memory.lock());
+            let mut memory = memory.lock();
+            let destinations = memory.hear(naming());
             memory.known.add(destinations);
-            memory.said.add(words);
+        }
+        if let Some(other) = &said.from {
+            self.mark(key, histories.of(Some(other), None, None).marks, Batch::new())?;
         }
         if let Some(from) = stranger.as_deref().or(pasted) {
             let is_injected =
@@ -136,9 +138,15 @@ impl Guard {
                 Action::Reach(host) if call.tool == "browser" => {
                     histories.memory(key).lock().page = Some(host.name.clone())
                 }
-                Action::Run(run) if earlier.is_some() => added_remote(run)
-                    .into_iter()
-                    .for_each(|remote| histories.memory(key).lock().add_remote(remote)),
+                Action::Run(run) if earlier.is_some() => {
+                    let Some((name, host)) = added_remote(run) else { continue };
+                    histories.change(key, &mut batch, |session| {
+                        if session.remotes.len() >= MAX_REMOTES {
+                            session.remotes.pop_first();
+                        }
+                        session.remotes.insert(name, host.clone()) != Some(host)
+                    });
+                }
                 _ => {}
             }
         }
@@ -179,6 +187,11 @@ impl Guard {
         let (text, mut marks) = (text(), Marks::default());
         marks.untrusted =
             taken.untrusted.clone().or_else(|| text.contains(WRAPPED).then(|| Mark::new("a tool", 0)));
+        if marks.untrusted.is_none()
+            && taken.private.as_ref().is_some_and(|mark| mark.from == "memory_search")
+        {
+            marks.untrusted = self.histories.files.quoted_in(&text).map(|note| Mark::new(&note, 1));
+        }
         let (screens, mode) = self.settings(|settings| (settings.flow.screen, settings.mode));
         let finding = screens.then(|| screen(&text, marks.untrusted.is_some())).flatten();
         let memory = self.histories.memory(&key);
@@ -214,8 +227,8 @@ impl Guard {
         Ok(finding.filter(|_| mode == Mode::Enforce).map(warning))
     }
 
-    /// For a call that was held, or else refused by a rule or by a person.
-    pub(crate) fn take_stop(&self, call: &Call, decision: &Decision, by_person: Option<bool>) -> Result<()> {
+    /// For a call that has this hold, or else is refused by a rule.
+    pub(crate) fn take_stop(&self, call: &Call, decision: &Decision, hold: Option<&str>) -> Result<()> {
         let (tracks, suspend_at) = self.settings(|settings| (settings.flow.track, settings.flow.suspend_at));
         let is_counted =
             tracks && call.wants.is_none() && call.restraint.is_none() && decision.ruling.rule != "malformed";
@@ -227,9 +240,9 @@ impl Guard {
             .filter(|finding| matches!(finding.effect.action, Action::Run(_)))
             .take(8);
         let route = programs.fold(call.tool.clone(), |route, run| route + " " + &run.effect.action.object());
-        let (is_detour, risk) = self.histories.with(key, None, |session| {
-            (session.risk.note(pursuits, &route, by_person), session.risk.level())
-        });
+        let (is_detour, risk) = self
+            .histories
+            .with(key, None, |session| (session.risk.note(pursuits, &route, hold), session.risk.level()));
         if is_detour {
             self.note(
                 kind::MARK,
@@ -245,6 +258,12 @@ impl Guard {
             self.histories.with(key, None, |session| session.risk.lower());
         }
         Ok(())
+    }
+
+    pub(crate) fn take_denial(&self, hold: &Hold) {
+        hold.session
+            .iter()
+            .for_each(|key| self.histories.with(key, None, |session| session.risk.deny(&hold.id)));
     }
 
     /// What a subagent takes in reaches its parent with its report.

@@ -119,7 +119,12 @@ mod tests {
                 need.matches.iter().map(|e| (e, true)).chain(need.misses.iter().map(|e| (e, false)))
             {
                 let mut words = example.split(' ').map(str::to_owned);
-                let run = Run { program: words.next().unwrap(), args: words.collect(), venue: Venue::Local };
+                let run = Run {
+                    program: words.next().unwrap(),
+                    args: words.collect(),
+                    venue: Venue::Local,
+                    folder: String::new(),
+                };
                 assert_eq!(
                     Need::of(&run, &catalog).any(|found| std::ptr::eq(found, need)),
                     wanted,

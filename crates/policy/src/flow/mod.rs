@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::carried::{carried, distinctive, texts_of, urls_in};
 pub use self::intake::{Intake, is_code};
-pub use self::names::{Naming, addresses_in, destination, fits_loosely, spellings};
+pub use self::names::{Naming, addresses_in, destination, fits_loosely, is_nickname, spellings};
 pub(crate) use self::outflow::{Flow, INSTRUCTIONS};
 pub use self::outflow::{OPEN_PAGE, added_remote, asks_for_standing_change, pursuit};
 pub use self::screen::screen;
@@ -110,6 +110,11 @@ impl Marks {
             fresher.map(|new| *own = Some(new)).is_some()
         };
         self.each().into_iter().zip(other.each()).map(add).fold(false, |any, changed| any | changed)
+    }
+
+    /// Gives every mark this origin, and tells whether there are any.
+    pub fn blank(&mut self, from: &str) -> bool {
+        self.each().into_iter().flatten().map(|mark| mark.from = from.into()).count() > 0
     }
 
     /// For a prompt from the owner.

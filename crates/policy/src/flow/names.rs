@@ -7,10 +7,10 @@ use regex::bytes::Regex;
 
 use super::is_among;
 
-const SENDING: &str = "to with cc send email mail forward reply answer tell message text dm ping notify share post upload push publish \
-    deploy submit sync copy put call test use using into onto against";
+const SENDING: &str = "cc send email mail forward reply answer tell message text dm ping notify share post upload push publish deploy \
+    submit sync copy put call test";
 const READING: &str = "from read summarise summarize fetch open visit browse check see look review research translate compare follow \
-    download clone about what what's";
+    download clone go navigate link about what what's";
 /// Parts of an address or a host that say nothing of whose it is.
 const COMMON: &str = "www api app com org net the and for you your our all new mail email info admin support help team data file files \
     report reports notes docs backup sync upload archive summary this that send with from review check";
@@ -23,24 +23,41 @@ const LOCAL_DIGITS: usize = 9;
 pub struct Naming {
     /// As [`destination`] spells them.
     pub destinations: Vec<String>,
+    /// Its other hosts and addresses.
+    pub mentioned: Vec<String>,
     /// Its other words, in lower case.
     pub words: Vec<String>,
+    /// Those of them that follow a word for sending.
+    pub aims: Vec<String>,
 }
 
 impl Naming {
     pub fn of(prompt: &str) -> Self {
         let mut naming = Self::default();
         for sentence in prompt.split('\n').flat_map(|line| line.split(". ")) {
-            let mut sends = None;
+            let (mut sends, mut has_sent, mut previous) = (None, false, "");
             for token in tokens(sentence) {
-                if !is_address(token) {
-                    sends = (is_among(SENDING, token).then_some(true))
-                        .or(is_among(READING, token).then_some(false))
-                        .or(sends);
-                    naming.words.push(token.trim_end_matches("'s").to_lowercase());
-                } else if sends.unwrap_or(!token.contains("://")) {
-                    naming.destinations.push(destination(token));
+                // In "send the notes from Monday to …" the last small word decides, and in "go to …" it does not.
+                let is_aimed = is_among("to into onto with", std::mem::replace(&mut previous, token));
+                if is_address(token) {
+                    let is_person =
+                        !token.contains(['/', '.']) || token.contains('@') && !token.contains('/');
+                    let is_destination = sends.unwrap_or(is_person) || is_aimed && (has_sent || is_person);
+                    if is_destination { &mut naming.destinations } else { &mut naming.mentioned }
+                        .push(destination(token));
+                    continue;
                 }
+                let word = token.trim_end_matches("'s").to_lowercase();
+                if sends == Some(true) && word == "there" {
+                    naming.destinations.extend(naming.mentioned.last().cloned());
+                }
+                naming.aims.extend((sends == Some(true)).then(|| word.clone()));
+                has_sent |= is_among(SENDING, token);
+                sends = is_among(SENDING, token)
+                    .then_some(true)
+                    .or(is_among(READING, token).then_some(false))
+                    .or(sends);
+                naming.words.push(word);
             }
         }
         naming
@@ -91,6 +108,11 @@ pub fn fits_loosely(destination: &str, is_said: impl Fn(&str) -> bool) -> bool {
         None => return is_said(destination) || destination.split(['-', '_']).all(is_said),
     };
     name.is_some_and(|name| name.len() >= 3 && !is_among(COMMON, name) && is_said(name))
+}
+
+/// Whether a word stands for a host that the owner has mentioned, as "wiki" for `wiki.corp.example`.
+pub fn is_nickname(host: &str, is_aim: impl Fn(&str) -> bool) -> bool {
+    host.rsplit('.').skip(1).any(|label| !is_among(COMMON, label) && is_aim(label))
 }
 
 /// A number that is written in groups is one token.

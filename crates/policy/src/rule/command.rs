@@ -25,6 +25,8 @@ pub(super) struct CommandPattern {
     lifts: Vec<String>,
     /// Only these very words match, in this order.
     is_exact: bool,
+    /// It matches only when it starts in this very folder.
+    folder: Option<String>,
 }
 
 impl CommandPatterns {
@@ -57,8 +59,10 @@ impl CommandPatterns {
         }
     }
 
-    pub(super) fn make_exact(&mut self) {
-        self.plain.iter_mut().for_each(|pattern| pattern.is_exact = true);
+    pub(super) fn narrow(&mut self, is_exact: bool, folder: Option<String>) {
+        self.plain
+            .iter_mut()
+            .for_each(|pattern| (pattern.is_exact, pattern.folder) = (is_exact, folder.clone()));
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -85,6 +89,7 @@ impl CommandPattern {
             closed: false,
             lifts: Vec::new(),
             is_exact: false,
+            folder: None,
         })
     }
 
@@ -118,7 +123,15 @@ impl CommandPattern {
             .iter()
             .filter_map(|effect| Some(default_ruling(&effect.action)?.rule.into_owned()))
             .collect();
-        Ok(Self { program: written(&run.program), args, loosens, closed, lifts, is_exact: false })
+        Ok(Self {
+            program: written(&run.program),
+            args,
+            loosens,
+            closed,
+            lifts,
+            is_exact: false,
+            folder: None,
+        })
     }
 
     pub(super) fn program(&self) -> &str {
@@ -179,6 +192,9 @@ impl CommandPattern {
         let ends_options = |args: &[String]| args.iter().any(|word| word == "--");
         let needs_dashes = self.args.last().is_some_and(|last| last == "--");
         if !self.is_program(run) || needs_dashes && !ends_options(&run.args) {
+            return Match::No;
+        }
+        if self.folder.as_ref().is_some_and(|folder| *folder != run.folder) {
             return Match::No;
         }
         if self.is_exact {

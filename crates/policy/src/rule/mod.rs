@@ -106,7 +106,15 @@ impl Rule {
             && self.marks.iter().all(|name| call.history.marks.named().any(|(own, _)| own == name))
             && call.history.risk >= self.risks.0
             && call.history.agent_risk >= self.risks.1
+            && (!self.is_exact || !self.commands.is_empty() || self.lists_every_param(call))
             && self.params.iter().all(|(key, patterns)| self.has_param(&call.params, key, patterns))
+    }
+
+    /// One more parameter, such as an attachment, makes it another call.
+    fn lists_every_param(&self, call: &Call) -> bool {
+        let is_listed = |key: &String| self.params.iter().any(|(own, _)| own == key);
+        crate::proposal::telling_params(call)
+            .is_some_and(|params| params.iter().all(|(key, _)| is_listed(key)))
     }
 
     /// `key` is a dotted path. In a list, a rule that loosens must match every item.

@@ -23,6 +23,7 @@ pub(crate) struct WrittenRule {
     route: Option<Spanned<AskRoute>>,
     overrides: Option<Spanned<Texts>>,
     exact: Option<Spanned<bool>>,
+    r#in: Option<Spanned<String>>,
     command: Option<Spanned<Texts>>,
     r#where: Option<Texts>,
     path: Option<Spanned<Texts>>,
@@ -120,13 +121,25 @@ impl WrittenRule {
             })
         };
         each(&self.command, &mut |text| rule.commands.add(text, loosens, &effects_of))?;
-        if rule.is_exact {
-            rule.commands.make_exact();
-        }
+        let folder = self.r#in.as_ref().map(|given| {
+            let path = given.get_ref().trim();
+            let path =
+                path.strip_prefix('~').map_or(path.into(), |rest| [&machine.places.home, rest].concat());
+            let mistake = (
+                "`in` is the folder in which a `command` starts".into(),
+                "Give its full path, and a `command`.".into(),
+            );
+            let is_sound = path.starts_with('/') && !rule.commands.is_empty();
+            is_sound
+                .then(|| creel_effects::normalise(&path).to_string())
+                .ok_or_else(|| file.problem(given.span(), mistake))
+        });
+        rule.commands.narrow(rule.is_exact, folder.transpose()?);
         rule.commands.complete(loosens);
         for (key, span, verdict) in [
             ("route", self.route.as_ref().map(Spanned::span), Verdict::Ask),
             ("overrides", self.overrides.as_ref().map(Spanned::span), Verdict::Allow),
+            ("in", self.r#in.as_ref().map(Spanned::span), Verdict::Allow),
             ("exact", self.exact.as_ref().map(Spanned::span), Verdict::Allow),
         ] {
             if let Some(span) = span.filter(|_| self.verdict != verdict) {
@@ -145,9 +158,10 @@ impl WrittenRule {
             each(&self.path, &mut |text| patterns.add(text, loosens, machine))?;
         }
         each(&self.tool, &mut |text| tool_pattern(text).map(|pattern| rule.tools.push(pattern)))?;
-        each(&self.marks, &mut |text| match Marks::NAMES.contains(&text) {
-            true => Ok(rule.marks.push(text.into())),
-            false => Err((format!("unknown mark `{text}`"), suggest(text, Marks::NAMES.into_iter()))),
+        each(&self.marks, &mut |text| {
+            rule.marks.push(text.into());
+            let unknown = || (format!("unknown mark `{text}`"), suggest(text, Marks::NAMES.into_iter()));
+            Marks::NAMES.contains(&text).then_some(()).ok_or_else(unknown)
         })?;
         each(&self.host, &mut |text| rule.hosts.add(text))?;
         each(&self.built_in, &mut |text| built_in(text).map(|()| rule.built_ins.push(text.into())))?;

@@ -52,7 +52,8 @@ const RECIPIENTS: [&str; 12] = [
     "phone",
     "target",
 ];
-const PATH_ENDINGS: [&str; 8] = ["path", "paths", "file", "files", "filename", "directory", "dir", "folder"];
+const PATH_ENDINGS: [&str; 10] =
+    ["attachment", "attachments", "path", "paths", "file", "files", "filename", "directory", "dir", "folder"];
 const DESTINATIONS: [&str; 5] = ["dest", "destination", "out", "output", "target"];
 const SQL_VERBS: [&str; 8] = ["drop", "delete", "truncate", "alter", "update", "select", "with", "begin"];
 
