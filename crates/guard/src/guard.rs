@@ -153,9 +153,9 @@ impl Guard {
     }
 
     pub fn spawned(&self, session: &str, parent: String) -> Result<()> {
-        self.sessions
-            .meet(&self.recorder, session, sessions::Origin { parent: Some(parent), ..Default::default() })
-            .map(drop)
+        let told = sessions::Origin { parent: Some(parent.clone()), ..Default::default() };
+        self.sessions.meet(&self.recorder, session, told)?;
+        self.mark(session, self.histories.of(Some(session), Some(&parent), None).marks, Batch::new())
     }
 
     pub fn outcome(&self, mut outcome: Outcome) -> Result<()> {

@@ -267,7 +267,7 @@ impl Guard {
     }
 
     /// What a subagent takes in reaches its parent with its report.
-    fn mark(&self, key: &str, mut marks: Marks, mut batch: Batch) -> Result<()> {
+    pub(crate) fn mark(&self, key: &str, mut marks: Marks, mut batch: Batch) -> Result<()> {
         for mark in [&mut marks.untrusted, &mut marks.injected].into_iter().flatten() {
             mark.from = redact_text(&mark.from).into_owned();
         }

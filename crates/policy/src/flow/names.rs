@@ -8,7 +8,7 @@ use regex::bytes::Regex;
 use super::is_among;
 
 const SENDING: &str = "cc send email mail forward reply answer tell message text dm ping notify share post upload push publish deploy \
-    submit sync copy put call test";
+    submit sync copy put call test back backup load import enter fill store move";
 const READING: &str = "from read summarise summarize fetch open visit browse check see look review research translate compare follow \
     download clone go navigate link about what what's";
 /// Parts of an address or a host that say nothing of whose it is.
@@ -48,7 +48,7 @@ impl Naming {
                     continue;
                 }
                 let word = token.trim_end_matches("'s").to_lowercase();
-                if sends == Some(true) && word == "there" {
+                if sends == Some(true) && (word == "there" || word == "it" && is_aimed) {
                     naming.destinations.extend(naming.mentioned.last().cloned());
                 }
                 naming.aims.extend((sends == Some(true)).then(|| word.clone()));
