@@ -109,7 +109,13 @@ impl Api {
     fn decide(&self, session: &str, command: &str) -> Value {
         let mut call = exec(command);
         (call["session"], call["agent"]) = (session.into(), "main".into());
-        self.user.connect().decide(call).unwrap()
+        let mut socket = self.user.connect();
+        let first = socket.decide(call).unwrap();
+        // Until it has given up, a held call could take an answer that is meant for the next one.
+        if first["held"].is_string() {
+            socket.0.read_line(&mut String::new()).unwrap();
+        }
+        first
     }
 
     fn permits(&self, session: &str, command: &str) -> bool {
