@@ -34,6 +34,8 @@ pub(crate) struct Holds {
 struct Slot {
     hold: Hold,
     waiters: usize,
+    /// When a call was last told that it is held, until that starts to wait.
+    told: Option<Instant>,
 }
 
 /// Lets another thread end a wait.
@@ -60,7 +62,8 @@ pub(crate) enum Waited {
 impl Holds {
     pub(crate) fn open(recorder: &Recorder, listeners: Arc<Listeners>) -> creel_store::Result<Self> {
         let stored: Vec<(String, Hold)> = crate::stored::all(recorder, SPACE)?;
-        let slots = stored.into_iter().map(|(key, hold)| (key, Slot { hold, waiters: 0 })).collect();
+        let slots =
+            stored.into_iter().map(|(key, hold)| (key, Slot { hold, waiters: 0, told: None })).collect();
         Ok(Self { slots: Mutex::new(slots), changed: Condvar::new(), ended: Mutex::default(), listeners })
     }
 
@@ -102,7 +105,11 @@ impl Holds {
             let mut batch = judged.batch(Fate::Held, Some(&hold.id));
             batch.put(SPACE, &key, json!(hold).to_string());
             recorder.commit(batch)?;
-            slots.entry(key).or_insert_with(|| Slot { hold: hold.clone(), waiters: 0 }).hold = hold.clone();
+            let waiters = slots.get(&key).map_or(0, |slot| slot.waiters);
+            slots.insert(
+                key,
+                Slot { hold: hold.clone(), waiters, told: judged.call.wants.is_none().then(Instant::now) },
+            );
             if is_new {
                 self.listeners.tell(&Event::Held(hold.clone()));
             }
@@ -167,10 +174,11 @@ impl Holds {
         let mut slots = self.slots.lock();
         self.expire_in(&mut slots, recorder)?;
         let key = self.key_of(&slots, id)?;
-        let Slot { hold, waiters } = slots[&key].clone();
+        let Slot { hold, waiters, told } = slots[&key].clone();
+        let is_awaited = waiters > 0 || told.is_some_and(|told| told.elapsed() < MIN_ANSWER_LIFE);
         // A wider answer lives on in what `apply` stores, but its rule may not fit the turn that resumes the work.
         let (word, is_kept) =
-            (answer.word(), (answer.scope == Scope::Once || waiters == 0) && hold.opens.is_none());
+            (answer.word(), (answer.scope == Scope::Once || !is_awaited) && hold.opens.is_none());
         let hold = Hold { answer: Some(answer), expires: from_now(lasts.max(MIN_ANSWER_LIFE)), ..hold };
         let mut batch = Batch::new();
         add_answer(&mut batch, &hold, word);
@@ -181,11 +189,11 @@ impl Holds {
             batch.delete(SPACE, &key)
         };
         recorder.commit(batch)?;
-        finish(&hold, waiters > 0);
+        finish(&hold, is_awaited);
         slots.remove(&key);
-        slots.extend(is_kept.then(|| (key, Slot { hold: hold.clone(), waiters })));
-        self.tell_end(hold.clone(), word, waiters > 0);
-        Ok((hold, waiters > 0))
+        slots.extend(is_kept.then(|| (key, Slot { hold: hold.clone(), waiters, told })));
+        self.tell_end(hold.clone(), word, is_awaited);
+        Ok((hold, is_awaited))
     }
 
     fn tell_end(&self, hold: Hold, word: &'static str, was_awaited: bool) {
@@ -201,7 +209,7 @@ impl Holds {
     pub(crate) fn wait(&self, recorder: &Recorder, hold: &Hold, until: Instant, waiter: &Waiter) -> Waited {
         let mut slots = self.slots.lock();
         let key = slots.iter_mut().find(|(_, slot)| slot.hold.id == hold.id).map(|(key, slot)| {
-            slot.waiters += 1;
+            (slot.waiters, slot.told) = (slot.waiters + 1, None);
             key.clone()
         });
         let key = key.unwrap_or_default();
@@ -276,7 +284,7 @@ impl Holds {
             recorder.commit(batch)?;
         }
         for key in chosen {
-            let Some(Slot { hold, waiters }) = slots.remove(&key) else { continue };
+            let Some(Slot { hold, waiters, .. }) = slots.remove(&key) else { continue };
             if hold.answer.is_none() {
                 self.tell_end(hold, word, waiters > 0);
             }
