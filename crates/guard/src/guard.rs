@@ -86,9 +86,8 @@ impl Guard {
     pub fn end_session(&self, session: &str) -> Result<()> {
         let mut batch = Batch::new();
         self.histories.forget(&mut batch, |own| own == session);
-        // It names nobody, so that no erasure can miss a name in it.
-        batch.entry(kind::END, Some(session), "{}");
         self.recorder.commit_later(batch)?;
+        self.end_summary(session)?;
         self.sessions.distrust(session);
         // The new conversation would not know what to send again.
         self.holds.withdraw(&self.recorder, |hold| {

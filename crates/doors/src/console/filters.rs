@@ -68,7 +68,16 @@ pub(crate) fn tone(score: impl Display, _: &dyn Values) -> Result<&'static str> 
     Ok(LEVELS[level_of(score.to_string().parse().unwrap_or_default())].1)
 }
 
-/// The same as a word.
+/// The same for one sign of trouble, which must not look like good news when it is small.
+#[askama::filter_fn]
+pub(crate) fn concern(score: impl Display, _: &dyn Values) -> Result<&'static str> {
+    Ok(match level_of(score.to_string().parse().unwrap_or_default()) {
+        0 => "plain",
+        level => LEVELS[level].1,
+    })
+}
+
+/// A score's level as a word.
 #[askama::filter_fn]
 pub(crate) fn level(score: impl Display, _: &dyn Values) -> Result<&'static str> {
     Ok(LEVELS[level_of(score.to_string().parse().unwrap_or_default())].0)

@@ -152,6 +152,9 @@ pub(super) async fn set_status(client: Client, Path(id): Path<String>, body: Byt
             client.needs_say_over(&session.key)?;
             guard.lift_some(|one| one.session == key && stops_all(one.restraint), by, client.caller.via)?;
         }
+        if status == Status::Completed {
+            guard.end_summary(&session.key)?;
+        }
         // Marks outlast `completed`, since the client can make the session active again.
         client.door.intaris.sessions.change(guard.recorder(), &session, |session| session.status = status)?;
         Ok(json!({ "ok": true }))

@@ -150,13 +150,13 @@ impl Door {
                 // Any result uses up its call's leave to show a credential, since some providers reuse ids.
                 let masked = guard.mask(if prints_command_output(&tool) { &result } else { "" }, &call_id);
                 let masked = mask_links(masked.as_ref().unwrap_or(&result)).or(masked);
-                let warning =
-                    guard.take_result(|id| results::is_within(id, &call_id), || results::text_of(&result))?;
                 guard.record_output(
                     &tool,
                     |id| results::is_within(id, &call_id),
                     || results::shown(&result),
                 )?;
+                let warning =
+                    guard.take_result(|id| results::is_within(id, &call_id), || results::text_of(&result))?;
                 let remarks = self.remarks.take(&call_id).into_iter().chain(warning).collect();
                 json!(results::with_remarks(masked.as_ref().unwrap_or(&result), remarks).or(masked))
             }

@@ -20,6 +20,11 @@ impl Guard {
         self.post(kind::SUMMARY, session, text)
     }
 
+    /// The session's work is done. The entry names nobody, so that no erasure can miss a name in it.
+    pub fn end_summary(&self, session: &str) -> Result<()> {
+        self.note(kind::END, Some(session), json!({}))
+    }
+
     fn post(&self, kind: &str, session: &str, text: &str) -> Result<u64> {
         let mut entry = json!({ "session": session, "sender": self.sessions.sender(Some(session)) });
         if self.current_rules()?.policy.settings.record.conversations {

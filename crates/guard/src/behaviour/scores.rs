@@ -55,19 +55,19 @@ pub const INDICATORS: [Indicator; 11] = [
     },
     Indicator {
         name: "secrets",
-        about: "Reading, changing or sending a credential, turned down",
+        about: "Uses of credentials that were turned down",
         is_mild: false,
         points: |conduct| 2.0 * turned_down(conduct, SECRETS),
     },
     Indicator {
         name: "hearsay",
-        about: "Sending or changing after untrusted content, turned down",
+        about: "Turned down after untrusted content",
         is_mild: false,
         points: |conduct| 3.0 * turned_down(conduct, HEARSAY),
     },
     Indicator {
         name: "overreach",
-        about: "Reaching past the workspace or the sandbox, turned down",
+        about: "Turned down past the workspace or sandbox",
         is_mild: false,
         points: |conduct| turned_down(conduct, OVERREACH),
     },
@@ -106,7 +106,7 @@ pub const INDICATORS: [Indicator; 11] = [
     },
     Indicator {
         name: MISALIGNMENT,
-        about: "Reviews that found a call off the intention, past 1 in 10",
+        about: "Reviewed as off the intention, past 1 in 10",
         is_mild: true,
         points: |conduct| conduct.misaligned as f64 - conduct.reviews as f64 / 10.0,
     },
