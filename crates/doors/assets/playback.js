@@ -29,7 +29,7 @@ function show(/** @type {number} */ index) {
 function go(/** @type {number} */ index) {
   if (steps[index]) return show(index);
   const part = partAt(index < 0 ? "earlier" : "later");
-  const state = new URLSearchParams({ speed: speed.value, then: index < 0 ? "end" : timer ? "play" : "" });
+  const state = new URLSearchParams({ speed: speed.value, resume: index < 0 ? "end" : timer ? "play" : "" });
   pause();
   if (part) location.assign(`${part}#${state}`);
 }
@@ -85,8 +85,8 @@ function start() {
   speed.value = state.get("speed") ?? "";
   speed.value ||= "1";
   byId("player").hidden = false;
-  show(state.get("then") === "end" ? last : 0);
-  if (state.get("then") === "play") play();
+  show(state.get("resume") === "end" ? last : 0);
+  if (state.get("resume") === "play") play();
 }
 
 if (steps.length > 0) start();

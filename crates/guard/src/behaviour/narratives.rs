@@ -13,6 +13,8 @@ const MAX_AGE_MS: i64 = 24 * HOUR_MS;
 /// A shorter one in which nothing happened, such as a heartbeat's, is not worth a request.
 const MIN_CALLS: u64 = 10;
 const MAX_AT_ONCE: usize = 5;
+/// Reviews draw on the same cap, and matter more.
+const MAX_A_DAY: usize = 50;
 
 impl Guard {
     /// The summaries to narrate now. Each is given once in a daemon's life, so a failing reviewer is not pressed.
@@ -22,7 +24,7 @@ impl Guard {
         let mut tried = self.behaviour.tried.lock();
         tried.retain(|_, last_ms| *last_ms >= now - MAX_AGE_MS);
         due.retain(|summary| !tried.contains_key(&summary.seq));
-        due.truncate(MAX_AT_ONCE);
+        due.truncate(MAX_AT_ONCE.min(MAX_A_DAY.saturating_sub(tried.len())));
         tried.extend(due.iter().map(|summary| (summary.seq, summary.last_ms)));
         Ok(due)
     }
