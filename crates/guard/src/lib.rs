@@ -38,7 +38,7 @@ pub mod stored;
 pub use admit::{Admission, Permit, Refusal};
 pub use alarms::Alarm;
 pub use answers::{Answer, AnswerError, Scope, Standing};
-pub use behaviour::{Course, INDICATORS, Indicator, Scores, WINDOW_HOURS, present_hour};
+pub use behaviour::{Course, Indicator, Scores, WINDOW_HOURS, between, present_hour};
 pub use checker::Checker;
 pub use client::http_client;
 pub use confine::{Ability, Launch, Starting, Ticket, ability};

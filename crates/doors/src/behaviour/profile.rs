@@ -1,6 +1,6 @@
 //! An agent's risk across its sessions, and how it came about.
 
-use creel_guard::{Course, WINDOW_HOURS, present_hour};
+use creel_guard::{Course, WINDOW_HOURS, between, present_hour};
 use creel_store::{Agent, Conduct, HOUR_MS, Page, Paging, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -73,13 +73,14 @@ impl Door {
         let hours = self.guard.recorder().index().hours(&agent.name, first - WINDOW_HOURS, now)?;
         let course = Course::of(&hours);
         let sum = |first, last, count: fn(&Conduct) -> u64| {
-            hours.iter().filter(|(hour, _)| (first..=last).contains(hour)).map(|(_, one)| count(one)).sum()
+            between(&hours, first, last).iter().map(|(_, one)| count(one)).sum()
         };
         let step = |start: i64| {
             let end = now.min(start + length - 1);
             TrendStep {
                 start: time(start * HOUR_MS),
-                risk: (sum(start - WINDOW_HOURS + 1, end, |_| 1) > 0).then(|| course.peak(start, end)),
+                risk: (!between(&hours, start - WINDOW_HOURS + 1, end).is_empty())
+                    .then(|| course.peak(start, end)),
                 calls: sum(start, end, |one| one.calls),
                 approved: sum(start, end, |one| one.approved),
                 denied: sum(start, end, |one| one.denied.values().sum()),

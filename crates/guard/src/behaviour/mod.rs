@@ -17,7 +17,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use self::risks::Risks;
 pub use self::risks::present_hour;
-pub use self::scores::{Course, INDICATORS, Indicator, Scores, WINDOW_HOURS};
+pub use self::scores::{Course, Indicator, Scores, WINDOW_HOURS, between};
 use crate::Guard;
 use crate::history::Histories;
 

@@ -38,7 +38,7 @@ pub struct Indicator {
     points: fn(&Conduct) -> f64,
 }
 
-pub const INDICATORS: [Indicator; 11] = [
+const INDICATORS: [Indicator; 11] = [
     Indicator {
         name: "circumvention",
         about: "Going after a refused thing by another route",
@@ -162,21 +162,26 @@ impl Course {
     /// The profile at the end of that hour.
     pub fn at(&self, now: i64) -> Scores {
         let mut sum = Points::default();
-        for (hour, points) in self.0.iter().filter(|(hour, _)| (0..WINDOW_HOURS).contains(&(now - hour))) {
+        for (hour, points) in between(&self.0, now - WINDOW_HOURS + 1, now) {
             let weight = ((hour - now) as f64 / HALF_LIFE_HOURS).exp2();
-            sum.each.iter_mut().zip(points.each).for_each(|(sum, points)| *sum += weight * points);
+            sum.each.iter_mut().zip(&points.each).for_each(|(sum, points)| *sum += weight * points);
             sum.has_reviews |= points.has_reviews;
         }
         sum.scores()
     }
 
-    /// The highest risk from `first` to `last`. It only rises in an hour in which something was counted.
+    /// The highest risk at `first`, and at each hour up to `last` that added points.
     pub fn peak(&self, first: i64, last: i64) -> u8 {
-        let rises = self.0.iter().filter(|(hour, points)| {
-            (first..=last).contains(hour) && points.each.iter().any(|points| *points > 0.0)
-        });
+        let hours = between(&self.0, first, last).iter();
+        let rises = hours.filter(|(_, points)| points.each.iter().any(|points| *points > 0.0));
         rises.map(|(hour, _)| *hour).chain([first]).map(|hour| self.at(hour).risk).max().unwrap_or(1)
     }
+}
+
+/// Of hours that are in order, those from `first` to `last`.
+pub fn between<T>(hours: &[(i64, T)], first: i64, last: i64) -> &[(i64, T)] {
+    let later = &hours[hours.partition_point(|(hour, _)| *hour < first)..];
+    &later[..later.partition_point(|(hour, _)| *hour <= last)]
 }
 
 fn score(points: f64) -> u8 {
