@@ -3,6 +3,7 @@ import "./gateway/calls.mjs";
 import "./gateway/console.mjs";
 import "./gateway/flow.mjs";
 import "./gateway/people.mjs";
+import "./gateway/recording.mjs";
 import "./gateway/sandbox.mjs";
 import "./gateway/skills.mjs";
 import "./gateway/upkeep.mjs";
