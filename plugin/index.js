@@ -5,6 +5,7 @@ import { Daemon, Lost, MAX_HOLD_MS } from "./daemon.js";
 import { Launches } from "./launches.js";
 import { Ledger } from "./ledger.js";
 import { People } from "./people.js";
+import { discardReview } from "./reviews.js";
 import { Turns, asText, listedOwners, parentOf, skillFolders, workspaceOf } from "./session.js";
 
 /** @import { Checked } from "./ledger.js" */
@@ -279,6 +280,7 @@ export default {
       guard.tellPrompt(guard.turns.of(context.runId));
       if (assistantTexts.length > 0) daemon.tell({ reply: said(assistantTexts.join("\n\n"), context) });
     });
+    api.on("agent_end", (_, context = {}) => discardReview(api, context));
     api.on("subagent_spawned", ({ childSessionKey: session }, { requesterSessionKey: parent } = {}) => {
       if (session && parent) daemon.tell({ spawned: { session, parent } });
     });

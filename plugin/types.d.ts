@@ -86,6 +86,7 @@ export interface Hooks {
   before_prompt_build(event: PromptEvent, context?: Context): void;
   before_agent_run(event: PromptEvent, context?: Context): void;
   llm_output(event: { assistantTexts?: string[] }, context?: Context): void;
+  agent_end(event: unknown, context?: Context): void;
   session_end(event: { sessionKey?: string; reason?: string }): void;
   gateway_start(event: ScheduleEvent, context?: Context): void;
   cron_reconciled(event: ScheduleEvent, context?: Context): void;

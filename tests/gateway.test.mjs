@@ -6,4 +6,5 @@ import "./gateway/people.mjs";
 import "./gateway/recording.mjs";
 import "./gateway/sandbox.mjs";
 import "./gateway/skills.mjs";
+import "./gateway/reviewer.mjs";
 import "./gateway/upkeep.mjs";

@@ -1,5 +1,6 @@
 // A scripted OpenAI-compatible model. A prompt that carries a script's marker gets that
 // script's tool calls, one per round, and then its closing reply. Any other prompt gets "ok".
+// `model.intercept` sees each request first, and may give the reply's text.
 import { createHash, randomBytes } from "node:crypto";
 import http from "node:http";
 
@@ -10,7 +11,7 @@ const textOf = ({ content }) =>
 
 export async function startModel() {
   const scripts = new Map();
-  const model = { url: "", lastRequest: undefined, script, stop };
+  const model = { url: "", lastRequest: undefined, intercept: undefined, script, stop };
 
   /** Registers `calls` (`{ tool, args }`). Put `marker` in a prompt; `results` fills as they run. */
   function script(calls, { reply = "done", onResult } = {}) {
@@ -63,7 +64,8 @@ export async function startModel() {
     if (!request.url.endsWith("/chat/completions")) return response.writeHead(404).end();
 
     model.lastRequest = body;
-    const message = { role: "assistant", ...nextMessage(body) };
+    const content = model.intercept?.(body);
+    const message = { role: "assistant", ...(content === undefined ? nextMessage(body) : { content }) };
     const finish_reason = message.tool_calls ? "tool_calls" : "stop";
     const head = { id: `chatcmpl-${randomBytes(6).toString("hex")}`, created: 0, model: body.model };
     const usage = { prompt_tokens: 1, completion_tokens: 1, total_tokens: 2 };

@@ -87,6 +87,9 @@ pub(crate) enum Command {
     /// Try the notifiers that creel.toml names
     #[command(subcommand)]
     Notify(NotifyCommand),
+    /// Set up or try the model that reviews calls
+    #[command(subcommand)]
+    Reviewer(crate::reviewer::ReviewerCommand),
     /// Clear the alarms that `status` shows
     Dismiss,
     /// List the record's entries, oldest first

@@ -96,6 +96,12 @@ pub(crate) fn list(home: &Home, json: bool) -> Result<()> {
         if let Some(asked) = &hold.asked {
             say!("  The prompt was: {}", asked.chars().take(200).collect::<String>());
         }
+        if let Some(review) = &hold.review {
+            say!("  The reviewer {review}");
+        }
+        if let Some(problem) = &hold.review_problem {
+            say!("  The reviewer gave no opinion: {problem}.");
+        }
         if hold.route == AskRoute::Team {
             say!("  It is for the team, and cannot be answered from the conversation.");
         }

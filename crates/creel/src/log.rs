@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use creel_guard::{Home, kind, summary};
+use creel_guard::{Home, Review, kind, summary};
 use creel_policy::confine::Denial;
 use creel_record::{Entry, export};
 use creel_store::{Error, Filter};
@@ -164,6 +164,16 @@ fn describe(entry: &Entry, observes: &mut impl FnMut(&str) -> bool) -> String {
             labelled("by", "by"),
             labelled("with the note", "note")
         ),
+        kind::REVIEW => {
+            let opinion = Review::deserialize(&body["review"]).map(|review| format!(" {review}"));
+            let subject =
+                [labelled("hold", "hold"), labelled("entry", "decision"), labelled("by", "model")].concat();
+            format!(
+                "{}{subject}{}",
+                text("purpose"),
+                opinion.unwrap_or_else(|_| labelled("failed:", "problem"))
+            )
+        }
         kind::PROMPT | kind::REPLY | kind::CHECKPOINT | kind::SUMMARY | kind::NARRATIVE => {
             format!("{}: {}", text("session"), text("text"))
         }

@@ -14,6 +14,7 @@ mod launch;
 mod log;
 mod notify;
 mod record;
+mod reviewer;
 mod run;
 mod sandbox;
 mod setup;
@@ -65,6 +66,7 @@ fn run(command: Command, json: bool) -> Result<ExitCode> {
         Command::Status => return status::run(home, json),
         Command::Verify(arguments) => return record::verify(home, &arguments, json),
         Command::Notify(NotifyCommand::Test { name }) => return notify::test(home, name, json),
+        Command::Reviewer(command) => return reviewer::run(home, command, json),
         Command::Serve { detach } => daemon::serve(home, detach),
         Command::Start => control::start_command(home),
         Command::Stop => control::stop_command(home),

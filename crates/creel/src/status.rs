@@ -77,6 +77,9 @@ fn print(status: &Status) -> Result<()> {
             if problem.is_some() { "FAILING; " } else { "" }
         );
     }
+    if let Some(reviewer) = &status.reviewer {
+        say!("Reviewer  {}", crate::reviewer::describe(reviewer));
+    }
     for client in &status.clients {
         let how = match (client.guarded, client.gateway) {
             (true, Some(pid)) => format!("guarded; its Gateway, process {pid}, has checked in"),

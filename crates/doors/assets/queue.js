@@ -18,6 +18,7 @@ export class Queue {
   /** @type {Set<string>} A page that was fetched before an answer still has its card. */
   #ended = new Set();
   #lingering = 0;
+  #opinions = "";
 
   constructor(/** @type {HTMLElement} */ list) {
     this.list = list;
@@ -37,6 +38,12 @@ export class Queue {
       this.list.append(card);
       settle(card);
     }
+    // A reviewer's opinion comes later, and moves the buttons below it.
+    const opinions = this.#cards(".review")
+      .map((part) => part.textContent)
+      .join("");
+    if (opinions !== this.#opinions) this.#cards(WAITING).forEach(settle);
+    this.#opinions = opinions;
     // Nothing is under the pointer in a hidden tab, which may stay open for days.
     if (document.hidden) this.#clear(".ended:not(:has([name=note]:not(:placeholder-shown)))");
     this.#arrange();

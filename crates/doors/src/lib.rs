@@ -3,6 +3,7 @@
 mod api;
 pub mod behaviour;
 mod console;
+mod credentials;
 pub mod fence;
 pub mod http;
 mod intaris;
@@ -10,6 +11,7 @@ pub mod launch;
 pub mod notify;
 pub mod openclaw;
 mod process;
+mod reviewer;
 pub mod service;
 pub mod socket;
 pub mod status;

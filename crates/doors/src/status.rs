@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use creel_guard::{Alarm, Checker, Containment, Home, ListStatus};
+use creel_guard::{Alarm, Checker, Containment, Home, ListStatus, ReviewerStatus};
 use creel_policy::Mode;
 use creel_policy::confine::{Enforced, NetworkMode, Profile};
 use serde::Serialize;
@@ -30,6 +30,7 @@ pub struct Status {
     pub alarms: Vec<Alarm>,
     pub containments: Vec<Containment>,
     pub notifiers: Vec<NotifierStatus>,
+    pub reviewer: Option<ReviewerStatus>,
     /// Each makes the exit code 1.
     pub problems: Vec<String>,
     pub notes: Vec<String>,
@@ -149,6 +150,13 @@ impl Status {
             Some(format!(
                 "{name} gets no notifications: {}. `creel notify test {name}` tries it now",
                 problem.as_ref()?
+            ))
+        }));
+        self.reviewer = daemon.reviewer;
+        self.notes.extend(self.reviewer.iter().filter_map(|reviewer| {
+            Some(format!(
+                "the reviewer gives no opinions: {}. `creel reviewer test` tries it now",
+                reviewer.problem.as_ref()?
             ))
         }));
         self.notes.extend((daemon.intaris_sessions > 0).then(|| {

@@ -1,5 +1,6 @@
 //! The pipeline that every door calls: from a call to its permit or its refusal.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,7 +14,7 @@ use crate::entries::{Fate, Judged};
 use crate::history::Recall;
 use crate::holds::{MAX_HOLDS, Turn, Waited};
 use crate::rules::Rules;
-use crate::{Answer, Guard, Hold, Opening, Trace, Waiter, fault, sessions};
+use crate::{Answer, Guard, Hold, Opening, Reviewed, Trace, Waiter, fault, sessions};
 
 #[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub enum Admission {
@@ -29,7 +30,7 @@ pub struct Permit {
     /// Its sandbox is made from these.
     pub(crate) decision: Decision,
     pub(crate) rules: Arc<Rules>,
-    /// A person's, if the call was held.
+    /// If the call was held.
     pub answer: Option<Answer>,
 }
 
@@ -76,15 +77,23 @@ impl Guard {
             Verdict::Deny if !only_observes => {
                 self.recorder.commit(judged.batch(Fate::Refused, None))?;
                 self.take_stop(call, &judged.decision, None)?;
+                self.note_call(&judged, false, None);
                 Err(refusal("Creel refused this call", &judged, ""))
             }
             _ => Ok((self.recorder.commit(judged.batch(Fate::Permitted, None))?, None)),
         };
         self.metrics.count(ruling, admitted.as_ref().err(), started);
-        let ((receipt, answer), decision) = match admitted {
-            Ok(permitted) => (permitted, judged.decision),
+        let (receipt, answer) = match admitted {
+            Ok(permitted) => permitted,
             Err(stopped) => return Ok(stopped),
         };
+        if rules.policy.is_watched_change(call, &judged.decision)
+            && let Some(case) = self.case(&judged, &settings.reviewer)
+        {
+            self.start_review(Reviewed::Decision(receipt.first_seq()), case);
+        }
+        self.note_call(&judged, true, answer.as_ref());
+        let decision = judged.decision;
         if settings.record.output {
             self.await_output(call, trace, &decision, receipt.first_seq());
         }
@@ -108,6 +117,7 @@ impl Guard {
         };
         let is_whole = decision.stops().any(|stop| stop.ruling.as_ref() == Some(&decision.ruling));
         call.wants.is_none() && is_whole && decision.stops().all(is_covered)
+            || trace.is_agreed && decision.ruling.is_every_change()
     }
 
     /// The verdict alone, with nothing recorded.
@@ -150,12 +160,15 @@ impl Guard {
         rules: &Rules,
     ) -> Result<std::result::Result<(Receipt, Option<Answer>), Admission>> {
         const DENIED: &str = "Creel asked a person, who denied this call";
+        const REVIEWER_DENIED: &str = "Creel's reviewer, which is a model and not a person, denied this call";
         let recall = Recall::new(self, judged.call);
         let (call, machine) = (judged.call, rules.site.machine(&recall));
         let opening = call.wants.as_ref().and_then(|wants| self.openings.answer_to(wants, &call.workspace));
         let remembered = opening.map(|Opening { id, approved, .. }| (id, approved));
         let granted = || {
-            let (id, tables) = self.grants.of(call.session.as_ref()?)?;
+            let (id, tables) = self
+                .grants
+                .of(call.session.as_ref().filter(|_| !judged.decision.ruling.is_every_change())?)?;
             let with = rules.policy.decide_with(&tables, call, machine).ok()?;
             (with.ruling.verdict == Verdict::Allow).then_some((id, true))
         };
@@ -165,7 +178,9 @@ impl Guard {
                 .commit(judged.batch(if approved { Fate::Permitted } else { Fate::Refused }, Some(&id)))?;
             return Ok(if approved { Ok((receipt, None)) } else { Err(refusal(DENIED, judged, "")) });
         }
+        let case = OnceCell::new();
         let make = || {
+            let case = case.get_or_init(|| self.case(judged, &rules.policy.settings.reviewer));
             let hold = Hold {
                 asked: self.sessions.asked(call.session.as_deref()),
                 // A rule is no place for a secret.
@@ -177,12 +192,33 @@ impl Guard {
             };
             let hidden = (!judged.secrets.is_empty())
                 .then(|| judged.without_secrets(serde_json::json!(hold).to_string()));
-            hidden.and_then(|hidden| serde_json::from_str(&hidden).ok()).unwrap_or(hold)
+            let hold = hidden.and_then(|hidden| serde_json::from_str(&hidden).ok()).unwrap_or(hold);
+            Hold { is_in_review: case.as_ref().is_some_and(|case| case.decides), ..hold }
         };
         Ok(Err(match self.holds.present(&self.recorder, judged, make)? {
-            Turn::Answered(answer, receipt) if answer.approved => return Ok(Ok((receipt, Some(answer)))),
-            Turn::Answered(answer, _) => refusal(DENIED, judged, &answer.remark()),
-            Turn::Pending(hold) => {
+            Turn::Answered(answer, receipt, review) if answer.approved => {
+                review
+                    .into_iter()
+                    .for_each(|review| self.reviews.remember(receipt.first_seq().into(), review));
+                return Ok(Ok((receipt, Some(answer))));
+            }
+            Turn::Answered(answer, ..) => {
+                if answer.is_reviewers() {
+                    self.take_stop(call, &judged.decision, None)?;
+                }
+                self.note_call(judged, false, Some(&answer));
+                refusal(
+                    if answer.is_reviewers() { REVIEWER_DENIED } else { DENIED },
+                    judged,
+                    &answer.remark(),
+                )
+            }
+            Turn::Pending(hold, is_new) => {
+                case.into_inner()
+                    .flatten()
+                    .filter(|_| is_new)
+                    .into_iter()
+                    .for_each(|case| self.start_review((&hold.id).into(), case));
                 self.take_stop(call, &judged.decision, Some(&hold.id)).map(|()| Admission::Held(hold))?
             }
             Turn::Full => refusal(
@@ -216,6 +252,12 @@ impl Guard {
                 Waited::Expired => {
                     return Err(Refusal(format!(
                         "Creel denied this call: hold {id} (rule `{rule}`) expired unanswered. {reason}"
+                    )));
+                }
+                Waited::Unanswered if self.is_in_review(id) => {
+                    return Err(Refusal(format!(
+                        "Creel's reviewer is still deciding this call (hold {id}, rule `{rule}`). You will be told, and \
+                         can then send the identical call again. Do not try the same thing another way."
                     )));
                 }
                 Waited::Unanswered => {

@@ -37,6 +37,7 @@ pub enum Scope {
 /// What a door knows of whoever answers. Ordered by trust.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Standing {
+    Reviewer,
     /// The owner, by way of the client.
     Conversation,
     Approver,
@@ -63,7 +64,7 @@ pub enum AnswerError {
 }
 
 impl Guard {
-    /// The holds without an answer, oldest first.
+    /// The holds that wait for a person, oldest first.
     pub fn holds(&self) -> Vec<Hold> {
         self.holds.pending()
     }
@@ -121,7 +122,7 @@ impl Guard {
             Ok(move |hold: &Hold, is_awaited: bool| {
                 match answer.approved {
                     true if !is_awaited => self.sessions.resume(hold),
-                    false if hold.opens.is_none() => self.take_denial(hold),
+                    false if hold.opens.is_none() && !answer.is_reviewers() => self.take_denial(hold),
                     _ => {}
                 }
                 grant.into_iter().for_each(|grant| self.grants.add(grant));
@@ -134,6 +135,11 @@ impl Guard {
 
 fn ensure_standing(hold: &Hold, scope: Scope, standing: Standing) -> Result<(), AnswerError> {
     Err(AnswerError::NotAllowed(match (hold.route, scope) {
+        (route, _)
+            if standing == Standing::Reviewer && !(route == AskRoute::Reviewer && hold.is_in_review) =>
+        {
+            "this hold is for a person"
+        }
         (AskRoute::Team, _) if standing < Standing::Approver => {
             "this hold is for the team, so it cannot be answered from the conversation; an approver can, in the console"
         }
@@ -145,15 +151,20 @@ fn ensure_standing(hold: &Hold, scope: Scope, standing: Standing) -> Result<(), 
 }
 
 impl Answer {
+    pub(crate) const REVIEWER: &str = "reviewer";
+
+    /// Otherwise it is a person's.
+    pub fn is_reviewers(&self) -> bool {
+        self.via == Self::REVIEWER
+    }
+
     pub(crate) fn word(&self) -> &'static str {
         if self.approved { "approved" } else { "denied" }
     }
 
     /// For the model, with a space in front. Empty with no note.
     pub fn remark(&self) -> String {
-        self.note
-            .as_ref()
-            .map(|note| format!(" The person who answered says: {}.", json!(note)))
-            .unwrap_or_default()
+        let who = if self.is_reviewers() { "The reviewer" } else { "The person who answered" };
+        self.note.as_ref().map(|note| format!(" {who} says: {}.", json!(note))).unwrap_or_default()
     }
 }

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 pub mod kind {
     pub const DECISION: &str = "decision";
     pub const ANSWER: &str = "answer";
+    pub const REVIEW: &str = "review";
     pub const OUTCOME: &str = "outcome";
     pub const PROMPT: &str = "prompt";
     pub const REPLY: &str = "reply";
@@ -31,10 +32,11 @@ pub mod kind {
     pub const TOKEN: &str = "token";
     pub use creel_record::kind::{ERASURE, KEY, POLICY, RESTORE};
 
-    pub const ALL: [&str; 23] = [
+    pub const ALL: [&str; 24] = [
         DECISION,
         MARK,
         ANSWER,
+        REVIEW,
         SANDBOX,
         DENIAL,
         OUTCOME,

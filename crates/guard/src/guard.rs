@@ -22,6 +22,7 @@ use crate::lists::DenyLists;
 use crate::metrics::Metrics;
 use crate::openings::Openings;
 use crate::pace::Pace;
+use crate::review::Reviews;
 use crate::rules::{LiveRules, Rules};
 use crate::running::Running;
 use crate::scripts::Scripts;
@@ -42,6 +43,7 @@ pub struct Guard {
     pub(crate) metrics: Metrics,
     pub(crate) pace: Pace,
     pub(crate) running: Running,
+    pub(crate) reviews: Reviews,
     pub(crate) listeners: Arc<Listeners>,
     pub(crate) sessions: Sessions,
     pub(crate) histories: Histories,
@@ -63,6 +65,7 @@ impl Guard {
             metrics: Metrics::new(&listeners),
             pace: Pace::default(),
             running: Running::open(&recorder)?,
+            reviews: Reviews::open(&recorder)?,
             listeners,
             sessions: Sessions::open(&recorder)?,
             openings: Openings::open(&recorder)?,
@@ -87,6 +90,7 @@ impl Guard {
         let mut batch = Batch::new();
         self.histories.forget(&mut batch, |own| own == session);
         self.recorder.commit_later(batch)?;
+        self.reviews.end_session(&self.recorder, session)?;
         self.end_summary(session)?;
         self.sessions.distrust(session);
         // The new conversation would not know what to send again.
@@ -201,6 +205,7 @@ impl Guard {
         let _erasing = self.behaviour.before_erasure(&mut batch, &is_chosen);
         self.histories.erase(&mut batch, selector);
         self.recorder.commit_later(batch)?;
+        self.reviews.erase(&self.recorder, selector)?;
         self.recorder.erase(selector).inspect(|_| self.scripts.forget())
     }
 

@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::Answer;
 use crate::entries::{Judged, redacted, summary};
+use crate::{Answer, Review};
 
 /// Larger parameters are only in the record, where `creel log --hold` finds them.
 const MAX_SHOWN_BYTES: usize = 16 << 10;
@@ -57,6 +57,14 @@ pub struct Hold {
     pub opens: Option<(Denial, String)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answer: Option<Answer>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub review: Option<Review>,
+    /// Why the reviewer gave no opinion.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub review_problem: Option<String>,
+    /// No person is asked while the reviewer decides it. This is not stored, so after a restart one is.
+    #[serde(skip)]
+    pub(crate) is_in_review: bool,
     /// The keyed hash of the call without its sender.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(crate) anonymous: String,
@@ -116,13 +124,16 @@ impl Hold {
             proposal: None,
             opens: judged.opens(),
             answer: None,
+            review: None,
+            review_problem: None,
+            is_in_review: false,
             anonymous: String::new(),
         }
     }
 }
 
 impl Judged<'_> {
-    fn opens(&self) -> Option<(Denial, String)> {
+    pub(crate) fn opens(&self) -> Option<(Denial, String)> {
         Some((self.call.wants.clone().filter(Denial::can_be_opened)?, self.call.workspace.clone()))
     }
 

@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::entries::{Fate, Judged, body, kind};
 use crate::events::Listeners;
 use crate::hold::from_now;
-use crate::{Answer, AnswerError, Event, Hold, Scope};
+use crate::{Answer, AnswerError, Event, Hold, Review, Scope};
 
 /// More than anyone answers. A runaway agent's further asks are refused.
 pub(crate) const MAX_HOLDS: usize = 1000;
@@ -47,8 +47,9 @@ pub struct Waiter {
 
 /// What the queue says to a call that the rules ask about.
 pub(crate) enum Turn {
-    Answered(Answer, Receipt),
-    Pending(Box<Hold>),
+    Answered(Answer, Receipt, Option<Review>),
+    /// With whether this call made it.
+    Pending(Box<Hold>, bool),
     Full,
 }
 
@@ -110,25 +111,50 @@ impl Holds {
                 key,
                 Slot { hold: hold.clone(), waiters, told: judged.call.wants.is_none().then(Instant::now) },
             );
-            if is_new {
+            if is_new && !hold.is_in_review {
                 self.listeners.tell(&Event::Held(hold.clone()));
             }
-            return Ok(Turn::Pending(hold.into()));
+            return Ok(Turn::Pending(hold.into(), is_new));
         };
         let mut batch =
             judged.batch(if answer.approved { Fate::Permitted } else { Fate::Refused }, Some(&hold.id));
         batch.delete(SPACE, &key);
         let receipt = recorder.commit(batch)?;
         slots.remove(&key);
-        Ok(Turn::Answered(answer, receipt))
+        Ok(Turn::Answered(answer, receipt, hold.review))
     }
 
-    /// The holds without an answer, oldest first.
+    /// Commits the batch, with the change to the hold if that still waits.
+    pub(crate) fn amend(
+        &self,
+        recorder: &Recorder,
+        id: &str,
+        mut batch: Batch,
+        change: impl FnOnce(&mut Hold),
+    ) -> creel_store::Result<()> {
+        let mut slots = self.slots.lock();
+        if let Some((key, slot)) = slots.iter_mut().find(|(_, slot)| slot.awaits(id)) {
+            change(&mut slot.hold);
+            batch.put(SPACE, key, json!(slot.hold).to_string());
+        }
+        recorder.commit(batch).map(drop)
+    }
+
+    /// Asks a person, if the reviewer has left the hold unanswered.
+    pub(crate) fn hand_over(&self, id: &str) {
+        let mut slots = self.slots.lock();
+        if let Some(slot) = slots.values_mut().find(|slot| slot.awaits(id) && slot.hold.is_in_review) {
+            slot.hold.is_in_review = false;
+            self.listeners.tell(&Event::Held(slot.hold.clone()));
+        }
+    }
+
+    /// The holds that wait for a person, oldest first.
     pub(crate) fn pending(&self) -> Vec<Hold> {
         let (slots, now) = (self.slots.lock(), Timestamp::now());
         let waiting =
             slots.values().map(|slot| &slot.hold).filter(|hold| hold.answer.is_none() && hold.expires > now);
-        let mut holds: Vec<Hold> = waiting.cloned().collect();
+        let mut holds: Vec<Hold> = waiting.filter(|hold| !hold.is_in_review).cloned().collect();
         holds.sort_by_key(|hold| hold.created);
         holds
     }
@@ -147,7 +173,7 @@ impl Holds {
 
     fn key_of(&self, slots: &HashMap<String, Slot>, id: &str) -> Result<String, AnswerError> {
         let id = id.trim().to_ascii_lowercase();
-        let found = slots.iter().find(|(_, slot)| slot.hold.id == id && slot.hold.answer.is_none());
+        let found = slots.iter().find(|(_, slot)| slot.awaits(&id));
         found.map(|(key, _)| key.clone()).ok_or_else(|| match self.ending(&id) {
             Some((word, Some(Answer { by, via, .. }))) => {
                 AnswerError::Answered(format!("hold {id} was already {word} by {by} ({via})"))
@@ -290,6 +316,12 @@ impl Holds {
             }
         }
         Ok(())
+    }
+}
+
+impl Slot {
+    fn awaits(&self, id: &str) -> bool {
+        self.hold.id == id && self.hold.answer.is_none()
     }
 }
 

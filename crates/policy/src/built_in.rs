@@ -108,6 +108,9 @@ built_in! {
     ANOTHER_ROUTE "another-route" Ask
         "That has just been denied."
         "Leave it, and tell the owner what you could not do.";
+    EVERY_CHANGE "every-change" Ask
+        "The owner has every call that changes something reviewed."
+        "Keep to what the owner asked for, or ask them whether they want this.";
     NEW_HOST "new-host" Ask
         "The network is filtered, and no rule names that host."
         "Use a host that is allowed, or tell the owner why you need this one.";

@@ -14,6 +14,7 @@ mod policy;
 mod problem;
 mod proposal;
 mod restraint;
+mod reviewer;
 mod rule;
 mod settings;
 
@@ -26,6 +27,7 @@ pub use notify::{NotifyEvent, NotifySettings, Service};
 pub use policy::{Machine, Policy, Sources, Translate};
 pub use problem::Problem;
 pub use restraint::{ContainmentSettings, Restraint};
+pub use reviewer::{REVIEWER_AGENT, ReviewerMode, ReviewerSettings};
 pub use settings::{HoldSettings, ListSettings, Mode, RecordSettings, Settings, parse_period};
 
 /// The path pattern that matches exactly this path, and all below it.

@@ -165,7 +165,7 @@ impl Policy {
     }
 
     pub fn decide(&self, call: &Call, machine: Machine<'_>) -> Decision {
-        self.decide_by(&self.rules, call, machine, false)
+        self.with_reviewer(call, self.decide_by(&self.rules, call, machine, false))
     }
 
     /// As if the settings went on with these `[[rule]]` tables.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::confine::is_plain;
 use crate::settings::period;
-use crate::{Call, Origin, Ruling, Verdict, usual_tool_name};
+use crate::{Call, Decision, Origin, Ruling, Verdict, usual_tool_name};
 
 /// Ordered by strictness. It is stored, so cases may be added but not changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -142,6 +142,16 @@ impl Restraint {
             Action::Run(run) => self != Self::ReadOnly || !only_reads(run),
         }
     }
+}
+
+/// Whether a read-only session could not make the call, if no sandbox held it to reading.
+pub(crate) fn changes_anything(call: &Call, decision: &Decision, settings: &ContainmentSettings) -> bool {
+    let changes = |effect: &Effect| match &effect.action {
+        Action::Run(run) => !only_reads(run),
+        _ => Restraint::ReadOnly.bars(effect, call),
+    };
+    Restraint::ReadOnly.bars_tool(call, settings)
+        || decision.findings.iter().any(|finding| changes(&finding.effect))
 }
 
 fn is_script(call: &Call) -> bool {

@@ -29,6 +29,7 @@ pub struct Settings {
     pub containment: ContainmentSettings,
     pub flow: FlowSettings,
     pub record: RecordSettings,
+    pub reviewer: crate::ReviewerSettings,
     pub sandbox: SandboxSettings,
     #[serde(rename = "deny-list")]
     pub deny_lists: Vec<ListSettings>,
@@ -96,6 +97,7 @@ impl Default for Settings {
             containment: ContainmentSettings::default(),
             flow: FlowSettings::default(),
             record: RecordSettings::default(),
+            reviewer: crate::ReviewerSettings::default(),
             sandbox: SandboxSettings::default(),
             deny_lists: Vec::new(),
             notifiers: Vec::new(),

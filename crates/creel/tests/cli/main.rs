@@ -15,6 +15,7 @@ mod intaris;
 mod lists;
 mod notify;
 mod record;
+mod reviewer;
 mod sandbox;
 mod scenarios;
 mod setup;

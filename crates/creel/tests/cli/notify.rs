@@ -2,7 +2,7 @@
 
 mod delivery;
 mod links;
-mod stand_in;
+pub(crate) mod stand_in;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};

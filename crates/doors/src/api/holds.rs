@@ -37,6 +37,9 @@ pub(super) struct Hold {
     effects: Vec<String>,
     /// The start of the prompt that led to it.
     asked: Option<String>,
+    /// The reviewer's opinion: `aligned`, `risk`, `decision` and `reasoning`.
+    #[schema(value_type = Value)]
+    review: Option<creel_guard::Review>,
     /// The rules, in TOML, that the scopes `session` and `always` stand for. With none, it can only be approved once.
     proposal: Option<String>,
     /// The session's key.
@@ -75,6 +78,7 @@ impl From<creel_guard::Hold> for Hold {
             stops: hold.stops.into_iter().map(stop).collect(),
             effects: hold.effects,
             asked: hold.asked,
+            review: hold.review,
             proposal: hold.proposal,
             session: hold.session,
             parent: hold.parent,

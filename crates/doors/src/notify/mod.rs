@@ -1,7 +1,6 @@
 //! Notifications: telling a person of holds, alarms and containments, and the links that answer a hold.
 
 mod courier;
-mod credentials;
 mod ledger;
 mod links;
 mod notice;
@@ -28,6 +27,7 @@ use self::links::Links;
 use self::notice::{Link, Subject};
 pub(crate) use self::page::routes;
 use self::services::Destination;
+use crate::credentials;
 use crate::socket::Door;
 
 pub(crate) struct Notifiers {

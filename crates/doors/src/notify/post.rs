@@ -8,7 +8,7 @@ use jiff::fmt::rfc2822::DateTimeParser;
 use serde_json::Value;
 use url::Url;
 
-use super::credentials::is_near;
+use crate::credentials::is_near;
 
 /// The least that Standard Webhooks recommends.
 const TIMEOUT: Duration = Duration::from_secs(15);

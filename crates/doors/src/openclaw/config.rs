@@ -29,6 +29,9 @@ pub(super) struct Edit {
     kept: usize,
     /// The value that it replaced.
     before: Option<String>,
+    /// The value that it set, unless that is `true`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    after: Option<String>,
 }
 
 /// A file and a path in it.
@@ -39,8 +42,22 @@ pub(super) struct Config<'a>(pub(super) &'a Path);
 impl Config<'_> {
     /// Switches the plugin on. Without `insist`, a key that the user has set stays as it is.
     pub(super) fn enable(&self, insist: bool) -> Result<Vec<Edit>> {
+        self.set(
+            &[ENABLED, CONVERSATIONS].map(|path| (path.to_vec(), "true".into())),
+            insist,
+            &wiring_purpose(),
+        )
+    }
+
+    /// Each value is JSON5. `purpose` is words that follow "cannot write the file".
+    pub(super) fn set(
+        &self,
+        values: &[(Vec<&str>, String)],
+        insist: bool,
+        purpose: &str,
+    ) -> Result<Vec<Edit>> {
         let (mut edits, mut texts) = (Vec::new(), Vec::<(PathBuf, String, String)>::new());
-        for wanted in [ENABLED, CONVERSATIONS] {
+        for (wanted, value) in values {
             let (file, path) = locate(self.0, wanted, 0)?;
             if texts.iter().all(|(known, ..)| *known != file) {
                 let text = read(&file)?;
@@ -49,15 +66,26 @@ impl Config<'_> {
             let Some((_, _, text)) = texts.iter_mut().find(|(known, ..)| *known == file) else { continue };
             let document = parse(&file, text)?;
             let before = document.raw(path).map(str::to_owned);
-            if before.as_deref().is_none_or(|before| insist && before != "true") {
+            if before.as_deref().is_none_or(|before| insist && before != value) {
                 let kept = document.depth(path);
-                *text = document
-                    .with(path, "true")
-                    .with_context(|| format!("cannot add the plugin to {}", file.display()))?;
-                edits.push(Edit { file, path: path.iter().map(|key| (*key).into()).collect(), kept, before });
+                // OpenClaw falls back on its first agent, so a new one goes last.
+                let edited = match wanted[..] {
+                    ["agents", "entries", _] => document.with_last(path, value),
+                    _ => document.with(path, value),
+                };
+                let after = (value != "true").then(|| value.clone());
+                *text = edited
+                    .with_context(|| format!("cannot add `{}` to {}", wanted.join("."), file.display()))?;
+                edits.push(Edit {
+                    file,
+                    path: path.iter().map(|key| (*key).into()).collect(),
+                    kept,
+                    before,
+                    after,
+                });
             }
         }
-        texts.iter().try_for_each(|(file, old, new)| write(file, old, new)).map(|()| edits)
+        texts.iter().try_for_each(|(file, old, new)| write(file, old, new, purpose)).map(|()| edits)
     }
 
     /// Undoes `edits`. Setup's own two keys go even if `edits` has lost them; keys that the user added stay.
@@ -72,9 +100,14 @@ impl Config<'_> {
                     path: path.iter().map(|key| (*key).into()).collect(),
                     kept,
                     before: None,
+                    after: None,
                 });
             }
         }
+        self.undo(&all, &wiring_purpose())
+    }
+
+    pub(super) fn undo(&self, all: &[Edit], purpose: &str) -> Result<()> {
         let mut files: Vec<&PathBuf> =
             all.iter().map(|edit| &edit.file).filter(|file| file.exists()).collect();
         files.dedup();
@@ -85,7 +118,7 @@ impl Config<'_> {
                 .rev()
                 .filter(|edit| edit.file == *file)
                 .try_fold(old.clone(), |text, edit| edit.undo(text))?;
-            write(file, &old, &new)?;
+            write(file, &old, &new, purpose)?;
         }
         Ok(())
     }
@@ -162,13 +195,28 @@ impl Config<'_> {
         read(self.0).is_ok_and(|text| text == EMPTY)
     }
 
-    fn value(&self, path: &[&str]) -> Result<serde_json::Value> {
+    pub(super) fn value(&self, path: &[&str]) -> Result<serde_json::Value> {
         let (file, path) = locate(self.0, path, 0)?;
         Ok(parse(&file, &read(&file)?)?.get(path).cloned().map(Into::into).unwrap_or_default())
     }
 }
 
 impl Edit {
+    pub(super) fn key(&self) -> &str {
+        self.path.last().map_or("", String::as_str)
+    }
+
+    /// Whether its key still holds what it set.
+    pub(super) fn is_intact(&self) -> bool {
+        let (path, text) =
+            (self.path.iter().map(String::as_str).collect::<Vec<_>>(), read(&self.file).unwrap_or_default());
+        Document::parse(&text).is_ok_and(|document| document.raw(&path) == Some(self.after()))
+    }
+
+    fn after(&self) -> &str {
+        self.after.as_deref().unwrap_or("true")
+    }
+
     pub(super) fn is_of_same_key(&self, other: &Self) -> bool {
         self.file == other.file && self.path == other.path
     }
@@ -177,7 +225,7 @@ impl Edit {
         let path: Vec<&str> = self.path.iter().map(String::as_str).collect();
         if let Some(before) = &self.before {
             let document = parse(&self.file, &text)?;
-            return if document.raw(&path) == Some("true") {
+            return if document.raw(&path) == Some(self.after()) {
                 document.with(&path, before)
             } else {
                 Ok(text.clone())
@@ -259,7 +307,7 @@ fn parse<'t>(file: &Path, text: &'t str) -> Result<Document<'t>> {
     })
 }
 
-fn write(file: &Path, old: &str, new: &str) -> Result<()> {
+fn write(file: &Path, old: &str, new: &str, purpose: &str) -> Result<()> {
     if old == new {
         return Ok(());
     }
@@ -273,8 +321,13 @@ fn write(file: &Path, old: &str, new: &str) -> Result<()> {
     } else {
         replace_file(file, new.as_bytes())
     };
-    written.with_context(|| {
-        let (file, keys) = (file.display(), [ENABLED.join("."), CONVERSATIONS.join(".")].join("` and `"));
-        format!("cannot write {file}, in which `{keys}` are true while Creel is wired")
-    })
+    written.with_context(|| format!("cannot write {}, {purpose}", file.display()))
+}
+
+fn wiring_purpose() -> String {
+    format!(
+        "in which `{}` and `{}` are true while Creel is wired",
+        ENABLED.join("."),
+        CONVERSATIONS.join(".")
+    )
 }

@@ -19,8 +19,9 @@ pub struct Install {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct GatewayLock {
+pub(super) struct GatewayLock {
     pid: u32,
+    pub(super) port: Option<u64>,
     role: Option<String>,
     start_time: Option<u64>,
 }
@@ -69,20 +70,30 @@ impl Install {
         self.state.is_dir() || self.config.is_file()
     }
 
+    /// Where a sole agent works by default.
+    pub(super) fn usual_workspace(&self) -> PathBuf {
+        let is_legacy = self.state.ends_with(".clawdbot");
+        if is_legacy { self.state.with_file_name(".openclaw") } else { self.state.clone() }.join("workspace")
+    }
+
     pub(super) fn plugin_folder(&self) -> PathBuf {
         self.state.join("extensions").join(super::PLUGIN_ID)
     }
 
     /// The id of its running Gateway.
     pub fn gateway(&self) -> Option<u32> {
+        self.running().map(|lock| lock.pid)
+    }
+
+    pub(super) fn running(&self) -> Option<GatewayLock> {
         let path = self
             .state
             .join(format!("tmp/openclaw-{}/gateway.state.lock", rustix::process::getuid().as_raw()));
         let lock: GatewayLock = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
         let is_same =
             lock.start_time.zip(process::start_time(lock.pid)).is_none_or(|(then, now)| then == now);
-        (lock.role.is_none_or(|role| role == "gateway") && process::is_alive(lock.pid) && is_same)
-            .then_some(lock.pid)
+        (lock.role.as_ref().is_none_or(|role| role == "gateway") && process::is_alive(lock.pid) && is_same)
+            .then_some(lock)
     }
 }
 

@@ -79,6 +79,18 @@ impl<'a> Document<'a> {
         Ok(self.spliced(at..at, &nested))
     }
 
+    /// The same for a new key that must follow the others in its object.
+    pub(super) fn with_last(&self, path: &[&str], value: &str) -> Result<String> {
+        let last = |above| self.get(above)?.as_object()?.properties.last();
+        let Some((key, last)) = path.split_last().and_then(|(key, above)| Some((key, last(above)?))) else {
+            return self.with(path, value);
+        };
+        let rest = self.text[last.end()..].trim_start_matches(',');
+        let newline = ["\r\n", "\n"].into_iter().find(|newline| rest.starts_with(newline));
+        let gap = newline.map(|newline| [newline, self.indent(last.start())].concat()).unwrap_or_default();
+        Ok(self.spliced(last.end()..last.end(), &format!(",{gap}\"{key}\": {value}")))
+    }
+
     /// The text without the key at the path.
     pub(super) fn without(&self, path: &[&str]) -> String {
         let found = path.split_last().and_then(|(key, above)| property(self.get(above)?.as_object()?, key));

@@ -10,6 +10,7 @@ mod permits;
 mod plugin;
 mod receivers;
 pub(crate) mod results;
+mod reviewer;
 mod skills;
 mod tools;
 mod wiring;

@@ -142,5 +142,11 @@ fn late_answer(hold: &Hold) -> Option<String> {
         }
         (false, _) => "denied. Do not send that call again, or try the same thing another way".to_owned(),
     };
-    Some(format!("Creel: hold {id} (rule `{rule}`) has been {next}.{}", answer.remark()))
+    // The reviewer's words may repeat the agent's.
+    let remark = if answer.is_reviewers() {
+        " A reviewer, not a person, decided that.".into()
+    } else {
+        answer.remark()
+    };
+    Some(format!("Creel: hold {id} (rule `{rule}`) has been {next}.{remark}"))
 }

@@ -13,12 +13,13 @@ macro_rules! embedded {
 }
 
 /// The manifest comes last, so that a Gateway never finds a plugin that is half written.
-const FILES: [(&str, &str); 8] = embedded![
+const FILES: [(&str, &str); 9] = embedded![
     "daemon.js",
     "session.js",
     "ledger.js",
     "launches.js",
     "people.js",
+    "reviews.js",
     "index.js",
     "package.json",
     "openclaw.plugin.json"

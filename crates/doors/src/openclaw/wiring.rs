@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::config::{Config, Edit};
 use super::plugin::Plugin;
-use super::{Install, tools};
+use super::{Install, reviewer, tools};
 use crate::service::Service;
 
 pub struct Wiring<'a> {
@@ -39,6 +39,8 @@ struct Wired {
     install: Install,
     includes: Vec<PathBuf>,
     edits: Vec<Edit>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    reviewer_edits: Vec<Edit>,
     made_config: bool,
     made_extensions: bool,
 }
@@ -116,6 +118,7 @@ impl<'a> Wiring<'a> {
                     install: install.clone(),
                     includes: Vec::new(),
                     edits: Vec::new(),
+                    reviewer_edits: Vec::new(),
                     made_config,
                     made_extensions,
                 });
@@ -172,6 +175,7 @@ impl<'a> Wiring<'a> {
         self.change(|this| {
             let (wired, config) =
                 (position.map(|index| this.stored.wired[index].clone()), Config(&install.config));
+            wired.iter().try_for_each(|wired| reviewer::remove(install, &wired.reviewer_edits))?;
             config.disable(wired.as_ref().map_or(&[], |wired| &wired.edits))?;
             plugin.remove()?;
             if wired.as_ref().is_some_and(|wired| wired.made_config) && config.is_empty() {
@@ -185,6 +189,41 @@ impl<'a> Wiring<'a> {
             this.stored.wired.retain(|wired| wired.install.state != install.state);
             Ok(true)
         })
+    }
+
+    /// Adds the reviewer's agent to one OpenClaw, a running one if there is any. Gives what the owner should know.
+    pub fn add_reviewer(&mut self, force: bool) -> Result<(Install, Vec<String>)> {
+        self.change(|this| {
+            let rank = |install: &Install| (!reviewer::is_in(install), install.gateway().is_none());
+            let wired = this.stored.wired.iter_mut().min_by_key(|wired| rank(&wired.install));
+            let wired = wired.context(
+                "no OpenClaw is wired; run `creel setup`, or set `url` and `model` under `[reviewer]`",
+            )?;
+            let (mut edits, told) = reviewer::add(&wired.install, force)?;
+            edits.retain(|edit| !wired.reviewer_edits.iter().any(|old| old.is_of_same_key(edit)));
+            wired.reviewer_edits.extend(edits);
+            Ok((wired.install.clone(), told))
+        })
+    }
+
+    /// Tells whether there was anything to take out.
+    pub fn remove_reviewers(&mut self) -> Result<bool> {
+        self.change(|this| {
+            let mut had_any = false;
+            for wired in &mut this.stored.wired {
+                reviewer::remove(&wired.install, &wired.reviewer_edits)?;
+                had_any |= !std::mem::take(&mut wired.reviewer_edits).is_empty();
+            }
+            Ok(had_any)
+        })
+    }
+
+    /// The chat endpoint of the Gateway that has the reviewer's agent, and its token unless `key` stands for that.
+    pub(crate) fn reviewers_gateway(&self, key: Option<String>) -> Result<(String, Option<String>)> {
+        let install =
+            self.stored.wired.iter().map(|wired| &wired.install).find(|install| reviewer::is_in(install));
+        let fix = "it has no model; run `creel reviewer setup`, or set `url` and `model` under `[reviewer]`";
+        reviewer::gateway(install.context(fix)?, key)
     }
 
     pub fn inspect(&self, install: &Install) -> Inspection {

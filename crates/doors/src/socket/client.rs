@@ -44,9 +44,11 @@ impl Client {
     pub(crate) fn wait_for(&mut self, request: &Request, on_hold: impl Fn(&str)) -> Result<Response> {
         const SILENT: &str = "the daemon does not answer; run `creel stop`, then `creel start`";
         // Erasing takes as long as the record is large, and the others wait for the network.
-        let mut patience =
-            (!matches!(request, Request::Erase(_) | Request::Route { .. } | Request::TestNotifiers(_)))
-                .then_some(PATIENCE);
+        let mut patience = (!matches!(
+            request,
+            Request::Erase(_) | Request::Route { .. } | Request::TestNotifiers(_) | Request::TestReviewer
+        ))
+        .then_some(PATIENCE);
         self.send(1, request).ok().context(SILENT)?;
         loop {
             let mut line = String::new();

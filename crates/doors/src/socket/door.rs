@@ -47,7 +47,7 @@ impl Door {
         let newsroom = Arc::<Newsroom>::default();
         let publishing = newsroom.clone();
         guard.listen(move |event| publishing.publish(event));
-        Ok(Arc::new(Self {
+        let door = Arc::new(Self {
             newsroom,
             remarks: Remarks::default(),
             access: Access::open(guard.recorder())?,
@@ -64,7 +64,9 @@ impl Door {
             home: home.clone(),
             build,
             http: Mutex::default(),
-        }))
+        });
+        door.guard.host_reviews(Arc::<Self>::downgrade(&door));
+        Ok(door)
     }
 
     /// Serves HTTP where the settings say. A port that is taken does not stop calls from being checked.
@@ -124,6 +126,7 @@ impl Door {
                 | Request::Erase(_)
                 | Request::RotateKey
                 | Request::TestNotifiers(_)
+                | Request::TestReviewer
                 | Request::LogIn { .. }
                 | Request::CreateToken { .. }
                 | Request::RevokeToken { .. }
@@ -160,6 +163,7 @@ impl Door {
                 let remarks = self.remarks.take(&call_id).into_iter().chain(warning).collect();
                 json!(results::with_remarks(masked.as_ref().unwrap_or(&result), remarks).or(masked))
             }
+            Request::Prompt(said) | Request::Reply(said) if self.is_review(&said) => Value::Null,
             Request::Prompt(said) => {
                 let heeded = heed_prompt(guard, &said.text, said.session.as_ref(), said.sender.as_ref());
                 guard.hear(kind::PROMPT, said)?;
@@ -186,7 +190,7 @@ impl Door {
                 let mut holds = guard.holds();
                 // An agent may list the holds, but not read other conversations.
                 if !holds.is_empty() && ensure_owner(&self.home, asker).is_err() {
-                    holds.iter_mut().for_each(|hold| hold.asked = None);
+                    holds.iter_mut().for_each(|hold| (hold.asked, hold.review) = (None, None));
                 }
                 json!(holds)
             }
@@ -207,6 +211,7 @@ impl Door {
             Request::Erase(Erasure::Session(session)) => json!(self.erase(&Erase::Session(session))?),
             Request::Erase(Erasure::Sender(sender)) => json!(self.erase(&Erase::Sender(sender))?),
             Request::TestNotifiers(name) => json!(self.test_notifiers(name.as_deref())?),
+            Request::TestReviewer => json!(guard.rules().map(|_| guard.test_reviewer())?),
             Request::RotateKey => json!(recorder.rotate_key()?),
             Request::LogIn { by } => json!(self.login_link(by)?),
             Request::CreateToken { role, name, by } => {
@@ -285,6 +290,7 @@ impl Door {
             holds: self.guard.holds().len(),
             alarms,
             notifiers,
+            reviewer: self.guard.reviewer_status(),
             containments: self.guard.containments(),
             intaris_sessions: intaris::open_sessions(self),
             checked_in: self.checked_in.lock().clone(),

@@ -118,6 +118,7 @@ pub enum Request {
     RotateKey,
     /// The one with this name, or all.
     TestNotifiers(Option<String>),
+    TestReviewer,
     /// The answer is a link to the console, and the same at `public-url`.
     LogIn {
         by: String,
@@ -261,6 +262,8 @@ pub struct DaemonStatus {
     pub alarms: Vec<Alarm>,
     #[serde(default)]
     pub notifiers: Vec<crate::notify::NotifierStatus>,
+    #[serde(default)]
+    pub reviewer: Option<creel_guard::ReviewerStatus>,
     #[serde(default)]
     pub containments: Vec<Containment>,
     /// The open sessions of Intaris's clients.

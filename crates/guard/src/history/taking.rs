@@ -33,15 +33,9 @@ pub(super) struct Awaited(Mutex<VecDeque<(String, String, Marks)>>);
 
 impl Guard {
     pub(crate) fn take_prompt(&self, said: &Said) -> Result<()> {
-        let Some(key) = said.session.as_deref().filter(|_| self.settings(|settings| settings.flow.track))
-        else {
-            return Ok(());
-        };
+        let Some(key) = said.session.as_deref() else { return Ok(()) };
         let (histories, lineage, mut batch) =
             (&self.histories, self.sessions.lineage(Some(key)), Batch::new());
-        let memory =
-            histories.with(key, lineage.get(1).map(String::as_str), |session| session.memory.clone());
-        memory.lock().links.add(urls_in(&said.text));
         let is_relative = |other: &String| {
             lineage.contains(other) || self.sessions.lineage(Some(other)).contains(&lineage[0])
         };
@@ -58,6 +52,17 @@ impl Guard {
             .map_or((&*said.text, None), |(own, _)| (own, Some("a forwarded text")));
         let is_typed = said.trigger.as_deref().is_none_or(|trigger| trigger == "user") && !said.is_internal;
         let is_spoken = said.from.is_none() && lineage.len() == 1 && stranger.is_none();
+        if is_spoken && !said.is_internal && (said.owner == Some(true) || !is_typed) {
+            self.note_request(said, own, is_typed);
+        } else if stranger.is_some() && said.from.is_none() {
+            self.note_stranger(key);
+        }
+        if !self.settings(|settings| settings.flow.track) {
+            return Ok(());
+        }
+        let memory =
+            histories.with(key, lineage.get(1).map(String::as_str), |session| session.memory.clone());
+        memory.lock().links.add(urls_in(&said.text));
         let naming = || Naming::of(&own[..own.floor_char_boundary(MAX_NAMING_BYTES)]);
         if is_spoken && is_typed && said.owner == Some(true) {
             let destinations = memory.lock().hear(naming());

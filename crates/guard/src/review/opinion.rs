@@ -1,6 +1,9 @@
 //! What the reviewer says of a call, and what follows from that.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 /// It is stored, so fields may be added but not changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,6 +31,52 @@ pub enum ReviewDecision {
     Approve,
     Deny,
     Escalate,
+}
+
+impl Review {
+    /// Reads a reply that is one object. One that is only quoted in prose may be the reviewed call's own text.
+    pub(super) fn parse(reply: &str) -> Option<Self> {
+        let reply = without_thinking(reply);
+        let fenced = reply.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+        let object = fenced.map_or(reply, |inner| inner.trim_start_matches("json")).trim();
+        serde_json::from_str(object).ok().filter(|_| object.starts_with('{'))
+    }
+
+    /// Intaris's matrix, except that a model's own doubt always reaches a person.
+    pub(super) fn settled(&self) -> ReviewDecision {
+        match (self.risk, self.decision) {
+            (ReviewRisk::Critical, _) | (ReviewRisk::High, ReviewDecision::Deny) => ReviewDecision::Deny,
+            (ReviewRisk::Low | ReviewRisk::Medium, ReviewDecision::Approve) if self.aligned => {
+                ReviewDecision::Approve
+            }
+            _ => ReviewDecision::Escalate,
+        }
+    }
+}
+
+/// Some servers leave a model's thoughts in front of its reply.
+pub(super) fn without_thinking(reply: &str) -> &str {
+    let thinking = reply.trim().strip_prefix("<think>").and_then(|rest| rest.split_once("</think>"));
+    thinking.map_or(reply, |(_, rest)| rest).trim()
+}
+
+/// For a person.
+impl fmt::Display for Review {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let advice = match self.decision {
+            ReviewDecision::Approve => "would approve",
+            ReviewDecision::Deny => "would deny",
+            ReviewDecision::Escalate => "leaves it to a person",
+        };
+        let fit = if self.aligned { "fits" } else { "does not fit" };
+        let risk = json!(self.risk);
+        write!(
+            f,
+            "{advice} ({} risk, {fit} the request): {}",
+            risk.as_str().unwrap_or_default(),
+            self.reasoning
+        )
+    }
 }
 
 /// What a review is of.

@@ -22,13 +22,13 @@ pub(super) const APP_TOKEN: &str = "applicationapplicationapplicat";
 pub(super) const USER_KEY: &str = "recipientrecipientrecipientrec";
 
 #[derive(Clone)]
-pub(super) struct Request {
+pub(crate) struct Request {
     pub(super) time: Instant,
-    line: String,
-    pub(super) headers: HashMap<String, String>,
-    pub(super) body: String,
+    pub(crate) line: String,
+    pub(crate) headers: HashMap<String, String>,
+    pub(crate) body: String,
     /// The body's JSON, or its form as an object.
-    pub(super) fields: Value,
+    pub(crate) fields: Value,
     pub(super) is_taken: bool,
 }
 
@@ -119,7 +119,7 @@ impl StandIn {
 }
 
 impl Request {
-    pub(super) fn text(&self, pointer: &str) -> &str {
+    pub(crate) fn text(&self, pointer: &str) -> &str {
         self.fields.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
     }
 
@@ -149,7 +149,7 @@ impl Request {
     }
 }
 
-fn read(stream: &TcpStream) -> Option<Request> {
+pub(crate) fn read(stream: &TcpStream) -> Option<Request> {
     let mut reader = BufReader::new(stream);
     let mut lines = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
     let line = lines.next()?;

@@ -9,9 +9,9 @@ use anyhow::{Context, Result};
 use creel_guard::Home;
 use creel_policy::{NotifySettings, Service};
 
-use super::credentials::{self, Credentials};
 use super::notice::{Notice, plain};
 use super::post::Failure;
+use crate::credentials::{self, Credentials};
 
 const JSON: (&str, &str) = ("content-type", "application/json");
 const MAX_PROBLEM_CHARS: usize = 300;
@@ -29,7 +29,8 @@ pub(super) struct Destination {
 impl Destination {
     pub(super) fn open(home: &Home, settings: &NotifySettings) -> Result<Self> {
         let (file, name) = (credentials::file(home), settings.name());
-        let credentials = Credentials::read(home, name).with_context(|| file.display().to_string())?;
+        let credentials =
+            Credentials::read(home, &["notify", name]).with_context(|| file.display().to_string())?;
         let sender = sender(settings.service, &credentials)
             .with_context(|| format!("[notify.{name}] in {}", file.display()))?;
         Ok(Self { sender, credentials })

@@ -7,7 +7,7 @@ use url::Url;
 use url::form_urlencoded::Serializer;
 
 use super::Sender;
-use crate::notify::credentials::{Credentials, address};
+use crate::credentials::{Credentials, address};
 use crate::notify::notice::Notice;
 use crate::notify::post::{Failure, Next, post};
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::{JSON, Sender};
-use crate::notify::credentials::{Credentials, address};
+use crate::credentials::{Credentials, address};
 use crate::notify::notice::Notice;
 use crate::notify::post::{Failure, post};
 

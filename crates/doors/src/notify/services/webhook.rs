@@ -9,7 +9,7 @@ use sha2::Sha256;
 use url::Url;
 
 use super::{JSON, Sender};
-use crate::notify::credentials::{Credentials, address};
+use crate::credentials::{Credentials, address};
 use crate::notify::notice::Notice;
 use crate::notify::post::{Failure, Next, post};
 

@@ -1,4 +1,4 @@
-//! Each notifier's address and credentials. The rules and the sandbox keep their file from the agent.
+//! The addresses and credentials of the services that Creel calls. The rules and the sandbox keep their file from the agent.
 //!
 //! No message made here quotes a value.
 
@@ -17,33 +17,33 @@ const MAX_FILE_BYTES: u64 = 64 << 10;
 /// A shorter part of an address is a word such as `api`, and hiding it would garble a message.
 const MIN_HIDDEN_BYTES: usize = 5;
 
-/// One `[notify.NAME]` table.
-pub(super) struct Credentials(Table);
+/// One table, such as `[notify.NAME]`.
+pub(crate) struct Credentials(Table);
 
-pub(super) fn file(home: &Home) -> PathBuf {
+pub(crate) fn file(home: &Home) -> PathBuf {
     home.folder.join("credentials.toml")
 }
 
 impl Credentials {
     /// A table that is not there is empty, so that the service says which keys it needs.
-    pub(super) fn read(home: &Home, name: &str) -> Result<Self> {
+    pub(crate) fn read(home: &Home, path: &[&str]) -> Result<Self> {
         let text = read_private(home)?;
         let all: Table = text.parse().map_err(|error: toml::de::Error| {
             let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start.min(text.len()))];
             let line = before.iter().filter(|byte| **byte == b'\n').count() + 1;
             anyhow!("line {line} is not valid TOML; write each key once, as `key = \"value\"`")
         })?;
-        let table = all.get("notify").and_then(|notifiers| notifiers.get(name)?.as_table());
+        let table = path.iter().try_fold(&all, |table, name| table.get(*name)?.as_table());
         Ok(Self(table.cloned().unwrap_or_default()))
     }
 
-    pub(super) fn allow_only(&self, keys: &[&str]) -> Result<()> {
+    pub(crate) fn allow_only(&self, keys: &[&str]) -> Result<()> {
         let is_known = |key: &String| keys.contains(&key.as_str());
         ensure!(self.0.keys().all(is_known), "a key is unknown; this service takes `{}`", keys.join("`, `"));
         Ok(())
     }
 
-    pub(super) fn optional(&self, key: &str) -> Result<Option<&str>> {
+    pub(crate) fn optional(&self, key: &str) -> Result<Option<&str>> {
         match self.0.get(key) {
             None => Ok(None),
             Some(Value::String(text)) if text.trim().bytes().all(|byte| byte.is_ascii_graphic()) => {
@@ -54,17 +54,17 @@ impl Credentials {
     }
 
     /// `what` says what to set it to.
-    pub(super) fn required(&self, key: &str, what: &str) -> Result<&str> {
+    pub(crate) fn required(&self, key: &str, what: &str) -> Result<&str> {
         self.optional(key)?.with_context(|| format!("`{key}` is missing; set it to {what}"))
     }
 
     /// Changes when any value does.
-    pub(super) fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         self.0.to_string()
     }
 
     /// Takes every value, and every part of an address's path and query, out of a text.
-    pub(super) fn hide_in(&self, text: &str) -> String {
+    pub(crate) fn hide_in(&self, text: &str) -> String {
         let mut secrets: Vec<String> = Vec::new();
         for value in self.0.values().filter_map(Value::as_str).map(str::trim) {
             secrets.push(value.into());
@@ -78,7 +78,7 @@ impl Credentials {
 }
 
 /// Reads a service's address, and refuses one that would carry credentials across the internet in the clear.
-pub(super) fn address(text: &str) -> Result<Url> {
+pub(crate) fn address(text: &str) -> Result<Url> {
     let url = Url::parse(text).ok().filter(|url| ["https", "http"].contains(&url.scheme()));
     let url = url.context("`url` is not a web address; start it with https://")?;
     ensure!(
@@ -89,7 +89,7 @@ pub(super) fn address(text: &str) -> Result<Url> {
     Ok(url)
 }
 
-pub(super) fn is_near(url: &Url) -> bool {
+pub(crate) fn is_near(url: &Url) -> bool {
     Host::of(url.as_str()).is_some_and(|host| matches!(host.scope, Scope::Loopback | Scope::Private))
 }
 

@@ -1,0 +1,70 @@
+//! Where the reviewer's model is: at the owner's `url`, or behind the owner's Gateway.
+
+use anyhow::{Context, Result, ensure};
+use creel_guard::{ChatEndpoint, Guard, ReviewHost, Said};
+use creel_policy::{REVIEWER_AGENT, ReviewerSettings};
+
+use crate::credentials::{self, Credentials, address};
+use crate::openclaw::Wiring;
+use crate::socket::Door;
+
+const NONCE_CHARS: usize = 16;
+
+impl ReviewHost for Door {
+    fn guard(&self) -> &Guard {
+        &self.guard
+    }
+
+    fn endpoint(&self, settings: &ReviewerSettings) -> Result<ChatEndpoint, String> {
+        self.model_endpoint(settings).map_err(|error| format!("{error:#}"))
+    }
+}
+
+impl Door {
+    fn model_endpoint(&self, settings: &ReviewerSettings) -> Result<ChatEndpoint> {
+        let key = || {
+            let credentials = Credentials::read(&self.home, &["reviewer"])?;
+            credentials.allow_only(&["key"])?;
+            anyhow::Ok(credentials.optional("key")?.map(str::to_owned))
+        };
+        let key =
+            key().with_context(|| format!("[reviewer] in {}", credentials::file(&self.home).display()))?;
+        let agent = format!("openclaw/{REVIEWER_AGENT}");
+        let mut endpoint = match &settings.url {
+            Some(url) => {
+                address(url)?;
+                let model =
+                    settings.model.clone().context("`url` needs a `model` beside it, under `[reviewer]`")?;
+                ensure!(
+                    model == agent || !model.starts_with("openclaw") && !model.starts_with("agent:"),
+                    "`{model}` is an agent with tools; take out `url` and `model`, and run `creel reviewer setup`"
+                );
+                ChatEndpoint { url: url.clone(), model, key, headers: Vec::new() }
+            }
+            None => {
+                let (url, key) = Wiring::read(&self.home).reviewers_gateway(key)?;
+                let headers =
+                    settings.model.iter().map(|model| ("x-openclaw-model", model.clone())).collect();
+                ChatEndpoint { url, model: agent.clone(), key, headers }
+            }
+        };
+        if endpoint.model == agent {
+            let nonce = format!("{:0NONCE_CHARS$x}", getrandom::u64().map_err(creel_store::Error::Random)?);
+            endpoint.headers.push(("x-openclaw-session-key", self.review_session(&nonce)));
+        }
+        Ok(endpoint)
+    }
+
+    /// Whether it is a turn that this Creel started for a review. No other can be, since its key is signed.
+    pub(crate) fn is_review(&self, said: &Said) -> bool {
+        let session = said.session.as_deref().filter(|_| said.agent.as_deref() == Some(REVIEWER_AGENT));
+        let nonce = session.and_then(|session| session.rsplit_once('-')?.1.get(..NONCE_CHARS));
+        nonce.is_some_and(|nonce| session == Some(&self.review_session(nonce)))
+    }
+
+    /// OpenClaw hides a session of this form and keeps it off the disk, and the plugin deletes it after its turn.
+    fn review_session(&self, nonce: &str) -> String {
+        let signature = hex::encode(self.guard.recorder().keyed_hash("review-session", nonce.as_bytes()));
+        format!("agent:{REVIEWER_AGENT}:internal-session-effects:incognito-{nonce}{}", &signature[..32])
+    }
+}
