@@ -1,6 +1,7 @@
 //! The reviewer, against an endpoint on loopback. No call here is carried out.
 
 mod failures;
+mod narratives;
 mod setup;
 mod stand_in;
 

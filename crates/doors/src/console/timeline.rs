@@ -64,7 +64,7 @@ impl Moment {
             }
             kind::SCRIPT => Self { code: body.text("text"), ..Self::new("plain", "A script that it runs") },
             kind::MARK => body.mark(),
-            "review" => body.review(),
+            kind::REVIEW => body.review(),
             kind::OUTPUT => body.output(),
             kind::EVENT => body.event(),
             kind::CHECKPOINT => body.speech("Checkpoint from the client"),

@@ -81,7 +81,7 @@ impl Guard {
         if has_grown {
             (*grown, *looked) = (now, 0);
         }
-        if !can_narrate || now < *looked + LOOK_MS || *looked > *grown + IDLE_MS {
+        if !can_narrate || !self.has_reviewer() || now < *looked + LOOK_MS || *looked > *grown + IDLE_MS {
             return Ok(Vec::new());
         }
         let due = self.untold()?;

@@ -127,7 +127,7 @@ impl Guard {
         self.hold(hold).is_some_and(|hold| hold.is_in_review)
     }
 
-    fn has_reviewer(&self) -> bool {
+    pub(crate) fn has_reviewer(&self) -> bool {
         self.settings(|settings| settings.reviewer.mode != ReviewerMode::Off)
     }
 
