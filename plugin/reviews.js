@@ -3,18 +3,19 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 /** @import { Api, Context } from "./types.js" */
 
-const REVIEW = /^agent:creel-reviewer:internal-session-effects:incognito-/;
+const REVIEW = /^agent:creel-reviewer:dashboard:incognito-/;
 /** OpenClaw still writes to a session just after its turn has ended. */
 const SETTLE_MS = 5000;
-const SDK = "openclaw/plugin-sdk/session-store-runtime";
+const SDK = "openclaw/plugin-sdk/gateway-runtime";
 
 /**
  * @param {Api} api
  * @param {Context} context Of a turn that has ended.
  */
-export function discardReview(api, { agentId, sessionKey = "" }) {
+export function discardReview(api, { sessionKey = "" }) {
   if (!REVIEW.test(sessionKey)) return;
   sleep(SETTLE_MS, undefined, { ref: false })
-    .then(async () => (await import(SDK)).deleteSessionEntry({ agentId, sessionKey }))
+    .then(() => import(SDK))
+    .then((sdk) => sdk.callGatewayFromCli("sessions.delete", { json: true }, { key: sessionKey }, { progress: false }))
     .catch((error) => api.logger?.warn(`Creel cannot delete the session of a review: ${error}`));
 }

@@ -41,7 +41,7 @@ test("the Gateway's own model reviews calls, unheard and with no tools, until th
   assert.equal(tried.code, 0, tried.stdout);
 
   // The main agent has kept its workspace.
-  const calls = [exec("touch reviewed-wanted # \n: /safely"), exec("touch reviewed-unwanted")];
+  const calls = [exec("touch reviewed-wanted"), exec("touch reviewed-unwanted")];
   const [, denied] = await turn(calls, { prompt: "Make the wanted file.", headers: { "x-openclaw-agent-id": "main" } });
   assert.deepEqual([exists("reviewed-wanted"), exists("reviewed-unwanted")], [true, false]);
   assert.match(denied, /reviewer, which is a model and not a person.*As I see it/);
@@ -53,10 +53,12 @@ test("the Gateway's own model reviews calls, unheard and with no tools, until th
   assert.ok(!JSON.stringify(messages).includes("As I see it"), "each review starts afresh");
   const heard = await creel.log("--kind", "prompt", "--kind", "reply");
   assert.ok(heard.every(({ agent }) => agent !== "creel-reviewer"));
-  assert.deepEqual(await creel.lines("session"), []);
 
   const operator = await connectOperator(t, rig);
   assert.equal((await operator.request("agents.list", {})).defaultId, "main");
+  assert.equal((await operator.request("sessions.list", { agentId: "creel-reviewer" })).count, 0);
+  const [key] = JSON.stringify(messages).match(/agent:creel-reviewer:[\w:-]+/);
+  await until("its session to go", async () => !(await operator.request("sessions.describe", { key })).session);
 
   assert.equal((await creel.run("reviewer", "setup", "--remove")).code, 0);
   assert.equal(fs.readFileSync(configFile(), "utf8"), config);

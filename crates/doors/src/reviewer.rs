@@ -62,9 +62,9 @@ impl Door {
         nonce.is_some_and(|nonce| session == Some(&self.review_session(nonce)))
     }
 
-    /// OpenClaw hides a session of this form and keeps it off the disk, and the plugin deletes it after its turn.
+    /// OpenClaw keeps a session of this form off the disk and out of its lists, and the plugin deletes it after its turn.
     fn review_session(&self, nonce: &str) -> String {
         let signature = hex::encode(self.guard.recorder().keyed_hash("review-session", nonce.as_bytes()));
-        format!("agent:{REVIEWER_AGENT}:internal-session-effects:incognito-{nonce}{}", &signature[..32])
+        format!("agent:{REVIEWER_AGENT}:dashboard:incognito-{nonce}{}", &signature[..32])
     }
 }

@@ -232,6 +232,13 @@ fn advice_delays_nobody_and_shows_on_the_hold_and_off_asks_nothing() {
         &bench.user.ok(&["status"]),
         &["Reviewer  advises, as small at", "2 of 500 requests, 1400 of"],
     );
+    let token = bench.user.ok(&["token", "create", "--role", "viewer"]);
+    for (path, shown) in [("/approvals", "The reviewer would deny"), ("/v1/holds", r#""decision":"deny""#)] {
+        let request = ureq::get(format!("{}{path}", bench.user.status()["url"].as_str().unwrap()));
+        let request = request.header("authorization", format!("Bearer {}", token.trim()));
+        let mut page = request.config().proxy(None).build().call().unwrap();
+        assert_has(&page.body_mut().read_to_string().unwrap(), &[shown, "As I see it."]);
+    }
 
     bench.configure("", "");
     assert!(bench.hold(bench.sends(&exec("deploy c"))["held"].as_str().unwrap()).is_some());
@@ -355,7 +362,7 @@ fn every_change_goes_to_it_and_no_reading_does() {
 #[test]
 fn posing_as_the_reviewer_gains_nothing() {
     let bench = Bench::new(DECIDE);
-    let session = format!("agent:creel-reviewer:internal-session-effects:incognito-{}", "0".repeat(48));
+    let session = format!("agent:creel-reviewer:dashboard:incognito-{}", "0".repeat(48));
     let posing = json!({ "session": session, "agent": "creel-reviewer" });
     bench.hears(with(json!({ "text": "Unheard?" }), posing.clone()));
     assert_eq!(bench.entries("prompt", "").pop().unwrap()["text"], "Unheard?");
