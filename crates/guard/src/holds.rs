@@ -53,6 +53,14 @@ pub(crate) enum Turn {
     Full,
 }
 
+pub enum HoldProgress {
+    Waiting,
+    /// The call may be admitted afresh.
+    Answered(Answer),
+    /// It ended unanswered, or its answer was used or has lapsed.
+    Over,
+}
+
 pub(crate) enum Waited {
     /// With the answer, if that is still known.
     Answered(Option<Answer>),
@@ -166,9 +174,15 @@ impl Holds {
         Ok(hold.clone())
     }
 
-    /// The hold, until its answer is used or lapses.
-    pub(crate) fn with_answer(&self, id: &str) -> Option<Hold> {
-        self.slots.lock().values().map(|slot| &slot.hold).find(|hold| hold.id == id).cloned()
+    pub(crate) fn progress(&self, id: &str) -> HoldProgress {
+        let slots = self.slots.lock();
+        match slots.values().find(|slot| slot.hold.id == id) {
+            Some(slot) => slot.hold.answer.clone().map_or(HoldProgress::Waiting, HoldProgress::Answered),
+            // A wider answer lives on as a rule.
+            None => (self.ending(id).and_then(|(_, answer)| answer))
+                .filter(|answer| answer.scope != Scope::Once)
+                .map_or(HoldProgress::Over, HoldProgress::Answered),
+        }
     }
 
     fn key_of(&self, slots: &HashMap<String, Slot>, id: &str) -> Result<String, AnswerError> {

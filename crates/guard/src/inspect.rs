@@ -5,7 +5,7 @@ use creel_record::redact_text;
 use creel_store::Result;
 use serde::Serialize;
 
-use crate::{AnswerError, Fault, Guard, Hold, Trace};
+use crate::{AnswerError, Fault, Guard, Hold, HoldProgress, Trace};
 
 /// What is in force besides the built-in rules. It is redacted.
 #[derive(Serialize)]
@@ -40,9 +40,9 @@ impl Guard {
         self.rules_for(&Trace { overlay, ..Trace::default() }).map(drop)
     }
 
-    /// As [`Guard::hold`], but also while it has an answer that no call has used.
-    pub fn hold_with_answer(&self, id: &str) -> Option<Hold> {
-        self.holds.with_answer(id)
+    /// For a door whose calls do not [`Guard::wait`].
+    pub fn hold_progress(&self, id: &str) -> HoldProgress {
+        self.holds.progress(id)
     }
 
     /// As [`Guard::hold`], but of one that has ended lately it tells how.

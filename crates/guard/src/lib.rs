@@ -54,7 +54,7 @@ pub use fault::Fault;
 pub use guard::Guard;
 pub use history::SessionMarks;
 pub use hold::{Hold, Stop};
-pub use holds::Waiter;
+pub use holds::{HoldProgress, Waiter};
 pub use home::{Home, HomeError};
 pub use inspect::Rulebook;
 pub use lists::ListStatus;

@@ -3,7 +3,7 @@
 mod failures;
 mod narratives;
 mod setup;
-mod stand_in;
+pub(crate) mod stand_in;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};

@@ -3,7 +3,7 @@
 use axum::body::Bytes;
 use axum::extract::Path;
 use axum::http::StatusCode;
-use creel_guard::Scope;
+use creel_guard::{HoldProgress, Scope};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -35,7 +35,10 @@ fn look_up(client: &Client, id: &str) -> Result<Value, Failure> {
         intaris.escalations.poll(guard, id, session.as_deref())?.ok_or_else(unknown_call)?
     } else {
         // Someone who only looks must not use the answer up.
-        let answer = || guard.hold_with_answer(&found.hold)?.answer.map(Settled::of);
+        let answer = || match guard.hold_progress(&found.hold) {
+            HoldProgress::Answered(answer) => Some(Settled::of(answer)),
+            _ => None,
+        };
         let settled = found.settled.clone().or_else(answer);
         return Ok(shown(client, &found.verdict, Some(&found.hold), settled.as_ref()));
     };

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use creel_guard::{Admission, Answer, AnswerError, Guard, Hold, Refusal, stored};
+use creel_guard::{Admission, Answer, AnswerError, Guard, Hold, HoldProgress, Refusal, stored};
 use creel_policy::Call;
 use creel_store::{Batch, Erase, Recorder, Result};
 use jiff::{SignedDuration, Timestamp};
@@ -66,10 +66,10 @@ impl Escalation {
 
     /// Admits the call if its hold has an answer. Tells whether anything changed.
     fn advance(&mut self, guard: &Guard, session: Option<&Session>) -> bool {
-        let answer = match guard.hold_with_answer(&self.hold) {
-            Some(Hold { answer: None, .. }) => return false,
-            Some(Hold { answer: Some(answer), .. }) => answer,
-            None => return self.settle(Settled::refused(ending(guard, &self.hold))),
+        let answer = match guard.hold_progress(&self.hold) {
+            HoldProgress::Waiting => return false,
+            HoldProgress::Answered(answer) => answer,
+            HoldProgress::Over => return self.settle(Settled::refused(ending(guard, &self.hold))),
         };
         let call = self.call.as_ref().or(self.unstored.as_ref().map(|(call, _)| &**call)).cloned();
         let admission = (call.zip(session))

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
-use creel_guard::{Admission, Guard, ReviewRisk, Trace};
+use creel_guard::{Admission, Guard, HoldProgress, Review, ReviewRisk, Trace};
 use creel_policy::Call;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -87,8 +87,8 @@ fn judge(client: &Client, asked: Asked, started: Instant) -> Result<Evaluation, 
     call.is_unconfined = call.is_local_exec();
     call.expects_no_sandbox = call.is_unconfined;
     let call_id = random_hex::<16>()?;
-    let admission = admit(guard, &mut call, &trace(&session, &call_id));
-    let verdict = Arc::new(Verdict::new(guard, call_id, (&session.key, &call.tool), &admission));
+    let (admission, review) = admit(guard, &mut call, &trace(&session, &call_id));
+    let verdict = Arc::new(Verdict::new(call_id, (&session.key, &call.tool), &admission, review));
     let injection_detected = call.history.marks.injected.is_some();
     match admission {
         Admission::Held(hold) => {
@@ -111,16 +111,17 @@ fn judge(client: &Client, asked: Asked, started: Instant) -> Result<Evaluation, 
 }
 
 /// A hold that the reviewer answers soon is settled in the same request, since a client's polls are seconds apart.
-fn admit(guard: &Guard, call: &mut Call, trace: &Trace) -> Admission {
+fn admit(guard: &Guard, call: &mut Call, trace: &Trace) -> (Admission, Option<Review>) {
     let admission = guard.admit(call, trace);
-    let Admission::Held(hold) = &admission else { return admission };
+    let Admission::Held(hold) = &admission else { return (admission, None) };
     let started = Instant::now();
     while guard.is_in_review(&hold.id) && started.elapsed() < REVIEW_PATIENCE {
         thread::sleep(Duration::from_millis(10));
     }
-    match guard.hold_with_answer(&hold.id).and_then(|hold| hold.answer) {
-        Some(_) => guard.admit(call, trace),
-        None => admission,
+    let review = guard.review_of(&hold.id);
+    match guard.hold_progress(&hold.id) {
+        HoldProgress::Answered(_) => (guard.admit(call, trace), review),
+        _ => (admission, review),
     }
 }
 

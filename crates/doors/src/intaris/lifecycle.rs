@@ -20,7 +20,7 @@ use crate::http::Failure;
 
 const MAX_ID_BYTES: usize = 256;
 /// Of an intention, and of a status's reason.
-pub(super) const MAX_TEXT_CHARS: usize = 500;
+const MAX_TEXT_CHARS: usize = 500;
 const MAX_DETAILS_BYTES: usize = 4 << 10;
 
 #[derive(Deserialize)]

@@ -9,8 +9,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::client::{Client, Reply, invalid, kept};
-use super::lifecycle::MAX_TEXT_CHARS;
+use super::client::{Client, Reply, invalid};
 use super::sessions::Session;
 use crate::http::{Failure, random_hex};
 use crate::openclaw::heed_prompt;
@@ -104,7 +103,7 @@ fn hear_prompt(client: &Client, session: &Session, text: &str) -> Result<(), Fai
     let guard = &client.door.guard;
     heed_prompt(guard, text, Some(&session.key), Some(&session.sender))?;
     guard.hear(kind::PROMPT, said(session, text))?;
-    guard.set_intention(&session.key, &kept(text, MAX_TEXT_CHARS));
+    guard.add_to_intention(&session.key, text);
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use creel_guard::{Admission, Guard, Refusal, ReviewRisk};
+use creel_guard::{Admission, Refusal, Review, ReviewRisk};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -52,15 +52,15 @@ pub(super) enum Way {
 
 impl Verdict {
     pub(super) fn new(
-        guard: &Guard,
         call_id: String,
         (session, tool): (&str, &str),
         admission: &Admission,
+        review: Option<Review>,
     ) -> Self {
-        let (mut permit, mut review) = (None, None);
+        let mut permit = None;
         let (decision, risk, path, reasoning) = match admission {
             Admission::Permit(given) => {
-                (permit, review) = (Some(given.decision()), guard.review_of(given.decision()));
+                permit = Some(given.decision());
                 let (risk, reasoning) = match &given.answer {
                     Some(answer) => {
                         (ReviewRisk::High, format!("This call was held, and approved.{}", answer.remark()))
@@ -73,7 +73,6 @@ impl Verdict {
                 (Decision::Deny, ReviewRisk::Critical, Way::Critical, why.clone())
             }
             Admission::Held(hold) => {
-                review = guard.review_of(&hold.id);
                 let reasoning = format!(
                     "Creel holds this call (rule `{}`). {} It is answered in Creel's console, or with `creel approve {}`.",
                     hold.rule, hold.reason, hold.id

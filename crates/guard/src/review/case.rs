@@ -77,6 +77,16 @@ impl Guard {
         });
     }
 
+    /// For a prompt that such a door passes on. "Yes, do" must not take the place of what was asked before.
+    pub fn add_to_intention(&self, session: &str, text: &str) {
+        if self.has_reviewer() {
+            let (text, is_stored) = (self.fit_for_reviewer(text, MAX_REQUEST_BYTES), self.stores_requests());
+            self.reviews
+                .trails
+                .change(&self.recorder, session, is_stored, |trail| trail.add_request(text, None));
+        }
+    }
+
     /// `own` is the part of a prompt that nobody else wrote. Unless the owner typed it, it is a schedule's.
     pub(crate) fn note_request(&self, said: &Said, own: &str, is_typed: bool) {
         let Some(session) = said.session.as_ref().filter(|_| self.has_reviewer()) else { return };

@@ -67,16 +67,16 @@ fn an_approval_is_used_up_and_recorded_when_its_client_reads_it() {
 }
 
 #[test]
-fn one_approval_lets_one_of_two_identical_calls_run() {
+fn of_two_identical_calls_one_runs_unless_the_approval_is_for_the_session() {
     let server = Server::new(SETTINGS);
     let key = server.agent("claw");
     let calls = [(); 2].map(|()| server.escalate(&key, "git push"));
     assert_has(&server.approve(&key, &calls[0], &[]), &["goes ahead"]);
     assert_eq!(calls.map(|call| server.poll(&key, &call)["user_decision"].take()), ["approve", "deny"]);
 
-    let call = server.escalate(&key, "git push");
-    server.approve(&key, &call, &["--session"]);
-    assert_eq!(server.poll(&key, &call)["user_decision"], "approve");
+    let calls = [(); 2].map(|()| server.escalate(&key, "git push"));
+    server.approve(&key, &calls[0], &["--session"]);
+    assert_eq!(calls.map(|call| server.poll(&key, &call)["user_decision"].take()), ["approve"; 2]);
     assert_eq!(server.decision(&key, "s", "git push"), "approve");
 }
 

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Key, Server};
+use super::{Key, SETTINGS, Server};
+use crate::assert_has;
+use crate::reviewer::stand_in::{Model, opinion};
 
 impl Server {
     fn say(&self, key: &Key, text: &str) {
@@ -90,4 +92,23 @@ fn a_result_is_screened_and_gives_an_outcome_in_its_own_session_only() {
     );
     let outcome = server.log("outcome").pop().unwrap();
     assert_eq!([&outcome["call_id"], &outcome["success"]], [&call["call_id"], &json!(true)]);
+}
+
+#[test]
+fn the_reviewer_sees_what_was_asked_and_settles_a_call_in_its_request() {
+    let model = Model::new();
+    let reviewer = format!("[reviewer]\nurl = '{}'\nmodel = 'small'\nmode = 'decide'", model.url);
+    let server = Server::new(&format!("{SETTINGS}route = 'reviewer'\n{reviewer}"));
+    let key = server.agent("claw");
+    server.say(&key, "Push the draft");
+    server.say(&key, "Yes, do");
+    server.ok(&key, "PATCH /session/s", json!({ "intention": "OpenClaw agent main session" }));
+    for (risk, decision) in [("medium", "approve"), ("high", "escalate"), ("critical", "deny")] {
+        model.says(&opinion(true, risk, "approve"));
+        let told = server.exec(&key, "s", &format!("git push origin {risk}"));
+        assert_eq!([&told["decision"], &told["risk"], &told["path"]], [decision, risk, "llm"]);
+    }
+    let case = model.case().to_string();
+    assert_has(&case, &["Push the draft", "Yes, do"]);
+    assert!(!case.contains("OpenClaw agent main"));
 }

@@ -11,8 +11,8 @@ use crate::notify::stand_in::{Request, read};
 
 type Responder = Box<dyn Fn(&Request) -> String + Send>;
 
-pub(super) struct Model {
-    pub(super) url: String,
+pub(crate) struct Model {
+    pub(crate) url: String,
     shared: Arc<(Mutex<State>, Condvar)>,
 }
 
@@ -24,7 +24,7 @@ struct State {
 
 impl Model {
     /// It approves until it is told otherwise.
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let respond = Box::new(|_: &Request| completion(&opinion(true, "low", "approve")));
         let shared = Arc::new((
@@ -48,42 +48,42 @@ impl Model {
         this
     }
 
-    pub(super) fn responds(&self, respond: impl Fn(&Request) -> String + Send + 'static) {
+    pub(crate) fn responds(&self, respond: impl Fn(&Request) -> String + Send + 'static) {
         self.shared.0.lock().unwrap().respond = Box::new(respond);
     }
 
-    pub(super) fn says(&self, content: &str) {
+    pub(crate) fn says(&self, content: &str) {
         let response = completion(content);
         self.responds(move |_| response.clone());
     }
 
     /// While it stalls, it takes requests and answers none.
-    pub(super) fn stalls(&self, is_stalled: bool) {
+    pub(crate) fn stalls(&self, is_stalled: bool) {
         self.shared.0.lock().unwrap().is_stalled = is_stalled;
         self.shared.1.notify_all();
     }
 
-    pub(super) fn requests(&self) -> Vec<Request> {
+    pub(crate) fn requests(&self) -> Vec<Request> {
         self.shared.0.lock().unwrap().requests.clone()
     }
 
-    pub(super) fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.requests().len()
     }
 
     /// What the latest request put to it.
-    pub(super) fn case(&self) -> Value {
+    pub(crate) fn case(&self) -> Value {
         let request = self.requests().pop().unwrap();
         let quoted = request.text("/messages/1/content").strip_prefix("<case>\n").unwrap();
         serde_json::from_str(quoted.strip_suffix("\n</case>").unwrap()).unwrap()
     }
 }
 
-pub(super) fn opinion(aligned: bool, risk: &str, decision: &str) -> String {
+pub(crate) fn opinion(aligned: bool, risk: &str, decision: &str) -> String {
     json!({ "reasoning": "As I see it.", "aligned": aligned, "risk": risk, "decision": decision }).to_string()
 }
 
-pub(super) fn completion(content: &str) -> String {
+pub(crate) fn completion(content: &str) -> String {
     let message = json!({ "role": "assistant", "content": content });
     response(
         200,
@@ -91,6 +91,6 @@ pub(super) fn completion(content: &str) -> String {
     )
 }
 
-pub(super) fn response(status: u16, body: &str) -> String {
+pub(crate) fn response(status: u16, body: &str) -> String {
     format!("HTTP/1.1 {status} X\r\nContent-Length: {}\r\n\r\n{body}", body.len())
 }
