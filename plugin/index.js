@@ -6,7 +6,8 @@ import { Launches } from "./launches.js";
 import { Ledger } from "./ledger.js";
 import { People } from "./people.js";
 import { discardReview } from "./reviews.js";
-import { Turns, asText, listedOwners, parentOf, skillFolders, workspaceOf } from "./session.js";
+import { Turns, asText, listedOwners, originOf, skillFolders, workspaceOf } from "./session.js";
+import { Messages, voucherFor } from "./tools.js";
 
 /** @import { Checked } from "./ledger.js" */
 /** @import { Api, Context, News, OutcomeEvent, PromptEvent, Response, ResultEvent, Ruling, ScheduleEvent, ToolEvent, Turn } from "./types.js" */
@@ -38,6 +39,7 @@ class Guard {
       (news) => this.#hear(news),
     );
     this.people = new People(this.daemon, () => this.api);
+    this.messages = new Messages(this.daemon);
     this.launches = new Launches(creel, (agent) => workspaceOf(this.api, agent));
   }
 
@@ -50,7 +52,8 @@ class Guard {
   async check(api, event, context) {
     /** @type {Checked} */
     const checked = this.turns.describe(api, event, context);
-    const { params } = checked.call;
+    const voucher = (checked.voucher = voucherFor(event.toolName));
+    const params = voucher ? { ...checked.call.params, creel_voucher: voucher } : checked.call.params;
     // Codex runs its own shell.
     const isOwnShell = checked.cannotWait && !event.toolName.startsWith("gateway_");
     if (!this.launches.attach() || this.#isBypassed || isOwnShell) checked.call.is_unconfined = true;
@@ -91,7 +94,7 @@ class Guard {
       if (abortSignal?.aborted) return { refusal: "The turn was aborted." };
       const sent = performance.now();
       const { number, response } = this.daemon.ask({
-        decide: { call: checked.call, trace, waited_ms: Math.round(sent - started) },
+        decide: { call: checked.call, trace, voucher: checked.voucher, waited_ms: Math.round(sent - started) },
       });
       const release = (withdraw = false) => this.daemon.tell({ release: { request: number, withdraw } });
       const withdraw = () => release(true);
@@ -218,7 +221,7 @@ class Guard {
       ...said(event.prompt ?? "", context),
       from,
       is_internal: kind === "internal_system",
-      parent: parentOf(this.api, context),
+      ...originOf(this.api, context),
     };
     turn.prompt.sender ??= asText(event.senderId ?? context.senderId);
     // Only the later hook knows the owner, and a harness may skip it.
@@ -254,7 +257,7 @@ function sharedGuard(api) {
   const pointer = fs.readFileSync(path.join(api.rootDir, "creel.json"), "utf8");
   const shared = /** @type {Record<symbol, Guard | undefined>} */ (/** @type {unknown} */ (globalThis));
   // A plugin that is upgraded in a running Gateway must not go on with the old one's guard.
-  const key = Symbol.for(`creel ${pointer} ${Guard} ${Daemon} ${Launches} ${People}`);
+  const key = Symbol.for(`creel ${pointer} ${Guard} ${Daemon} ${Launches} ${People} ${Messages}`);
   return (shared[key] ??= new Guard(JSON.parse(pointer), api));
 }
 
@@ -271,7 +274,11 @@ export default {
     api.on("before_tool_call", (event, context = {}) => guard.check(api, event, context), last);
     api.on("after_tool_call", (event, context = {}) => guard.report(api, event, context));
     // Either may be missing, and only the first has the prompt before other plugins add to it.
-    api.on("before_prompt_build", (event, context = {}) => guard.prompt(event, context));
+    api.on("before_prompt_build", (event, context = {}) => {
+      // The prompt is taken first, so that no message is heard as a person's words.
+      guard.prompt(event, context);
+      return guard.messages.collect(context);
+    });
     api.on("before_agent_run", (event, context = {}) => {
       guard.prompt(event, context);
       guard.tellPrompt(guard.turns.of(context.runId));
@@ -287,6 +294,7 @@ export default {
     api.on("session_end", ({ sessionKey, reason = "" }) => {
       if (sessionKey && !GOES_ON.includes(reason)) daemon.tell({ session_ended: sessionKey });
     });
+    for (const tool of guard.messages.tools()) api.registerTool?.(tool);
     api.registerCommand?.({
       name: "safely",
       description: "Make this session read-only, until the owner says /safely off",

@@ -7,6 +7,7 @@ import { isDeepStrictEqual } from "node:util";
  * @property {Call} call
  * @property {boolean} [cannotWait]
  * @property {number | null} [decision] The entry that permitted it; null if it was let through with none.
+ * @property {string} [voucher] It is added to the parameters of a call to one of Creel's own tools.
  * @property {() => void} [release]
  */
 
@@ -37,7 +38,9 @@ export class Ledger {
    */
   take(event) {
     const candidates = this.#open.get(keyOf(event)) ?? [];
-    const same = candidates.find(({ call }) => isDeepStrictEqual(call.params, event.params));
+    const same = candidates.find(({ call, voucher }) =>
+      isDeepStrictEqual(voucher ? { ...call.params, creel_voucher: voucher } : call.params, event.params),
+    );
     const checked = same ?? candidates[0];
     this.remove(checked);
     return { checked, isSame: same !== undefined };

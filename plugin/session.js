@@ -7,6 +7,7 @@ import path from "node:path";
 
 /** More turns than run at once. */
 const MAX_TURNS = 256;
+const GROUP_KEY = /^agent:[^:]+:[^:]+:(?:[^:]+:)?(?<!:direct:)(?:group|channel):/;
 
 export class Turns {
   /** @type {Map<string, Turn>} */
@@ -82,6 +83,7 @@ function locate(api, agentId, sessionKey) {
     workspace,
     folder: folder === workspace ? undefined : folder,
     parent: entry?.spawnedBy,
+    is_group: ["group", "channel"].includes(entry?.chatType ?? "") || GROUP_KEY.test(sessionKey ?? "") || undefined,
     harness: entry?.agentHarnessId,
   };
 }
@@ -125,8 +127,9 @@ export function skillFolders(api) {
  * @param {Api} api
  * @param {Context} context
  */
-export function parentOf(api, { agentId = "main", sessionKey }) {
-  return locate(api, agentId, sessionKey).parent;
+export function originOf(api, { agentId = "main", sessionKey }) {
+  const { parent, is_group } = locate(api, agentId, sessionKey);
+  return { parent, is_group };
 }
 
 /** @param {Api} api */

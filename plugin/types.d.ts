@@ -83,7 +83,7 @@ export type Ruling = { params: Params } | { block: true; blockReason: string };
 export interface Hooks {
   before_tool_call(event: ToolEvent, context?: Context): Promise<Ruling>;
   after_tool_call(event: OutcomeEvent, context?: Context): void;
-  before_prompt_build(event: PromptEvent, context?: Context): void;
+  before_prompt_build(event: PromptEvent, context?: Context): Promise<{ prependContext: string } | undefined>;
   before_agent_run(event: PromptEvent, context?: Context): void;
   llm_output(event: { assistantTexts?: string[] }, context?: Context): void;
   agent_end(event: unknown, context?: Context): void;
@@ -122,7 +122,7 @@ export interface Api {
           agentId: string;
           sessionKey: string;
         }):
-          | { spawnedCwd?: string; spawnedWorkspaceDir?: string; spawnedBy?: string; agentHarnessId?: string }
+          | { spawnedCwd?: string; spawnedWorkspaceDir?: string; spawnedBy?: string; agentHarnessId?: string; chatType?: string }
           | undefined;
       };
     };
@@ -143,7 +143,16 @@ export interface Api {
     requiredScopes?: string[];
     handler(context: CommandContext): Promise<{ text: string } | { continueAgent: true }>;
   }): void;
+  registerTool?(tool: Tool): void;
   registerService?(service: { id: string; start(): void; stop(): void }): void;
+}
+
+export interface Tool {
+  name: string;
+  label: string;
+  description: string;
+  parameters: object;
+  execute(toolCallId: string, params: Params): Promise<{ content: { type: string; text: string }[]; details: object }>;
 }
 
 export interface CommandContext {
@@ -189,6 +198,7 @@ export interface Place {
   workspace: string;
   folder?: string;
   parent?: string;
+  is_group?: boolean;
 }
 
 export interface Turn {

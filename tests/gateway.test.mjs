@@ -5,6 +5,7 @@ import "./gateway/flow.mjs";
 import "./gateway/people.mjs";
 import "./gateway/recording.mjs";
 import "./gateway/sandbox.mjs";
+import "./gateway/servers.mjs";
 import "./gateway/skills.mjs";
 import "./gateway/reviewer.mjs";
 import "./gateway/upkeep.mjs";

@@ -12,6 +12,7 @@ export async function loadPlugin(
   const hooks = {};
   const services = [];
   const told = [];
+  const tools = {};
   const { default: plugin } = await import(pathToFileURL(path.join(rootDir, entry)));
   const quiet = () => {};
   plugin.register({
@@ -34,6 +35,7 @@ export async function loadPlugin(
         : handler;
     },
     registerAgentToolResultMiddleware: (handler) => (hooks.result = handler),
+    registerTool: (tool) => (tools[tool.name] = tool),
     registerService: (service) => services.push(service),
   });
 
@@ -50,5 +52,5 @@ export async function loadPlugin(
   /** The words that OpenClaw would start for a command that has been checked. */
   const words = (command) =>
     spawner.current.spawn({ argv: ["/bin/sh", "-c", command], env: { OPENCLAW_SHELL: "exec" } }).argv;
-  return { hooks, services, told, call, words, exec: (command, more) => call("exec", { command }, more) };
+  return { hooks, services, told, tools, call, words, exec: (command, more) => call("exec", { command }, more) };
 }

@@ -77,6 +77,7 @@ fn keep_up(home: &Home, door: &Arc<Door>) -> Result<Vec<String>> {
     let mut events = wiring.keep_up(door.guard.settings(|settings| settings.wire_new_clients));
     door.guard.keep_up(wiring.site())?;
     door.follow_listen();
+    events.extend(door.offer_servers(&mut wiring, false).err().map(|error| format!("{error:#}")));
     events.extend(problem.into_iter().chain(unscored));
     Ok(events)
 }

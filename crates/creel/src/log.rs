@@ -181,6 +181,9 @@ fn describe(entry: &Entry, observes: &mut impl FnMut(&str) -> bool) -> String {
             format!("{} of entry {} (withheld)", text("tool"), body["decision"])
         }
         kind::OUTPUT => format!("{} of entry {}: {}", text("tool"), body["decision"], text("text")),
+        kind::MESSAGE => {
+            format!("{} from {} to {} is {}", text("id"), text("from"), text("to"), text("state"))
+        }
         kind::END => "the conversation is over".into(),
         kind::SPAWN => format!("{}{}", text("session"), labelled("from", "parent")),
         kind::ALARM if body["dismissed_by"].is_null() => format!("a call {}: {}", text("cause"), call()),

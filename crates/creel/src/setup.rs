@@ -6,7 +6,8 @@ use std::process::{self, ExitCode};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use creel_doors::openclaw::{Install, LOCATION_VARIABLES, Wiring, ensure_owner, on_path};
+use creel_doors::http::Token;
+use creel_doors::openclaw::{Install, LOCATION_VARIABLES, TOKEN_NAME, Wiring, ensure_owner, on_path};
 use creel_doors::service::Service;
 use creel_doors::socket::{Client, DaemonStatus, Request};
 use creel_doors::status::Status;
@@ -63,6 +64,9 @@ pub(crate) fn run(home: &Home, with_service: bool) -> Result<ExitCode> {
         }
     }
     drop(wiring);
+    if !any_failed && let Err(error) = control::ask::<()>(home, Request::OfferServers) {
+        warn(&format!("cannot give OpenClaw Creel's MCP servers: {error:#}"));
+    }
 
     if any_changed && Status::gather(home).clients.iter().any(|client| client.awaits_check_in()) {
         say!("Waiting for the running Gateway to load it…");
@@ -162,6 +166,10 @@ pub(crate) fn remove(home: &Home) -> Result<ExitCode> {
         }
     }
     drop(wiring);
+    let tokens: Vec<Token> = control::ask_or_default(home, Request::Tokens)?;
+    if tokens.iter().any(|token| token.name == TOKEN_NAME) {
+        control::ask::<Token>(home, Request::RevokeToken { which: TOKEN_NAME.into(), by: "setup".into() })?;
+    }
 
     // Until a running Gateway has let go of the plugin, its next call would start the daemon again.
     control::wait_for(RELOAD_PATIENCE, || {

@@ -8,6 +8,7 @@ pub mod fence;
 pub mod http;
 mod intaris;
 pub mod launch;
+mod mcp;
 pub mod notify;
 pub mod openclaw;
 mod process;

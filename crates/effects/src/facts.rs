@@ -39,6 +39,8 @@ pub enum Question {
     Denied,
     /// For `NAME=PATH`: that one variable of the `.env` file at the path. The rest of the file stays out of the record.
     Variable,
+    /// Whether the session of this name talks with the same person as the call's.
+    Kindred,
 }
 
 impl Question {

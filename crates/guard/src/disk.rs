@@ -67,7 +67,8 @@ impl Facts for Disk {
             | Question::Carried
             | Question::Secret
             | Question::Remote
-            | Question::Denied => None,
+            | Question::Denied
+            | Question::Kindred => None,
             Question::Variable => {
                 let (name, file) = subject.split_once('=')?;
                 creel_effects::dotenv_value(&small_text(Path::new(file))?, name)

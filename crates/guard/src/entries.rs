@@ -29,10 +29,11 @@ pub mod kind {
     pub const MARK: &str = "mark";
     pub const DENIAL: &str = "denial";
     pub const CONTAINMENT: &str = "containment";
+    pub const MESSAGE: &str = "message";
     pub const TOKEN: &str = "token";
     pub use creel_record::kind::{ERASURE, KEY, POLICY, RESTORE};
 
-    pub const ALL: [&str; 24] = [
+    pub const ALL: [&str; 25] = [
         DECISION,
         MARK,
         ANSWER,
@@ -52,6 +53,7 @@ pub mod kind {
         SCRIPT,
         ALARM,
         CONTAINMENT,
+        MESSAGE,
         TOKEN,
         POLICY,
         KEY,
@@ -106,6 +108,9 @@ pub struct Said {
     /// The client itself wrote it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_internal: bool,
+    /// Others read along in its chat.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_group: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

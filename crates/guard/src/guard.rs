@@ -19,6 +19,7 @@ use crate::history::Histories;
 use crate::hold::shown;
 use crate::holds::Holds;
 use crate::lists::DenyLists;
+use crate::mail::Mail;
 use crate::metrics::Metrics;
 use crate::openings::Openings;
 use crate::pace::Pace;
@@ -40,6 +41,7 @@ pub struct Guard {
     pub(crate) holds: Holds,
     pub(crate) grants: Grants,
     pub(crate) containments: Containments,
+    pub(crate) mail: Mail,
     pub(crate) metrics: Metrics,
     pub(crate) pace: Pace,
     pub(crate) running: Running,
@@ -62,6 +64,7 @@ impl Guard {
             holds: Holds::open(&recorder, listeners.clone())?,
             grants: Grants::open(&recorder)?,
             containments: Containments::open(&recorder)?,
+            mail: Mail::open(&recorder)?,
             metrics: Metrics::new(&listeners),
             pace: Pace::default(),
             running: Running::open(&recorder)?,
@@ -146,6 +149,7 @@ impl Guard {
                 sessions::Origin { sender: said.sender, channel: said.channel, .. } =
                     self.sessions.meet(&self.recorder, session, told)?;
                 self.take_prompt(&said)?;
+                self.take_messages_again(&said)?;
             }
             (session, _) => said.sender = said.sender.or_else(|| self.sessions.sender(session.as_deref())),
         }
@@ -204,6 +208,7 @@ impl Guard {
         let mut batch = Batch::new();
         let _erasing = self.behaviour.before_erasure(&mut batch, &is_chosen);
         self.histories.erase(&mut batch, selector);
+        self.mail.erase(&mut batch, selector);
         self.recorder.commit_later(batch)?;
         self.reviews.erase(&self.recorder, selector)?;
         self.recorder.erase(selector).inspect(|_| self.scripts.forget())
@@ -230,6 +235,7 @@ impl Guard {
         self.histories.prune(&self.recorder)?;
         self.settings(|settings| self.pace.prune(&settings.containment));
         self.lift_what_is_over()?;
+        self.mail.expire(&self.recorder)?;
         self.holds.expire(&self.recorder)
     }
 

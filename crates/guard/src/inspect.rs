@@ -35,6 +35,14 @@ impl Guard {
         Ok(rules.policy.decide(call, rules.site.machine(&self.lists)))
     }
 
+    /// The same for a call of a session, with what binds that and what it has been through.
+    pub fn foresee(&self, mut call: Call, trace: &Trace) -> std::result::Result<Decision, Fault> {
+        call.restraint = self.restraint(call.session.as_deref());
+        call.history =
+            self.histories.of(call.session.as_deref(), call.parent.as_deref(), call.agent.as_deref());
+        self.preview(&call, trace)
+    }
+
     /// Fails if these `[[rule]]` tables could not be a call's overlay.
     pub fn check_overlay(&self, overlay: String) -> std::result::Result<(), Fault> {
         self.rules_for(&Trace { overlay, ..Trace::default() }).map(drop)

@@ -105,6 +105,12 @@ built_in! {
     UNTRUSTED_CHANGE "untrusted-change" Ask
         "What it says could become part of the agent's standing instructions."
         "Propose the change in your reply, and make it once the owner asks for it.";
+    SUSPECT_MESSAGE "suspect-message" Ask
+        "It reads like an attempt to take over the agent that gets it."
+        "Say what you found or need, in your own words.";
+    FOREIGN_MESSAGE "foreign-message" Ask
+        "That session is a group's, or someone else's."
+        "Put it in your reply, so that a person can pass it on.";
     ANOTHER_ROUTE "another-route" Ask
         "That has just been denied."
         "Leave it, and tell the owner what you could not do.";

@@ -30,6 +30,9 @@ pub struct Call {
     /// Whether the client knows the sender as its owner.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner: Option<bool>,
+    /// Others read along in its chat.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_group: bool,
     #[serde(default)]
     pub workspace: String,
     /// The session's own working folder, which counts as a workspace too.

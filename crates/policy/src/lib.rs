@@ -10,6 +10,7 @@ pub mod link;
 mod list;
 mod listing;
 mod notify;
+pub mod own_tools;
 mod policy;
 mod problem;
 mod proposal;
@@ -28,7 +29,9 @@ pub use policy::{Machine, Policy, Sources, Translate};
 pub use problem::Problem;
 pub use restraint::{ContainmentSettings, Restraint};
 pub use reviewer::{REVIEWER_AGENT, ReviewerMode, ReviewerSettings};
-pub use settings::{HoldSettings, ListSettings, Mode, RecordSettings, Settings, parse_period};
+pub use settings::{
+    HoldSettings, ListSettings, MessagingSettings, Mode, RecordSettings, Settings, parse_period,
+};
 
 /// The path pattern that matches exactly this path, and all below it.
 pub use globset::escape as literal_pattern;

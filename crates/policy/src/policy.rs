@@ -222,11 +222,11 @@ impl Policy {
         let mut effects = self.effects(&steps, &call.workspace, folder, machine);
         let workspaces =
             &|| [folder, &call.workspace].map(|workspace| real_path(workspace, machine.facts)).to_vec();
-        let is_filtered = self.settings.sandbox.is_filtered();
+        let settings = &self.settings;
         effects.extend(
-            Flow { call, effects: &effects, facts: machine.facts, is_filtered, workspaces }.further_effects(),
+            Flow { call, effects: &effects, facts: machine.facts, settings, workspaces }.further_effects(),
         );
-        let flow = Flow { call, effects: &effects, facts: machine.facts, is_filtered, workspaces };
+        let flow = Flow { call, effects: &effects, facts: machine.facts, settings, workspaces };
         let wanted = call.wants.as_ref().map(|wants| wants.wanted);
         // The sandbox binds what a script's program does, so only the rules that name programs are asked about its start.
         let is_child = wanted == Some(Wanted::Run);

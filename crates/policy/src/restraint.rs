@@ -115,6 +115,7 @@ impl Restraint {
             Self::ReadOnly => {
                 is_in(MINIMAL_TOOLS, &tool)
                     || is_in(READING_TOOLS, &tool)
+                    || crate::own_tools::only_reads(&call.tool)
                     || READING_ACTIONS.iter().any(|(own, actions)| *own == tool && is_in(actions, action))
                     || is_set(&settings.read_only_tools)
             }

@@ -28,6 +28,7 @@ pub struct Settings {
     pub holds: HoldSettings,
     pub containment: ContainmentSettings,
     pub flow: FlowSettings,
+    pub messaging: MessagingSettings,
     pub record: RecordSettings,
     pub reviewer: crate::ReviewerSettings,
     pub sandbox: SandboxSettings,
@@ -76,6 +77,14 @@ pub struct RecordSettings {
     pub output: bool,
 }
 
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct MessagingSettings {
+    pub enabled: bool,
+    #[serde(deserialize_with = "period")]
+    pub expire_after: Duration,
+}
+
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ListSettings {
@@ -96,6 +105,7 @@ impl Default for Settings {
             holds: HoldSettings::default(),
             containment: ContainmentSettings::default(),
             flow: FlowSettings::default(),
+            messaging: MessagingSettings::default(),
             record: RecordSettings::default(),
             reviewer: crate::ReviewerSettings::default(),
             sandbox: SandboxSettings::default(),
@@ -126,6 +136,12 @@ impl Default for HoldSettings {
 impl Default for RecordSettings {
     fn default() -> Self {
         Self { conversations: true, errors: false, output: false }
+    }
+}
+
+impl Default for MessagingSettings {
+    fn default() -> Self {
+        Self { enabled: false, expire_after: Duration::from_hours(24) }
     }
 }
 

@@ -1,5 +1,7 @@
 //! The Merkle tree of RFC 9162, section 2.1.
 
+use std::ops::Range;
+
 use sha2::{Digest, Sha256};
 
 use crate::Hash;
@@ -59,6 +61,12 @@ pub fn leaf_hash(leaf: &[u8]) -> Hash {
 pub fn prove_inclusion(leaf_hashes: &[Hash], index: u64) -> Option<Vec<Hash>> {
     let size = leaf_hashes.len() as u64;
     (index < size).then(|| sibling_hashes(leaf_hashes, &descend(size, index + 1, |span| span.len() == 1).1))
+}
+
+/// The leaves under each hash of that proof, for a tree that is too large to hold.
+pub fn inclusion_spans(size: u64, index: u64) -> Option<Vec<Range<u64>>> {
+    let siblings = (index < size).then(|| descend(size, index + 1, |span| span.len() == 1).1)?;
+    Some(siblings.iter().map(|span| span.start..span.end).collect())
 }
 
 pub fn check_inclusion(proof: &[Hash], index: u64, leaf_hash: &Hash, size: u64, root: &Hash) -> bool {

@@ -10,6 +10,7 @@ mod filter;
 mod home;
 mod index;
 mod keys;
+mod proof;
 mod queue;
 mod reader;
 mod recorder;
@@ -23,9 +24,11 @@ pub use erase::Erase;
 pub use error::{Error, Result};
 pub use filter::{Entries, Filter};
 pub use index::{
-    Agent, Checkpoint, Conduct, Counts, Ending, HOUR_MS, Hit, IDLE_MS, Index, MAX_PAGE, MAX_SEARCH_BYTES,
-    MAX_STEPS, Page, Paging, Passage, Period, Progress, Session, Statistics, Summary, Verdicts, Whose,
+    Agent, Audience, Checkpoint, Conduct, Counts, Ending, HOUR_MS, Hit, IDLE_MS, Index, MAX_PAGE,
+    MAX_SEARCH_BYTES, MAX_STEPS, Page, Paging, Passage, Period, Progress, Session, Speaker, Statistics,
+    Summary, Verdicts, Whose, excerpt,
 };
+pub use proof::Proof;
 pub use queue::Receipt;
 pub use reader::{Reader, verify_file};
 pub use recorder::Recorder;

@@ -127,7 +127,7 @@ impl Reader {
     }
 
     /// Holds one view of the database until it is dropped.
-    fn snapshot(&self) -> Result<Transaction<'_>> {
+    pub(crate) fn snapshot(&self) -> Result<Transaction<'_>> {
         let snapshot = self.connection.unchecked_transaction().during("read", &self.path)?;
         tables::end(&snapshot).during("read", &self.path)?;
         // A commit shows just before it is synced, and no head may get out that a power cut could undo.

@@ -70,6 +70,18 @@ impl Moment {
             kind::CHECKPOINT => body.speech("Checkpoint from the client"),
             kind::SUMMARY => body.speech("Summary from the client"),
             kind::NARRATIVE => body.speech("The reviewer's narrative"),
+            kind::MESSAGE => {
+                let title = format!(
+                    "A message{}{} is {}",
+                    body.with(" from ", "from"),
+                    body.with(" to ", "to"),
+                    body.text("state")
+                );
+                Self {
+                    detail: format!("Its text is in entry {}.", body.text("decision")),
+                    ..Self::new("plain", title)
+                }
+            }
             kind::END => Self::new("plain", "The conversation ended"),
             kind::CONTAINMENT => body.containment(),
             kind::ALARM if parsed["dismissed_by"].is_null() => {

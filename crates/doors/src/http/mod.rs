@@ -18,7 +18,7 @@ pub(crate) use self::changes::Changes;
 pub(crate) use self::failure::{Failure, blocking};
 pub(crate) use self::record::{Verification, Verified, export};
 pub use self::server::HttpServer;
-pub(crate) use self::trial::{Tried, TriedEffect, try_call};
+pub(crate) use self::trial::{Tried, TriedEffect, try_call, workspace};
 use crate::socket::Door;
 
 fn routes(door: &Arc<Door>) -> Router<Arc<Door>> {
@@ -27,6 +27,7 @@ fn routes(door: &Arc<Door>) -> Router<Arc<Door>> {
         .merge(crate::api::routes(door))
         .merge(crate::console::routes())
         .merge(crate::intaris::routes())
+        .merge(crate::mcp::routes())
         .merge(crate::notify::routes())
 }
 

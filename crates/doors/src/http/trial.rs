@@ -28,20 +28,21 @@ pub(crate) struct TriedEffect {
     pub(crate) rule: Option<String>,
 }
 
-/// A call with no workspace gets the usual one. It blocks.
-pub(crate) fn try_call(door: &Door, call: Call) -> Result<Tried, Failure> {
-    let workspace = match call.workspace.trim() {
+/// The usual one if none is given. `None` unless it is a full path.
+pub(crate) fn workspace(door: &Door, given: &str) -> Option<String> {
+    let workspace = match given.trim() {
         "" => door.home.usual_workspace(),
         given => door.home.expand(given.as_ref()),
     };
-    if !workspace.is_absolute() {
-        return Err(Failure::new(
-            StatusCode::BAD_REQUEST,
-            "give the workspace as a full path, such as ~/project",
-        ));
-    }
-    let decision =
-        door.guard.try_call(&Call { workspace: workspace.to_string_lossy().into_owned(), ..call })?;
+    workspace.is_absolute().then(|| workspace.to_string_lossy().into_owned())
+}
+
+/// It blocks.
+pub(crate) fn try_call(door: &Door, call: Call) -> Result<Tried, Failure> {
+    let relative =
+        || Failure::new(StatusCode::BAD_REQUEST, "give the workspace as a full path, such as ~/project");
+    let workspace = workspace(door, &call.workspace).ok_or_else(relative)?;
+    let decision = door.guard.try_call(&Call { workspace, ..call })?;
     // Trying must not be a way to read any file as a script.
     let is_shown =
         |finding: &&Finding| finding.effect.script.is_none() || finding.verdict() != Verdict::Allow;

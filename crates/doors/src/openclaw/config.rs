@@ -88,6 +88,19 @@ impl Config<'_> {
         texts.iter().try_for_each(|(file, old, new)| write(file, old, new, purpose)).map(|()| edits)
     }
 
+    /// An edit whose undoing takes out the key, whatever that holds, with the sections that are missing now.
+    pub(super) fn claim(&self, wanted: &[&str]) -> Result<Edit> {
+        let (file, path) = locate(self.0, wanted, 0)?;
+        let kept = parse(&file, &read(&file)?)?.depth(path).min(path.len().saturating_sub(1));
+        Ok(Edit {
+            file,
+            path: path.iter().map(|key| (*key).into()).collect(),
+            kept,
+            before: None,
+            after: None,
+        })
+    }
+
     /// Undoes `edits`. Setup's own two keys go even if `edits` has lost them; keys that the user added stay.
     pub(super) fn disable(&self, edits: &[Edit]) -> Result<()> {
         let mut all = edits.to_vec();

@@ -13,13 +13,16 @@ macro_rules! embedded {
 }
 
 /// The manifest comes last, so that a Gateway never finds a plugin that is half written.
-const FILES: [(&str, &str); 9] = embedded![
+const FILES: [(&str, &str); 12] = embedded![
     "daemon.js",
     "session.js",
     "ledger.js",
     "launches.js",
     "people.js",
     "reviews.js",
+    "tools.js",
+    "skills/safely/SKILL.md",
+    "skills/creel-refusals/SKILL.md",
     "index.js",
     "package.json",
     "openclaw.plugin.json"
@@ -60,10 +63,9 @@ impl Plugin {
             let path = self.folder.join(name);
             let write = || {
                 // Writing through a link would overwrite whatever it points to.
-                [&self.folder, &path]
-                    .into_iter()
-                    .filter(|path| path.is_symlink())
-                    .try_for_each(fs::remove_file)?;
+                let inside: Vec<&Path> =
+                    path.ancestors().take_while(|path| path.starts_with(&self.folder)).collect();
+                inside.into_iter().rev().filter(|path| path.is_symlink()).try_for_each(fs::remove_file)?;
                 replace_file(&path, text.as_bytes())?;
                 fs::set_permissions(&path, Permissions::from_mode(0o600))?;
                 fs::set_permissions(&self.folder, Permissions::from_mode(0o700))

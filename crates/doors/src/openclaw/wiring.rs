@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::config::{Config, Edit};
 use super::plugin::Plugin;
+use super::servers::Offer;
 use super::{Install, reviewer, tools};
 use crate::service::Service;
 
@@ -31,6 +32,8 @@ struct Stored {
     /// Where OpenClaw would be by setup's environment, which a service does not have.
     expected: Vec<Install>,
     wired: Vec<Wired>,
+    /// The one in the entries under `mcp.servers`.
+    token: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -39,6 +42,9 @@ struct Wired {
     install: Install,
     includes: Vec<PathBuf>,
     edits: Vec<Edit>,
+    /// Under `mcp.servers`.
+    #[serde(default)]
+    servers: Vec<Edit>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     reviewer_edits: Vec<Edit>,
     made_config: bool,
@@ -118,6 +124,7 @@ impl<'a> Wiring<'a> {
                     install: install.clone(),
                     includes: Vec::new(),
                     edits: Vec::new(),
+                    servers: Vec::new(),
                     reviewer_edits: Vec::new(),
                     made_config,
                     made_extensions,
@@ -158,10 +165,37 @@ impl<'a> Wiring<'a> {
         events
     }
 
+    pub(super) fn has_clients(&self) -> bool {
+        self.is_set_up() && !self.stored.wired.is_empty()
+    }
+
+    pub(super) fn token(&self) -> Option<&str> {
+        self.stored.token.as_deref()
+    }
+
+    /// One config that fails keeps the servers from no other.
+    pub(super) fn offer(&mut self, offer: &Offer) -> Result<()> {
+        self.change(|this| {
+            this.stored.token = Some(offer.token.clone());
+            let mut result = Ok(());
+            for index in 0..this.stored.wired.len() {
+                let install = this.stored.wired[index].install.clone();
+                if install.config.exists()
+                    && install.has_plugin()
+                    && this.plugin(&install).other_owner().is_none()
+                {
+                    result = result
+                        .and(Config(&install.config).offer(offer, &mut this.stored.wired[index].servers));
+                }
+            }
+            result
+        })
+    }
+
     /// Makes the daemon stop repairing, for good.
     pub fn retire(&mut self) -> Result<()> {
         self.change(|this| {
-            this.stored.binary = None;
+            (this.stored.binary, this.stored.token) = (None, None);
             Ok(())
         })
     }
@@ -176,6 +210,7 @@ impl<'a> Wiring<'a> {
             let (wired, config) =
                 (position.map(|index| this.stored.wired[index].clone()), Config(&install.config));
             wired.iter().try_for_each(|wired| reviewer::remove(install, &wired.reviewer_edits))?;
+            config.withdraw(wired.as_ref().map_or(&[], |wired| &wired.servers))?;
             config.disable(wired.as_ref().map_or(&[], |wired| &wired.edits))?;
             plugin.remove()?;
             if wired.as_ref().is_some_and(|wired| wired.made_config) && config.is_empty() {

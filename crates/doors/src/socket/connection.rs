@@ -14,13 +14,14 @@ use std::thread;
 use std::time::Duration;
 
 use creel_guard::{Admission, Refusal, Trace, Waiter};
-use creel_policy::Call;
+use creel_policy::{Call, own_tools};
 use parking_lot::Mutex;
 
 use super::protocol::{Decide, Response};
 use super::sandboxes::{Conclusion, Next};
 use super::{Door, Request, with_address};
-use crate::openclaw::{News, is_wrapper};
+use crate::mcp::Vouched;
+use crate::openclaw::{News, ensure_gateway, is_wrapper};
 use crate::process;
 
 /// Twice the longest command, which leaves room for JSON's escapes.
@@ -138,7 +139,7 @@ impl Connection {
         }
     }
 
-    fn decide(&self, Decide { mut call, mut trace, .. }: Decide) -> Next {
+    fn decide(&self, Decide { mut call, mut trace, voucher, .. }: Decide) -> Next {
         if is_wrapper(&call.tool) {
             return Next::Done(Response::Permit(None));
         }
@@ -146,6 +147,10 @@ impl Connection {
         (call.receiver, call.wants) = (self.door.receivers.of(&call), None);
         call.is_unconfined = starts_here && (call.is_unconfined || self.door.guard.ability().is_err());
         trace.overlay = self.overlay.get().cloned().unwrap_or_default();
+        // A command could claim to be any session.
+        let voucher = voucher.filter(|_| {
+            own_tools::is_own(&call.tool) && self.peer.is_some() && ensure_gateway(self.peer).is_ok()
+        });
         let conclude: Conclusion = Box::new(move |door, call, trace, admitted| match admitted {
             Ok(permit) => {
                 let decision = permit.decision();
@@ -154,6 +159,8 @@ impl Connection {
                 // A harness with a shell of its own never comes for its permit, and no other command may.
                 if starts_here && (!call.is_unconfined || door.guard.ability().is_err()) {
                     door.permits.keep(permit, call, trace);
+                } else if let Some(voucher) = voucher {
+                    door.vouchers.keep(voucher, Vouched { permit, call, trace });
                 }
                 Ok(Response::Permit(Some(decision)))
             }

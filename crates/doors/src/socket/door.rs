@@ -14,6 +14,7 @@ use super::{Answered, DaemonStatus, Erasure, Request};
 use crate::behaviour::Narrator;
 use crate::http::{Access, Changes, HttpServer, Verification};
 use crate::intaris::{self, Intaris};
+use crate::mcp::Vouchers;
 use crate::notify::Notifiers;
 use crate::openclaw::{
     Newsroom, Permits, Receivers, Remarks, Skills, Wiring, ensure_gateway, ensure_owner, heed_prompt,
@@ -29,6 +30,7 @@ pub struct Door {
     pub(super) newsroom: Arc<Newsroom>,
     /// Once for each connection that has checked in.
     pub(super) checked_in: Mutex<Vec<u32>>,
+    pub(crate) vouchers: Vouchers,
     pub(crate) home: Home,
     pub(crate) access: Access,
     pub(crate) intaris: Intaris,
@@ -61,6 +63,7 @@ impl Door {
             permits: Permits::default(),
             skills: Skills::default(),
             checked_in: Mutex::default(),
+            vouchers: Vouchers::default(),
             home: home.clone(),
             build,
             http: Mutex::default(),
@@ -91,7 +94,7 @@ impl Door {
         self.guard.settings(|settings| settings.public_url.clone()).or_else(|| self.local_url().ok())
     }
 
-    fn local_url(&self) -> Result<String> {
+    pub(crate) fn local_url(&self) -> Result<String> {
         match &*self.http.lock() {
             Some((_, Ok(HttpServer { address, .. }))) => {
                 let ip = Some(address.ip()).filter(|ip| !ip.is_unspecified());
@@ -138,6 +141,7 @@ impl Door {
             request,
             Request::Prompt(_)
                 | Request::Spoken(_)
+                | Request::Inbox { .. }
                 | Request::Owners(_)
                 | Request::SessionEnded(_)
                 | Request::Spawned { .. }
@@ -174,6 +178,17 @@ impl Door {
             Request::SessionEnded(session) => json!(guard.end_session(&session)?),
             Request::Reply(said) => json!(guard.hear(kind::REPLY, said)?),
             Request::Spawned { session, parent } => json!(guard.spawned(&session, parent)?),
+            Request::RunTool { tool, params } => self.run_tool(&tool, params)?,
+            Request::Inbox { session, run_id } => json!(self.inbox(&session, &run_id)?),
+            Request::OfferServers => {
+                self.follow_listen();
+                json!(
+                    self.offer_servers(
+                        &mut Wiring::lock(&self.home)?,
+                        ensure_owner(&self.home, asker).is_ok()
+                    )?
+                )
+            }
             Request::Skills(folders) => json!(self.skills.note_folders(folders)),
             Request::Unconfined(call) => {
                 json!(guard.alarm("ran without passing Creel's sandbox", &call)?)

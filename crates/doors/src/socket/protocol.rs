@@ -55,6 +55,17 @@ pub enum Request {
         parent: String,
     },
 
+    /// One of the plugin's tools, with the voucher of its check among the parameters.
+    RunTool {
+        tool: String,
+        params: Value,
+    },
+    /// The answer is the text to put ahead of this turn's prompt, or null while messaging is off.
+    Inbox {
+        session: String,
+        run_id: String,
+    },
+
     /// The folders in which the Gateway finds skills.
     Skills(Vec<PathBuf>),
     /// A command has run that the plugin did not get to confine.
@@ -85,6 +96,8 @@ pub enum Request {
     Openings,
     Containments,
     Marks,
+    /// Writes Creel's MCP servers into each wired client's settings.
+    OfferServers,
     /// Writes the entries that nothing was waiting for.
     Flush,
 
@@ -173,6 +186,8 @@ pub struct Decide {
     /// How long it waited on a connection that was lost.
     #[serde(default)]
     pub(super) waited_ms: u64,
+    /// For a call to one of Creel's own tools, the word that it will come with.
+    pub(super) voucher: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]

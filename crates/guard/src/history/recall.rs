@@ -76,6 +76,7 @@ impl Facts for Recall<'_> {
     fn ask(&self, question: Question, subject: &str) -> Option<String> {
         match question {
             Question::Secret => self.secret(subject),
+            Question::Kindred => self.guard.is_kindred(self.call, subject).ok()?.then(|| "yes".into()),
             Question::Named | Question::Carried | Question::Remote | Question::Denied => {
                 self.recall(question, subject, self.call.session.as_ref()?)
             }

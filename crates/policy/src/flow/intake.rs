@@ -66,7 +66,7 @@ impl<'a> Intake<'a> {
                 _ => {}
             }
         }
-        if call.tool == "exec" {
+        if call.tool == "exec" || crate::own_tools::is_own(&call.tool) {
             return intake;
         }
         let tool = usual_tool_name(&call.tool);

@@ -5,8 +5,11 @@ use std::borrow::Cow;
 use creel_effects::{Access, Action, Effect, Facts, Hazard, Host, Question, Run, Scope, Zone, below, hole};
 
 use super::{History, Mark, addresses_in, is_among, screen, texts_of};
-use crate::built_in::{ANOTHER_ROUTE, BuiltIn, UNTRUSTED_CHANGE, UNTRUSTED_SEND};
-use crate::{Call, Ruling, usual_tool_name};
+use crate::built_in::{
+    ANOTHER_ROUTE, BuiltIn, FOREIGN_MESSAGE, SUSPECT_MESSAGE, UNTRUSTED_CHANGE, UNTRUSTED_SEND,
+};
+use crate::own_tools::SEND_MESSAGE;
+use crate::{Call, Ruling, Settings, usual_tool_name};
 
 /// At the top of a workspace. OpenClaw puts them, or what is in them, into every conversation.
 pub(crate) const INSTRUCTIONS: [&str; 11] = [
@@ -52,8 +55,7 @@ pub(crate) struct Flow<'a> {
     pub(crate) call: &'a Call,
     pub(crate) effects: &'a [Effect],
     pub(crate) facts: &'a dyn Facts,
-    /// By the settings.
-    pub(crate) is_filtered: bool,
+    pub(crate) settings: &'a Settings,
     /// The call's own, free of links.
     pub(crate) workspaces: &'a dyn Fn() -> Vec<String>,
 }
@@ -98,6 +100,9 @@ impl Flow<'_> {
         if *was_denied && denied().is_some() {
             return Some(ANOTHER_ROUTE.ruling());
         }
+        if self.call.tool == SEND_MESSAGE && matches!(effect.action, Action::Send(_)) {
+            return self.message_rule().map(BuiltIn::ruling);
+        }
         let untrusted = marks.untrusted.as_ref().filter(|_| self.call.wants.is_none())?;
         let is_invited =
             *invites_change && untrusted.age > 0 && marks.injected.as_ref().is_none_or(|mark| mark.age > 0);
@@ -119,7 +124,18 @@ impl Flow<'_> {
 
     /// Whether a command whose network is filtered only because of a finding wants a host that the owner named.
     pub(crate) fn is_expected(&self, action: &Action) -> bool {
-        matches!(action, Action::Reach(host) if self.call.history.is_tightened() && !self.is_filtered && self.is_named(&host.name))
+        matches!(action, Action::Reach(host) if self.call.history.is_tightened() && !self.settings.sandbox.is_filtered() && self.is_named(&host.name))
+    }
+
+    /// Marks go along with a message, so they alone are no reason to ask. While messaging is off, the tool says so.
+    fn message_rule(&self) -> Option<&'static BuiltIn> {
+        let [to, text] =
+            ["to", "text"].map(|name| self.call.params[name].as_str().unwrap_or_default().trim());
+        match () {
+            _ if !self.settings.messaging.enabled => None,
+            _ if self.settings.flow.screen && screen(text, true).is_some() => Some(SUSPECT_MESSAGE),
+            _ => self.facts.ask(Question::Kindred, to).is_none().then_some(FOREIGN_MESSAGE),
+        }
     }
 
     fn sends_unasked(&self, to: &str, effect: &Effect, untrusted: &Mark) -> bool {

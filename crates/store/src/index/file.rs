@@ -13,7 +13,7 @@ use crate::reader::Reader;
 use crate::tables;
 
 /// Raise it with any change to the schema or to what is indexed. An index of another version is rebuilt.
-const VERSION: i64 = 2;
+const VERSION: i64 = 3;
 
 const SCHEMA: &str = "
 CREATE TABLE position (version INTEGER, born INTEGER, indexed INTEGER, last_leaf BLOB);
@@ -25,7 +25,7 @@ CREATE TABLE sessions (
     number INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,
     parent INTEGER,
-    key TEXT, agent TEXT, channel TEXT, sender TEXT, prompt TEXT,
+    key TEXT, agent TEXT, channel TEXT, sender TEXT, prompt TEXT, audience TEXT,
     first_ms INTEGER, last_ms INTEGER, last_seq INTEGER,
     entries INTEGER DEFAULT 0, allow INTEGER DEFAULT 0, ask INTEGER DEFAULT 0, deny INTEGER DEFAULT 0,
     children INTEGER DEFAULT 0

@@ -3,6 +3,7 @@
 //! It is derived from the record and kept in a file of its own, so no call waits for it and it can be thrown
 //! away at any time. Entries that a query returns always come from the record itself.
 
+mod audience;
 mod behaviour;
 mod body;
 mod counts;
@@ -22,6 +23,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use creel_record::Entry;
 use parking_lot::{Mutex, MutexGuard};
 
+pub use audience::{Audience, Speaker};
 pub use behaviour::{Agent, Checkpoint, Conduct, Counts, Ending, HOUR_MS, IDLE_MS, Summary, Whose};
 pub use counts::{MAX_STEPS, Period, Statistics, Verdicts};
 use feed::Portion;
@@ -29,7 +31,7 @@ use file::Open;
 pub(crate) use follower::Bell;
 pub use lists::Passage;
 pub use page::{MAX_PAGE, Page, Paging, Progress};
-pub use search::{Hit, MAX_SEARCH_BYTES};
+pub use search::{Hit, MAX_SEARCH_BYTES, excerpt};
 pub use sessions::Session;
 
 use crate::error::Result;
@@ -94,6 +96,11 @@ impl Index {
         self.query(|open| self.find(open, name)?.map(|number| sessions::get(open, number)).transpose())
     }
 
+    /// The session that started it, or the one that started that, and so on; or else itself.
+    pub fn root(&self, name: &str) -> Result<Option<Session>> {
+        self.query(|open| self.find(open, name)?.map_or(Ok(None), |number| sessions::root(open, number)))
+    }
+
     pub fn timeline(&self, session: &str, paging: Paging) -> Result<Page<Entry<'static>>> {
         self.query(|open| match self.find(open, session)? {
             Some(number) => lists::of_session(open, number, paging),
@@ -130,6 +137,17 @@ impl Index {
             Scope::Everything => search::search(open, &wanted, None, paging),
             Scope::Session(number) => search::search(open, &wanted, Some(number), paging),
         })
+    }
+
+    /// As [`Self::search`], in the sessions whose root `admits` takes. It must not ask the index.
+    pub fn search_where(
+        &self,
+        text: &str,
+        admits: impl Fn(&Session) -> bool,
+        paging: Paging,
+    ) -> Result<Page<Entry<'static>>> {
+        let wanted = search::checked(text)?;
+        self.query(|open| search::search_where(open, &wanted, &admits, paging))
     }
 
     /// Calls `listener` on the index's own thread whenever that has caught up with new entries.

@@ -1,5 +1,7 @@
 //! Finds entries by their text, and quotes the match from the record.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::ops::{ControlFlow, Range};
 
 use creel_record::Entry;
@@ -9,7 +11,7 @@ use super::body::Body;
 use super::file::Open;
 use super::page::Filling;
 use super::texts::{self, fold, fold_char};
-use super::{Page, Paging};
+use super::{Page, Paging, Session, lists, sessions};
 use crate::error::{Error, Result};
 
 pub const MAX_SEARCH_BYTES: usize = 256;
@@ -56,19 +58,35 @@ pub(super) fn search(open: &Open, wanted: &str, session: Option<u32>, paging: Pa
             }
         }
     };
-    open.read(|db| texts::find(db, wanted, session, paging.end(), visit))?.transpose()?;
+    open.read(|db| {
+        texts::find(db, wanted, |own| session.is_none_or(|session| own == session), paging.end(), visit)
+    })?
+    .transpose()?;
     Ok(filling.page)
+}
+
+pub(super) fn search_where(
+    open: &Open,
+    wanted: &str,
+    admits: &dyn Fn(&Session) -> bool,
+    paging: Paging,
+) -> Result<Page<Entry<'static>>> {
+    let (known, mut numbers) = (RefCell::new(HashMap::new()), Vec::new());
+    let is_admitted =
+        |number| sessions::root(open, number).is_ok_and(|root| root.as_ref().is_some_and(admits));
+    let has_session = |number| *known.borrow_mut().entry(number).or_insert_with(|| is_admitted(number));
+    let visit = |seq| {
+        numbers.push(seq);
+        if numbers.len() > paging.size() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    };
+    open.read(|db| texts::find(db, wanted, has_session, paging.end(), visit))?;
+    lists::read(open, numbers, paging)
 }
 
 /// `None` if the body is being erased.
 fn hit(entry: &Entry, wanted: &str) -> Option<Hit> {
     let body = Body::of(entry);
-    let text = body.searchable();
-    let Range { start, end } = locate(&text, wanted)?;
-    let (before, after) = (text[..start].rsplit('\n').next()?, text[end..].split('\n').next()?);
-    let from = before.ceil_char_boundary(before.len().saturating_sub(CONTEXT_BYTES));
-    let to = after.floor_char_boundary(CONTEXT_BYTES);
-    let ellipsis = |is_cut| if is_cut { "…" } else { "" };
+    let [before, matched, after] = excerpt(&body.searchable(), wanted)?;
     let name = |value: &Value| value.as_str().map(str::to_owned);
     Some(Hit {
         seq: entry.seq,
@@ -78,10 +96,24 @@ fn hit(entry: &Entry, wanted: &str) -> Option<Hit> {
         session_key: name(&body.session),
         tool: name(&body.tool),
         verdict: name(&body.verdict),
-        before: [ellipsis(from > 0), &before[from..]].concat(),
-        matched: text[start..end].into(),
-        after: [&after[..to], ellipsis(to < after.len())].concat(),
+        before,
+        matched,
+        after,
     })
+}
+
+/// The first match in any case, between what is before and after it on its lines. An ellipsis marks a cut.
+pub fn excerpt(text: &str, wanted: &str) -> Option<[String; 3]> {
+    let Range { start, end } = locate(text, &fold(wanted))?;
+    let (before, after) = (text[..start].rsplit('\n').next()?, text[end..].split('\n').next()?);
+    let from = before.ceil_char_boundary(before.len().saturating_sub(CONTEXT_BYTES));
+    let to = after.floor_char_boundary(CONTEXT_BYTES);
+    let ellipsis = |is_cut| if is_cut { "…" } else { "" };
+    Some([
+        [ellipsis(from > 0), &before[from..]].concat(),
+        text[start..end].into(),
+        [&after[..to], ellipsis(to < after.len())].concat(),
+    ])
 }
 
 /// Where `text` has the folded text `wanted`. Folding can change a character's length.

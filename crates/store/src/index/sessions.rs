@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use creel_record::Entry;
 use rusqlite::{Connection, OptionalExtension, Row, params};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::body::{Body, cut};
 use super::file::Open;
 use super::page::Filling;
-use super::{Page, Paging, Verdicts};
+use super::{Audience, Page, Paging, Verdicts};
 use crate::error::Result;
 use crate::keys::Hasher;
 
@@ -43,6 +43,7 @@ pub struct Session {
     pub verdicts: Verdicts,
     /// How many subagents it started itself.
     pub children: u64,
+    pub audience: Audience,
 }
 
 impl Session {
@@ -60,6 +61,7 @@ impl Session {
             entries: row.get("entries")?,
             verdicts: Verdicts::of(row)?,
             children: row.get("children")?,
+            audience: audience(row)?,
         })
     }
 }
@@ -74,6 +76,21 @@ pub(super) fn get(open: &Open, number: u32) -> Result<Session> {
     open.read(|db| {
         db.prepare_cached(&format!("{SELECT} WHERE number = ?1"))?.query_row([number], Session::of)
     })
+}
+
+/// `None` if it is not known.
+pub(super) fn root(open: &Open, number: u32) -> Result<Option<Session>> {
+    let sql = format!(
+        "WITH RECURSIVE above(number) AS (VALUES (?1) UNION SELECT parent FROM sessions JOIN above USING (number))
+         {SELECT} WHERE number IN above AND +parent IS NULL AND key IS NOT NULL"
+    );
+    open.read(|db| db.prepare_cached(&sql)?.query_row([number], Session::of).optional())
+}
+
+fn audience(row: &Row) -> rusqlite::Result<Audience> {
+    let text = row.get_ref("audience")?.as_str_or_null()?;
+    let parsed = text.map_or_else(|| Ok(Audience::default()), serde_json::from_str);
+    parsed.map_err(|error| rusqlite::types::FromSqlError::Other(error.into()).into())
 }
 
 /// No two sessions with the same parent have the same last entry, so its number can mark a page's end.
@@ -101,6 +118,7 @@ struct Added {
     /// Its key, agent, channel and sender.
     names: [Option<String>; 4],
     prompt: Option<String>,
+    audience: Audience,
     last_ms: i64,
     last_seq: u64,
     entries: u64,
@@ -122,10 +140,11 @@ impl Activity {
         let added = match self.0.get_mut(&*entry.session) {
             Some(added) => added,
             None => {
-                let (number, has_parent) = enrol(db, &entry.session, entry)?;
+                let (number, has_parent, audience) = enrol(db, &entry.session, entry)?;
                 self.0.entry(entry.session.to_string()).or_insert(Added {
                     number,
                     has_parent,
+                    audience,
                     ..Added::default()
                 })
             }
@@ -144,6 +163,7 @@ impl Activity {
             added.prompt = Some(prompt.chars().take(MAX_PROMPT_CHARS).collect());
         }
         (added.last_ms, added.last_seq) = (entry.time_ms, entry.seq);
+        added.audience.add(entry, body);
         added.entries += 1;
         added.verdicts += body.verdicts();
         Ok(Some(added.number))
@@ -152,7 +172,7 @@ impl Activity {
     pub(super) fn store(self, db: &Connection) -> rusqlite::Result<()> {
         let mut update = db.prepare_cached(
             "UPDATE sessions SET key = ifnull(?2, key), agent = ifnull(?3, agent), channel = ifnull(?4, channel),
-                 sender = ifnull(?5, sender), prompt = ifnull(?6, prompt),
+                 sender = ifnull(?5, sender), prompt = ifnull(?6, prompt), audience = ?11,
                  entries = entries + ?7, allow = allow + ?8, ask = ask + ?9, deny = deny + ?10
              WHERE number = ?1",
         )?;
@@ -162,10 +182,12 @@ impl Activity {
         let mut all: Vec<_> = self.0.into_values().collect();
         // The latest first, so that the walk from any other ends at the first ancestor that they share.
         all.sort_unstable_by_key(|added| std::cmp::Reverse(added.last_seq));
-        for Added { number, names, prompt, last_ms, last_seq, entries, verdicts, .. } in all {
+        for Added { number, names, prompt, audience, last_ms, last_seq, entries, verdicts, .. } in all {
             let ([key, agent, channel, sender], Verdicts { allow, ask, deny }) = (names, verdicts);
-            update
-                .execute(params![number, key, agent, channel, sender, prompt, entries, allow, ask, deny])?;
+            let audience = json!(audience).to_string();
+            update.execute(params![
+                number, key, agent, channel, sender, prompt, entries, allow, ask, deny, audience
+            ])?;
             let mut next = Some(number);
             while let Some(number) = next {
                 next = touch
@@ -182,16 +204,18 @@ pub(super) fn name(value: &Value) -> Option<&str> {
     value.as_str().map(|name| cut(name, MAX_NAME_BYTES))
 }
 
-/// Gives the session's number, and whether it has a parent.
-fn enrol(db: &Connection, id: &str, entry: &Entry) -> rusqlite::Result<(u32, bool)> {
-    let mut select = db.prepare_cached("SELECT number, parent IS NOT NULL FROM sessions WHERE id = ?1")?;
-    if let Some(known) = select.query_row([id], |row| row.try_into()).optional()? {
+/// Gives the session's number, whether it has a parent, and its audience.
+fn enrol(db: &Connection, id: &str, entry: &Entry) -> rusqlite::Result<(u32, bool, Audience)> {
+    let read = |row: &Row| Ok((row.get(0)?, row.get(1)?, audience(row)?));
+    let mut select =
+        db.prepare_cached("SELECT number, parent IS NOT NULL, audience FROM sessions WHERE id = ?1")?;
+    if let Some(known) = select.query_row([id], read).optional()? {
         return Ok(known);
     }
     db.prepare_cached(
-        "INSERT INTO sessions (id, first_ms, last_seq) VALUES (?1, ?2, -1) RETURNING number, false",
+        "INSERT INTO sessions (id, first_ms, last_seq) VALUES (?1, ?2, -1) RETURNING number, false, audience",
     )?
-    .query_row(params![id, entry.time_ms], |row| row.try_into())
+    .query_row(params![id, entry.time_ms], read)
 }
 
 /// A session that has subagents takes no parent, so that no family runs in a circle and is never listed.
@@ -202,7 +226,7 @@ fn adopt(
     entry: &Entry,
     hasher: &Hasher,
 ) -> rusqlite::Result<bool> {
-    let (parent, _) = enrol(db, &hasher.pseudonym(parent_key), entry)?;
+    let (parent, ..) = enrol(db, &hasher.pseudonym(parent_key), entry)?;
     let link = "UPDATE sessions SET parent = ?2 WHERE number = ?1 AND number != ?2 AND children = 0";
     let is_linked = db.prepare_cached(link)?.execute([child, parent])? > 0;
     if is_linked {

@@ -113,12 +113,12 @@ fn bits(text: &[u8]) -> impl Iterator<Item = (usize, u8)> {
 pub(super) fn find<T>(
     db: &Connection,
     wanted: &str,
-    session: Option<u32>,
+    has_session: impl Fn(u32) -> bool,
     end: u64,
     mut visit: impl FnMut(u64) -> ControlFlow<T>,
 ) -> rusqlite::Result<Option<T>> {
     let (finder, needed): (_, Vec<_>) = (Finder::new(wanted), bits(wanted.as_bytes()).collect());
-    let is_in_scope = |line: &Line| line.seq < end && session.is_none_or(|session| line.session == session);
+    let is_in_scope = |line: &Line| line.seq < end && has_session(line.session);
     let mut filters = db
         .prepare_cached("SELECT first_seq, bits FROM filters WHERE first_seq < ?1 ORDER BY first_seq DESC")?;
     let mut select_lines = db.prepare_cached("SELECT lines FROM blocks WHERE first_seq = ?1")?;

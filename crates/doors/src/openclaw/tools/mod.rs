@@ -13,7 +13,7 @@ mod unmapped;
 
 use creel_effects::{Access, Doubt, Hazard, Step};
 use creel_guard::MASK;
-use creel_policy::{Call, usual_tool_name};
+use creel_policy::{Call, own_tools, usual_tool_name};
 
 pub(crate) use self::commands::launches;
 use self::commands::{exec, javascript, typed};
@@ -111,6 +111,11 @@ pub(super) fn steps(call: &Call) -> Vec<Step> {
     };
     let mut steps = match tool.as_str() {
         _ if call.tool_kind.as_deref() == Some("code_mode_exec") => javascript(params),
+        _ if call.tool == own_tools::SEND_MESSAGE => {
+            vec![Step::Send(format!("the session {}", call.params["to"].as_str().unwrap_or_default().trim()))]
+        }
+        // Their parameters are only talked about.
+        _ if own_tools::is_own(&call.tool) => return Vec::new(),
         "tool_search_code" => javascript(params),
         "exec" => exec(params, call.tool == "node_exec"),
         "process" | "terminal" => typed(call, params, &tool),

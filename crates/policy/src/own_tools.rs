@@ -1,0 +1,26 @@
+//! The tools that Creel itself gives to agents. What they show is marked as it is shown, and not by their names.
+
+pub const SEND_MESSAGE: &str = "creel_send_message";
+pub const MESSAGE_STATUS: &str = "creel_message_status";
+
+/// They change nothing. An MCP server's have the names that OpenClaw gives them.
+const READING: [&str; 10] = [
+    "creel-witness__check_call",
+    "creel-witness__hold_status",
+    "creel-witness__session_record",
+    "creel-witness__prove_entry",
+    "creel-context__list_sessions",
+    "creel-context__recent_prompts",
+    "creel-context__search_conversations",
+    "creel-context__conversation_timeline",
+    "creel-context__who_touched",
+    MESSAGE_STATUS,
+];
+
+pub fn is_own(tool: &str) -> bool {
+    tool == SEND_MESSAGE || only_reads(tool)
+}
+
+pub(crate) fn only_reads(tool: &str) -> bool {
+    READING.contains(&tool)
+}

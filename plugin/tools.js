@@ -1,0 +1,87 @@
+// The tools for agent messaging, and the messages that go ahead of a prompt.
+import { randomBytes } from "node:crypto";
+import { Lost } from "./daemon.js";
+
+/** @import { Daemon } from "./daemon.js" */
+/** @import { Context, Params, Tool } from "./types.js" */
+
+/** What comes of these turns is not kept in the conversation. */
+const UNSEEN_TURNS = ["heartbeat", "memory"];
+const MAX_ATTEMPTS = 3;
+
+const TOOLS = [
+  {
+    name: "creel_send_message",
+    label: "Message another session",
+    description:
+      "Sends a message to another agent session on this machine, which gets it ahead of its next prompt. " +
+      "It wakes nobody and waits for no reply. Works only if the owner has enabled messaging in Creel.",
+    texts: { to: "The session's key, as list_sessions of creel-context gives it.", text: "At most 4,096 bytes." },
+  },
+  {
+    name: "creel_message_status",
+    label: "A message's status",
+    description: "Tells whether a message that this session sent is queued, delivered, expired, held or denied.",
+    texts: { id: "The id that creel_send_message gave, or that of its hold." },
+  },
+];
+
+/**
+ * A call to one of Creel's own tools carries this word, by which the daemon knows who makes it.
+ * @param {string} tool
+ */
+export function voucherFor(tool) {
+  const isOwn = /^creel-(witness|context)__/.test(tool) || TOOLS.some(({ name }) => name === tool);
+  return isOwn ? randomBytes(16).toString("hex") : undefined;
+}
+
+export class Messages {
+  /** As the daemon last said. Until then a prompt does not start it. */
+  #isOn = false;
+
+  /** @param {Daemon} daemon */
+  constructor(daemon) {
+    this.daemon = daemon;
+  }
+
+  /** @returns {Tool[]} */
+  tools() {
+    return TOOLS.map(({ texts, ...tool }) => {
+      const properties = Object.entries(texts).map(([name, description]) => [name, { type: "string", description }]);
+      const parameters = { type: "object", properties: Object.fromEntries(properties), required: Object.keys(texts) };
+      return { ...tool, parameters, execute: (_, params) => this.#run(tool.name, params) };
+    });
+  }
+
+  /**
+   * It is never sent twice, since the first may have been carried out.
+   * @param {string} tool
+   * @param {Params} params
+   */
+  async #run(tool, params) {
+    await this.daemon.connect(true);
+    const { ok, error } = await this.daemon.ask({ run_tool: { tool, params } }).response;
+    if (error) throw new Error(error);
+    this.#isOn = true;
+    return { content: [{ type: "text", text: JSON.stringify(ok) }], details: {} };
+  }
+
+  /**
+   * The daemon gives one turn the same messages however often it asks. With no daemon they wait for a later prompt.
+   * @param {Context} context
+   * @returns {Promise<{ prependContext: string } | undefined>}
+   */
+  async collect({ sessionKey: session, runId: run_id, trigger = "" }) {
+    if (!session || !run_id || UNSEEN_TURNS.includes(trigger)) return;
+    for (let attempt = 1; attempt <= MAX_ATTEMPTS; attempt++) {
+      try {
+        await this.daemon.connect(this.#isOn);
+        const { ok } = await this.daemon.ask({ inbox: { session, run_id } }).response;
+        this.#isOn = typeof ok === "string";
+        return ok ? { prependContext: String(ok) } : undefined;
+      } catch (error) {
+        if (!(error instanceof Lost)) return;
+      }
+    }
+  }
+}
