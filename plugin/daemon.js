@@ -3,13 +3,16 @@ import { execFile } from "node:child_process";
 import fs from "node:fs";
 import net from "node:net";
 import path from "node:path";
+import { dialRemote } from "./remote.js";
 
-/** @import { News, Response } from "./types.js" */
+/** @import { Local, News, Remote, Response } from "./types.js" */
 /** @typedef {{ resolve(response: Response): void, reject(error: Error): void, timer: NodeJS.Timeout }} Pending */
 
 const ANSWER_TIMEOUT_MS = 12_000;
 const START_TIMEOUT_MS = 20_000;
 const RECONNECT_MS = 1000;
+/** Proxies close a silent connection, and so does the daemon. */
+const HEARTBEAT_MS = 25_000;
 /** Reports kept for a daemon that is away. */
 const MAX_BACKLOG = 1000;
 /** The longest address of a Unix socket. */
@@ -33,8 +36,8 @@ export class Daemon {
   #services = 0;
 
   /**
-   * @param {{ binary: string, home: string }} creel
-   * @param {() => object[]} introductions Reports with which each connection starts.
+   * @param {Local | Remote} creel
+   * @param {() => object[]} introductions Reports with which each connection on this machine starts.
    * @param {(news: News) => void} hear Takes what the daemon says unasked.
    */
   constructor(creel, introductions, hear) {
@@ -59,8 +62,10 @@ export class Daemon {
     const response = new Promise((resolve, reject) => {
       if (!this.#socket) return reject(new Lost("the connection closed"));
       const giveUp = () => {
-        this.#pending.delete(number);
+        if (!this.#pending.delete(number)) return;
         reject(new Error("it is running but does not answer"));
+        // A network can lose a connection without a word.
+        if (!("binary" in this.creel)) this.#socket?.destroy();
       };
       // If it was this process that stalled, the answer is already waiting to be read.
       const timer = setTimeout(() => setImmediate(giveUp), ANSWER_TIMEOUT_MS);
@@ -100,8 +105,8 @@ export class Daemon {
     while (this.#connecting) await this.#connecting.catch(() => {});
     if (this.#socket) return;
     const attempt = this.#dial().catch(async (/** @type {Error} */ error) => {
-      if (!mayStart) throw error;
-      await this.#start();
+      if (!mayStart || !("binary" in this.creel)) throw error;
+      await start(this.creel);
       await this.#dial();
     });
     this.#connecting = attempt.finally(() => (this.#connecting = undefined));
@@ -109,28 +114,8 @@ export class Daemon {
   }
 
   /** @returns {Promise<void>} */
-  #start() {
-    const { binary, home } = this.creel;
-    const options = { env: { ...process.env, CREEL_HOME: home }, timeout: START_TIMEOUT_MS };
-    return new Promise((resolve, reject) => {
-      execFile(binary, ["start"], options, (error, _, stderr) => {
-        if (error) reject(new Error(stderr.trim() || `cannot run ${binary} (${error.code ?? error.signal})`));
-        else resolve();
-      });
-    });
-  }
-
-  /** @returns {Promise<void>} */
   async #dial() {
-    const direct = path.join(this.creel.home, "creel.sock");
-    // A path too long for an address is reached through its open folder.
-    const folder = Buffer.byteLength(direct) > MAX_ADDRESS_BYTES ? fs.openSync(this.creel.home, "r") : undefined;
-    const socket = net.connect(folder === undefined ? direct : `/proc/self/fd/${folder}/creel.sock`);
-    try {
-      await new Promise((resolve, reject) => socket.once("connect", resolve).on("error", reject));
-    } finally {
-      if (folder !== undefined) fs.closeSync(folder);
-    }
+    const socket = await ("binary" in this.creel ? dialLocal(this.creel) : dialRemote(this.creel));
     let unread = "";
     socket.setEncoding("utf8").on("data", (/** @type {string} */ text) => {
       const lines = (unread + text).split("\n");
@@ -141,11 +126,19 @@ export class Daemon {
     socket.once("close", () => this.#lose()).unref();
     this.#socket = socket;
     this.#checkIn();
+    if ("binary" in this.creel) this.#introduce();
+    else {
+      const heartbeat = setInterval(() => socket.write(toLine(0, "alive")), HEARTBEAT_MS).unref();
+      socket.once("close", () => clearInterval(heartbeat));
+    }
+    for (const line of this.#backlog.splice(0)) socket.write(line);
+  }
+
+  #introduce() {
     // Commands inherit these, and the daemon masks the secrets among them in what commands print.
     const variables = Object.entries(process.env).map(([name, value]) => `${name}=${value}`);
     this.tell({ environment: variables.join("\n") });
     for (const report of this.introductions()) this.tell(report);
-    for (const line of this.#backlog.splice(0)) socket.write(line);
   }
 
   /** @param {string} line */
@@ -190,12 +183,40 @@ export class Daemon {
   }
 }
 
+/**
+ * @param {Local} creel
+ * @returns {Promise<void>}
+ */
+function start({ binary, home }) {
+  const options = { env: { ...process.env, CREEL_HOME: home }, timeout: START_TIMEOUT_MS };
+  return new Promise((resolve, reject) => {
+    execFile(binary, ["start"], options, (error, _, stderr) => {
+      if (error) reject(new Error(stderr.trim() || `cannot run ${binary} (${error.code ?? error.signal})`));
+      else resolve();
+    });
+  });
+}
+
+/** @param {Local} creel */
+async function dialLocal({ home }) {
+  const direct = path.join(home, "creel.sock");
+  // A path too long for an address is reached through its open folder.
+  const folder = Buffer.byteLength(direct) > MAX_ADDRESS_BYTES ? fs.openSync(home, "r") : undefined;
+  const socket = net.connect(folder === undefined ? direct : `/proc/self/fd/${folder}/creel.sock`);
+  try {
+    await new Promise((resolve, reject) => socket.once("connect", resolve).on("error", reject));
+    return socket;
+  } finally {
+    if (folder !== undefined) fs.closeSync(folder);
+  }
+}
+
 /** The daemon ends a wait after five minutes, and OpenClaw aborts the turn after six. */
 export const MAX_HOLD_MS = 315_000;
 
 /**
  * @param {number} number
- * @param {object} request
+ * @param {object | string} request
  */
 function toLine(number, request) {
   const json = JSON.stringify(request);

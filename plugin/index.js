@@ -1,4 +1,5 @@
 // Creel's plugin for OpenClaw. It carries calls to the daemon and rulings back, and decides nothing.
+import { createHash } from "node:crypto";
 import fs from "node:fs";
 import path from "node:path";
 import { Daemon, Lost, MAX_HOLD_MS } from "./daemon.js";
@@ -10,7 +11,7 @@ import { Turns, asText, listedOwners, originOf, skillFolders, workspaceOf } from
 import { Messages, voucherFor } from "./tools.js";
 
 /** @import { Checked } from "./ledger.js" */
-/** @import { Api, Context, News, OutcomeEvent, PromptEvent, Response, ResultEvent, Ruling, ScheduleEvent, ToolEvent, Turn } from "./types.js" */
+/** @import { Api, Context, Local, News, OutcomeEvent, PromptEvent, Remote, Response, ResultEvent, Ruling, ScheduleEvent, ToolEvent, Turn } from "./types.js" */
 
 /** A daemon that dies this often on one call will not get through it. */
 const MAX_ATTEMPTS = 3;
@@ -28,7 +29,7 @@ class Guard {
   #isBypassed = false;
 
   /**
-   * @param {{ binary: string, home: string }} creel
+   * @param {Local | Remote} creel
    * @param {Api} api The latest takes its place.
    */
   constructor(creel, api) {
@@ -40,7 +41,8 @@ class Guard {
     );
     this.people = new People(this.daemon, () => this.api);
     this.messages = new Messages(this.daemon);
-    this.launches = new Launches(creel, (agent) => workspaceOf(this.api, agent));
+    // With no binary here, nothing can confine a command.
+    this.launches = "binary" in creel ? new Launches(creel, (agent) => workspaceOf(this.api, agent)) : undefined;
   }
 
   /**
@@ -56,7 +58,7 @@ class Guard {
     const params = voucher ? { ...checked.call.params, creel_voucher: voucher } : checked.call.params;
     // Codex runs its own shell.
     const isOwnShell = checked.cannotWait && !event.toolName.startsWith("gateway_");
-    if (!this.launches.attach() || this.#isBypassed || isOwnShell) checked.call.is_unconfined = true;
+    if (!this.launches?.attach() || this.#isBypassed || isOwnShell) checked.call.is_unconfined = true;
     this.tellPrompt(this.turns.of(context.runId ?? event.runId), checked.call.owner);
     this.people.meet(checked.call);
     this.ledger.add(event, checked);
@@ -69,7 +71,7 @@ class Guard {
     } catch (error) {
       const blockReason =
         `Creel cannot check this call, so it is blocked. Its daemon is not available: ${String(error).replace(/^Error: /, "")}. ` +
-        "Ask the owner to run `creel stop` and `creel setup`, then try again.";
+        `Ask the owner to run ${this.launches ? "`creel stop` and `creel setup`" : "`creel status` on Creel's machine"}, then try again.`;
       api.logger?.warn(blockReason);
       // A call that brings the daemon down again and again is the last one to let through.
       if (api.pluginConfig?.failOpen !== true || error instanceof Lost) return { block: true, blockReason };
@@ -141,7 +143,7 @@ class Guard {
       error: asText(event.error),
     };
     const ranHere = call.tool === "exec" && !call.tool_kind && exit_code !== undefined && !nodeId;
-    if (ranHere && !call.is_unconfined && permitted && !this.launches.hasSeenOne) {
+    if (ranHere && !call.is_unconfined && permitted && !this.launches?.hasSeenOne) {
       this.#isBypassed = true;
       this.daemon.tell({ unconfined: call });
     }
@@ -185,8 +187,8 @@ class Guard {
    * @param {Context} context
    */
   schedule({ action, status, job }, context) {
-    this.launches.attachScheduler(context.getCron?.());
-    if (action === "finished" && job && this.launches.hasMissed(job) && status === "ok")
+    this.launches?.attachScheduler(context.getCron?.());
+    if (action === "finished" && job && this.launches?.hasMissed(job) && status === "ok")
       this.daemon.tell({ unconfined: { tool: "automations", params: { job: job.id } } });
   }
 
@@ -204,8 +206,9 @@ class Guard {
 
   /** @param {1 | -1} change */
   countService(change) {
-    this.launches.attach();
-    this.launches.isOn = this.daemon.countService(change) > 0;
+    this.launches?.attach();
+    const services = this.daemon.countService(change);
+    if (this.launches) this.launches.isOn = services > 0;
   }
 
   /**
@@ -254,10 +257,17 @@ function said(text, { sessionKey, agentId, runId, channel, trigger }) {
  * @returns {Guard}
  */
 function sharedGuard(api) {
-  const pointer = fs.readFileSync(path.join(api.rootDir, "creel.json"), "utf8");
+  // Setup writes this file, and an exported plugin has none.
+  const file = path.join(api.rootDir, "creel.json");
+  const { url, token } = api.pluginConfig ?? {};
+  const pointer = fs.existsSync(file)
+    ? fs.readFileSync(file, "utf8")
+    : JSON.stringify({ url, token, plugin: api.rootDir });
   const shared = /** @type {Record<symbol, Guard | undefined>} */ (/** @type {unknown} */ (globalThis));
   // A plugin that is upgraded in a running Gateway must not go on with the old one's guard.
-  const key = Symbol.for(`creel ${pointer} ${Guard} ${Daemon} ${Launches} ${People} ${Messages}`);
+  const key = Symbol.for(
+    `creel ${createHash("sha256").update(pointer).digest("hex")} ${Guard} ${Daemon} ${Launches} ${People} ${Messages}`,
+  );
   return (shared[key] ??= new Guard(JSON.parse(pointer), api));
 }
 
@@ -268,7 +278,7 @@ export default {
     const guard = sharedGuard(api);
     const { daemon } = guard;
     if (api.registrationMode !== "discovery") guard.api = api;
-    guard.launches.attach();
+    guard.launches?.attach();
     // The last handler's parameters are the ones that run.
     const last = { priority: -Infinity, timeoutMs: MAX_HOLD_MS + 30_000 };
     api.on("before_tool_call", (event, context = {}) => guard.check(api, event, context), last);

@@ -107,7 +107,7 @@ export interface Api {
   rootDir: string;
   registrationMode?: string;
   config: Config;
-  pluginConfig?: { failOpen?: boolean };
+  pluginConfig?: { failOpen?: boolean; url?: string; token?: string };
   logger?: { warn(message: string): void };
   runtime: {
     config?: { current(): Config };
@@ -192,6 +192,19 @@ export interface News {
   folder: string;
   ask?: Ask;
   end?: { approved: boolean; tell: string | null };
+}
+
+/** A Creel on this machine. */
+export interface Local {
+  binary: string;
+  home: string;
+}
+
+export interface Remote {
+  url?: string;
+  token?: string;
+  /** The plugin's own folder. */
+  plugin: string;
 }
 
 export interface Place {

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use clap::builder::PossibleValuesParser;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 use creel_doors::fence::Choice;
+use creel_doors::hooks::CLIENTS;
 use creel_doors::http::Role;
 use creel_guard::kind;
 use creel_policy::parse_period;
@@ -30,7 +31,7 @@ pub(crate) struct Arguments {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Wire every OpenClaw found, and start the daemon
+    /// Wire every client found, and start the daemon
     Setup {
         /// Take out what setup added, and keep the record
         #[arg(long)]
@@ -39,13 +40,18 @@ pub(crate) enum Command {
         #[arg(long)]
         no_service: bool,
     },
-    /// Tell whether every OpenClaw found is guarded; exit 1 if not
+    /// Tell whether every client found is guarded; exit 1 if not
     Status,
     /// Explain the verdict on a command or on tool calls; run and record nothing
     Check(Check),
     /// Check one command, run it in its sandbox, and record it
     #[command(version, disable_version_flag = true, display_name = "creel")]
     Run(Box<Run>),
+    /// Get the plugin for a Gateway in a container or on another machine
+    #[command(subcommand)]
+    Plugin(PluginCommand),
+    /// Answer one event of Claude Code's hooks, from standard input
+    Hook(Hook),
     /// List the remembered answers to what sandboxes refused
     Sandbox {
         #[command(subcommand)]
@@ -118,6 +124,21 @@ pub(crate) enum Command {
     Start,
     /// Stop the daemon; a guarded OpenClaw starts it again for its next call
     Stop,
+}
+
+#[derive(Args)]
+pub(crate) struct Hook {
+    #[arg(default_value = CLIENTS[0].name, value_parser = PossibleValuesParser::new(CLIENTS.map(|client| client.name)))]
+    pub(crate) client: String,
+    /// Creel's state folder, whatever the client's variables say
+    #[arg(long, value_name = "DIR")]
+    pub(crate) home: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum PluginCommand {
+    /// Write its files to a folder, and say how to set it up there
+    Export { folder: PathBuf },
 }
 
 #[derive(Subcommand)]

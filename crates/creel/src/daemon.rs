@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs, process, thread};
 
 use anyhow::{Context, Result, bail};
+use creel_doors::hooks::Hooks;
 use creel_doors::openclaw::Wiring;
 use creel_doors::socket::{Client, Door, Listener};
 use creel_guard::{Home, replace_file};
@@ -75,6 +76,11 @@ fn keep_up(home: &Home, door: &Arc<Door>) -> Result<Vec<String>> {
     // Setup has the lock, and may be waiting for this daemon to stop.
     let Some(mut wiring) = Wiring::try_lock(home)? else { return Ok(Vec::new()) };
     let mut events = wiring.keep_up(door.guard.settings(|settings| settings.wire_new_clients));
+    if let Some(binary) = wiring.binary() {
+        let (wire_new, skipped) =
+            door.guard.settings(|settings| (settings.wire_new_clients, settings.skip_clients.clone()));
+        events.extend(Hooks::read(home).keep_up(binary, wire_new, &skipped));
+    }
     door.guard.keep_up(wiring.site())?;
     door.follow_listen();
     events.extend(door.offer_servers(&mut wiring, false).err().map(|error| format!("{error:#}")));

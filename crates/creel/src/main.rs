@@ -10,6 +10,7 @@ mod control;
 mod daemon;
 mod fence;
 mod holds;
+mod hook;
 mod launch;
 mod log;
 mod notify;
@@ -28,7 +29,9 @@ use anyhow::Result;
 use clap::Parser;
 use creel_guard::Home;
 
-use crate::args::{Arguments, Command, ConfigCommand, KeyCommand, NotifyCommand, SandboxCommand};
+use crate::args::{
+    Arguments, Command, ConfigCommand, KeyCommand, NotifyCommand, PluginCommand, SandboxCommand,
+};
 
 /// The command could not do its job. 1 is for an answer of "no": not guarded, or damaged.
 const FAILED: u8 = 2;
@@ -63,6 +66,7 @@ fn run(command: Command, json: bool) -> Result<ExitCode> {
         Command::Setup { remove: true, .. } => return setup::remove(home),
         Command::Setup { no_service, .. } => return setup::run(home, !no_service),
         Command::Run(arguments) => return run::run(home, *arguments, json),
+        Command::Hook(arguments) => return Ok(hook::run(home, arguments)),
         Command::Status => return status::run(home, json),
         Command::Verify(arguments) => return record::verify(home, &arguments, json),
         Command::Notify(NotifyCommand::Test { name }) => return notify::test(home, name, json),
@@ -74,6 +78,7 @@ fn run(command: Command, json: bool) -> Result<ExitCode> {
             fence::show(home, &settings.choice(), toml, json)
         }
         Command::Config(ConfigCommand::Trust) => fence::trust(home),
+        Command::Plugin(PluginCommand::Export { folder }) => setup::export(&folder),
         Command::Holds => holds::list(home, json),
         Command::Approve(arguments) => holds::approve(home, arguments, json),
         Command::Deny { id, note } => holds::answer(home, id, false, note, Default::default(), json),

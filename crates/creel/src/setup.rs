@@ -6,8 +6,9 @@ use std::process::{self, ExitCode};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use creel_doors::hooks::{Hooked, Hooks, skipped_clients};
 use creel_doors::http::Token;
-use creel_doors::openclaw::{Install, LOCATION_VARIABLES, TOKEN_NAME, Wiring, ensure_owner, on_path};
+use creel_doors::openclaw::{Install, LOCATION_VARIABLES, TOKEN_NAME, Wiring, ensure_owner, export_plugin, on_path};
 use creel_doors::service::Service;
 use creel_doors::socket::{Client, DaemonStatus, Request};
 use creel_doors::status::Status;
@@ -31,7 +32,8 @@ const SAMPLES: [&str; 5] = [
 
 pub(crate) fn run(home: &Home, with_service: bool) -> Result<ExitCode> {
     // An agent may install its own guard, but not point one that is there at other rules.
-    if Wiring::read(home).found().iter().any(Install::has_plugin) {
+    let has_hook = Hooks::read(home).found().iter().any(Hooked::has_hook);
+    if has_hook || Wiring::read(home).found().iter().any(Install::has_plugin) {
         ensure_owner(home, Some(process::id()))?;
     }
     let binary = env::current_exe().context("cannot tell where this program is")?;
@@ -63,6 +65,7 @@ pub(crate) fn run(home: &Home, with_service: bool) -> Result<ExitCode> {
             }
         }
     }
+    any_failed |= !wire_hooks(home, Some(&binary))?;
     drop(wiring);
     if !any_failed && let Err(error) = control::ask::<()>(home, Request::OfferServers) {
         warn(&format!("cannot give OpenClaw Creel's MCP servers: {error:#}"));
@@ -82,16 +85,43 @@ pub(crate) fn run(home: &Home, with_service: bool) -> Result<ExitCode> {
         return Ok(ExitCode::FAILURE);
     }
     if !status.clients.is_empty() {
-        let when = if status.clients.iter().all(|client| client.gateway.is_some()) {
-            "now"
-        } else {
-            "once its Gateway starts"
-        };
+        let when =
+            if status.clients.iter().all(|client| client.gateway.is_some() || client.coverage.is_some()) {
+                "now"
+            } else {
+                "once its Gateway starts"
+            };
         say!(
             "Every tool call is checked {when}. `creel log -f` shows them, and `creel holds` those that wait for you."
         );
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// With no `binary` it takes the hooks out. Tells whether all went well.
+fn wire_hooks(home: &Home, binary: Option<&Path>) -> Result<bool> {
+    let (mut hooks, skipped, mut is_done) = (Hooks::read(home), skipped_clients(home), true);
+    for hooked in hooks.found() {
+        let (title, state) = (hooked.client.title, hooked.state.display());
+        let binary = binary.filter(|_| !hooked.is_among(&skipped));
+        let changed = match binary {
+            Some(binary) => hooks.wire(&hooked, binary),
+            None => hooks.unwire(&hooked),
+        };
+        match (changed, binary) {
+            (Ok(true), Some(_)) => {
+                say!("{title} in {state}: added the hooks. Its commands are checked, but NOT CONFINED.")
+            }
+            (Ok(false), Some(_)) => say!("{title} in {state}: already wired."),
+            (Ok(true), None) => say!("{title} in {state}: took out the hooks."),
+            (Ok(false), None) => {}
+            (Err(error), _) => {
+                warn(&format!("cannot change the hooks of {title} in {state}: {error:#}"));
+                is_done = false;
+            }
+        }
+    }
+    Ok(is_done)
 }
 
 fn start_daemon(home: &Home, binary: &Path, with_service: bool) -> Result<()> {
@@ -150,6 +180,22 @@ fn introduce(home: &Home) -> Result<()> {
     Ok(())
 }
 
+pub(crate) fn export(folder: &Path) -> Result<()> {
+    const ENTRY: &str = r#"  "creel": {
+    "enabled": true,
+    "hooks": { "allowConversationAccess": true },
+    "config": { "url": "https://creel.example.com", "token": "TOKEN" }
+  }"#;
+    export_plugin(folder)?;
+    say!("Wrote the plugin to {}. Copy or mount it as ~/.openclaw/extensions/creel there.", folder.display());
+    say!("Then add this to `plugins.entries` in its openclaw.json, with this daemon's address and a token");
+    say!("from `creel token create --role agent --name NAME`:");
+    ENTRY.lines().try_for_each(|line| {
+        say!("{line}");
+        Ok(())
+    })
+}
+
 pub(crate) fn remove(home: &Home) -> Result<ExitCode> {
     ensure_owner(home, Some(process::id()))?;
     let mut wiring = if home.folder.exists() { Wiring::lock(home)? } else { Wiring::read(home) };
@@ -165,6 +211,9 @@ pub(crate) fn remove(home: &Home) -> Result<ExitCode> {
             }
         }
     }
+    if !wire_hooks(home, None)? {
+        code = ExitCode::FAILURE;
+    }
     drop(wiring);
     let tokens: Vec<Token> = control::ask_or_default(home, Request::Tokens)?;
     if tokens.iter().any(|token| token.name == TOKEN_NAME) {
@@ -173,7 +222,8 @@ pub(crate) fn remove(home: &Home) -> Result<ExitCode> {
 
     // Until a running Gateway has let go of the plugin, its next call would start the daemon again.
     control::wait_for(RELOAD_PATIENCE, || {
-        Ok((!Status::gather(home).clients.iter().any(|client| client.checked_in)).then_some(()))
+        Ok((!Status::gather(home).clients.iter().any(|client| client.checked_in && client.gateway.is_some()))
+            .then_some(()))
     })?;
     let service = Service::of(home);
     if service.is_installed() {

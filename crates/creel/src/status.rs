@@ -82,11 +82,12 @@ fn print(status: &Status) -> Result<()> {
     }
     for client in &status.clients {
         let how = match (client.guarded, client.gateway) {
+            (true, _) if let Some(coverage) = &client.coverage => format!("guarded; {coverage}"),
             (true, Some(pid)) => format!("guarded; its Gateway, process {pid}, has checked in"),
             (true, None) => "guarded; its Gateway is not running".to_owned(),
             (false, _) => "NOT GUARDED".to_owned(),
         };
-        say!("OpenClaw  {}: {how}", client.state.display());
+        say!("{:9} {}: {how}", client.title, client.state.display());
     }
     if status.clients.is_empty() {
         say!("OpenClaw  none found");

@@ -5,6 +5,7 @@ pub mod behaviour;
 mod console;
 mod credentials;
 pub mod fence;
+pub mod hooks;
 pub mod http;
 mod intaris;
 pub mod launch;

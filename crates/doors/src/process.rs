@@ -27,6 +27,11 @@ pub(crate) fn started_with(pid: u32, assignment: &str) -> bool {
     environment.split(|byte| *byte == 0).any(|given| given == assignment.as_bytes())
 }
 
+pub(crate) fn last_argument(pid: u32) -> String {
+    let line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    String::from_utf8_lossy(&line).split_terminator('\0').next_back().unwrap_or_default().into()
+}
+
 #[cfg(target_os = "linux")]
 pub(crate) fn peer(stream: &UnixStream) -> Option<u32> {
     rustix::net::sockopt::socket_peercred(stream).ok()?.pid.as_raw_pid().try_into().ok()

@@ -4,13 +4,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
+use creel_effects::visible;
 use creel_guard::{Alarm, Checker, Containment, Home, ListStatus, ReviewerStatus};
 use creel_policy::Mode;
 use creel_policy::confine::{Enforced, NetworkMode, Profile};
 use serde::Serialize;
 
+use crate::hooks::{Hooks, skipped_clients};
 use crate::notify::NotifierStatus;
 use crate::openclaw::{Inspection, Install, Wiring};
+use crate::socket::remote::RemoteStatus;
 use crate::socket::{Client, DaemonStatus, Door, Request};
 use crate::words::local_time;
 
@@ -39,6 +42,8 @@ pub struct Status {
 #[derive(Serialize)]
 pub struct ClientStatus {
     pub name: &'static str,
+    #[serde(skip)]
+    pub title: &'static str,
     pub state: PathBuf,
     pub guarded: bool,
     /// The id of its running Gateway.
@@ -46,6 +51,10 @@ pub struct ClientStatus {
     pub checked_in: bool,
     /// Why the plugin will not be loaded.
     pub obstacle: Option<String>,
+    /// Whether its commands run in the sandbox.
+    pub confined: bool,
+    /// What is checked, for a client that is no OpenClaw on this machine.
+    pub coverage: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -98,6 +107,8 @@ impl Status {
             .found()
             .iter()
             .for_each(|install| status.add_client(install, wiring.inspect(install), &checked_in));
+        status.add_hooked(home, &wiring);
+        status.clients.sort_by_key(|client| client.coverage.is_some());
         status.ok = status.problems.is_empty();
         status
     }
@@ -166,8 +177,62 @@ impl Status {
                 daemon.intaris_sessions
             )
         }));
+        for RemoteStatus { token, state } in daemon.remotes {
+            let (token, commands) = (visible(&token), self.without_sandbox());
+            self.clients.push(ClientStatus {
+                name: "openclaw-remote",
+                title: "Remote OpenClaw",
+                state: visible(&state).into_owned().into(),
+                guarded: true,
+                gateway: None,
+                checked_in: true,
+                obstacle: None,
+                confined: false,
+                coverage: Some(format!(
+                    "it has checked in with the token `{token}`; its calls are checked and recorded, \
+                     with no look at its links, scripts or secrets; {commands}"
+                )),
+            });
+        }
         self.notes.extend(daemon.http_problem);
         daemon.checked_in
+    }
+
+    fn add_hooked(&mut self, home: &Home, wiring: &Wiring<'_>) {
+        let hooks = Hooks::read(home);
+        let found = hooks.found();
+        let skipped = if found.is_empty() { Vec::new() } else { skipped_clients(home) };
+        for hooked in found {
+            let (title, obstacle) = (hooked.client.title, hooks.obstacle(&hooked, wiring.binary()));
+            if obstacle.is_some() && hooked.is_among(&skipped) {
+                self.notes.push(format!("{title} is not guarded, as `skip-clients` names it"));
+                continue;
+            }
+            self.problems
+                .extend(obstacle.iter().map(|obstacle| format!("{title} is NOT GUARDED: {obstacle}")));
+            self.clients.push(ClientStatus {
+                name: hooked.client.name,
+                title,
+                state: hooked.state,
+                guarded: self.running && obstacle.is_none(),
+                gateway: None,
+                checked_in: false,
+                obstacle,
+                confined: false,
+                coverage: Some(format!("its calls are checked and recorded; {}", self.without_sandbox())),
+            });
+        }
+    }
+
+    fn without_sandbox(&self) -> &'static str {
+        let demands = |sandbox: &SandboxStatus| match sandbox.profile {
+            Profile::Off => false,
+            profile => profile == Profile::Strict || sandbox.network == NetworkMode::Filtered,
+        };
+        match self.sandbox.as_ref().is_some_and(demands) && self.mode == Some(Mode::Enforce) {
+            true => "its commands are REFUSED, as they cannot be confined as `[sandbox]` demands",
+            false => "its commands are NOT CONFINED",
+        }
     }
 
     fn add_client(
@@ -180,6 +245,9 @@ impl Status {
         let checked_in = gateway.is_some_and(|pid| checked_in.contains(&pid));
         let mut client = ClientStatus {
             name: "openclaw",
+            title: "OpenClaw",
+            confined: self.sandbox.as_ref().is_some_and(|sandbox| !sandbox.enforced.is_empty()),
+            coverage: None,
             state: install.state.clone(),
             guarded: false,
             gateway,

@@ -243,6 +243,11 @@ impl Guard {
             let Hold { id, rule, reason, .. } = &hold;
             let who = match hold.route {
                 AskRoute::Team => "An approver must answer it, in Creel's console".to_owned(),
+                _ if call.elsewhere.is_some() => {
+                    format!(
+                        "The owner can answer in Creel's console, or with `creel approve {id}` on Creel's machine"
+                    )
+                }
                 _ => format!(
                     "The owner can answer with `/creel approve {id}` here, in Creel's console, or with `creel approve {id}`"
                 ),

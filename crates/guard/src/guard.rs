@@ -103,6 +103,14 @@ impl Guard {
         self.grants.end(&self.recorder, |own, _| own == session)
     }
 
+    /// The conversation is over, but may be resumed. What was approved for it ends, and its marks and holds stay.
+    pub fn leave_session(&self, session: &str) -> Result<()> {
+        let mut batch = Batch::new();
+        batch.entry(kind::END, Some(session), "{}");
+        self.recorder.commit_later(batch)?;
+        self.grants.end(&self.recorder, |own, _| own == session)
+    }
+
     pub fn openings(&self) -> Vec<Opening> {
         self.openings.all()
     }

@@ -40,7 +40,7 @@ struct Known {
 impl Secrets {
     pub(crate) fn note_folders(&self, call: &Call) {
         let folders = &mut self.0.lock().folders;
-        for folder in [&call.workspace].into_iter().chain(&call.folder) {
+        for folder in [&call.workspace].into_iter().chain(&call.folder).filter(|_| call.elsewhere.is_none()) {
             if !folders.contains(folder) {
                 remember(folders, folder.clone(), MAX_FOLDERS);
             }

@@ -4,9 +4,9 @@ use creel_effects::Launch;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Restraint;
 use crate::confine::Denial;
 use crate::flow::History;
+use crate::{Elsewhere, Restraint};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Call {
@@ -46,6 +46,9 @@ pub struct Call {
     /// Its client never confines anything, which the owner knows, so that alone is no reason to ask.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub expects_no_sandbox: bool,
+    /// It acts on another machine. Only a door sets it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub elsewhere: Option<Box<Elsewhere>>,
     /// Only the guard sets it.
     #[serde(default, skip_serializing_if = "History::is_empty")]
     pub history: History,
@@ -97,6 +100,11 @@ impl Call {
         let is_own = !["node_exec", "sandbox_exec"].contains(&self.tool.as_str())
             && self.tool_kind.as_deref() != Some("code_mode_exec");
         is_own && !is_elsewhere && usual_tool_name(&self.tool) == "exec"
+    }
+
+    /// A path or a session that the call names, set apart from those of other machines.
+    pub fn qualified(&self, name: &str) -> String {
+        [self.elsewhere.as_ref().map_or("", |elsewhere| &elsewhere.prefix), name].concat()
     }
 
     pub(crate) fn is_confined_here(&self) -> bool {

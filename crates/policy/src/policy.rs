@@ -12,6 +12,7 @@ use toml::Spanned;
 
 use crate::built_in::{LISTED_HOST, NEW_HOST, OPEN_SANDBOX, UNCONFINED, default_ruling};
 use crate::confine::{Denial, Limits, Profile, Wanted, is_plain};
+use crate::elsewhere::WithoutDisk;
 use crate::flow::Flow;
 use crate::problem::File;
 use crate::rule::{Match, Rule, Subject, WrittenRule};
@@ -216,6 +217,8 @@ impl Policy {
         machine: Machine<'_>,
         only_users: bool,
     ) -> Decision {
+        let without_disk = WithoutDisk(machine.facts);
+        let machine = machine.of(call, &without_disk);
         let folder = call.folder.as_deref().unwrap_or(&call.workspace);
         let mut steps = call.wants.as_ref().map_or_else(|| (machine.translate)(call), Denial::steps);
         steps.extend(crate::link::carried_by(call));

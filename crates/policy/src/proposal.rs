@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use crate::built_in::ANOTHER_ROUTE;
 use crate::confine::{Denial, Wanted};
+use crate::elsewhere::WithoutDisk;
 use crate::{
     Call, Decision, Finding, Machine, Origin, Policy, Ruling, Verdict, literal_pattern, usual_tool_name,
 };
@@ -50,6 +51,8 @@ impl Policy {
         call: &Call,
         machine: Machine<'_>,
     ) -> Option<Conditions> {
+        let without_disk = WithoutDisk(machine.facts);
+        let machine = machine.of(call, &without_disk);
         let one = |key: &str, value: &str| Some(vec![(key.to_owned(), value.into())]);
         match &stop.effect.action {
             Action::Unknown(..) => None,

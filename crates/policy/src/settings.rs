@@ -23,6 +23,8 @@ pub struct Settings {
     pub mode: Mode,
     /// The daemon wires a client that arrives after setup.
     pub wire_new_clients: bool,
+    /// Clients that setup and the daemon leave alone.
+    pub skip_clients: Vec<String>,
     /// Known secrets are masked in what commands print.
     pub mask_secrets: bool,
     pub holds: HoldSettings,
@@ -101,6 +103,7 @@ impl Default for Settings {
             public_url: None,
             mode: Mode::Enforce,
             wire_new_clients: true,
+            skip_clients: Vec::new(),
             mask_secrets: true,
             holds: HoldSettings::default(),
             containment: ContainmentSettings::default(),

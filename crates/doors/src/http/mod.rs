@@ -29,6 +29,7 @@ fn routes(door: &Arc<Door>) -> Router<Arc<Door>> {
         .merge(crate::intaris::routes())
         .merge(crate::mcp::routes())
         .merge(crate::notify::routes())
+        .merge(crate::socket::remote::routes())
 }
 
 fn app(door: Arc<Door>, address: std::net::SocketAddr) -> Router {

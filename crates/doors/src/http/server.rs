@@ -61,7 +61,8 @@ async fn accept(mut listener: tokio::net::TcpListener, app: impl FnOnce() -> Rou
             .timer(TokioTimer::new())
             .header_read_timeout(READ_PATIENCE)
             .max_buf_size(MAX_HEAD_BYTES)
-            .serve_connection(TokioIo::new(Box::pin(stream)), TowerToHyperService::new(app.clone()));
+            .serve_connection(TokioIo::new(Box::pin(stream)), TowerToHyperService::new(app.clone()))
+            .with_upgrades();
         tokio::spawn(async move { drop((connection.await, place)) });
     }
 }

@@ -1,11 +1,10 @@
 //! `POST /evaluate`: one call through the pipeline.
 
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
-use creel_guard::{Admission, Guard, HoldProgress, Review, ReviewRisk, Trace};
+use creel_guard::{Admission, HoldProgress, Review, ReviewRisk, Trace};
 use creel_policy::Call;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -16,6 +15,7 @@ use super::policy::denial;
 use super::sessions::{Session, Status};
 use super::verdicts::{Decision, Verdict, Way};
 use crate::http::{Failure, random_hex};
+use crate::socket::Door;
 
 const MAX_TOOL_BYTES: usize = 256;
 /// OpenClaw gives a hook 15 seconds.
@@ -87,7 +87,7 @@ fn judge(client: &Client, asked: Asked, started: Instant) -> Result<Evaluation, 
     call.is_unconfined = call.is_local_exec();
     call.expects_no_sandbox = call.is_unconfined;
     let call_id = random_hex::<16>()?;
-    let (admission, review) = admit(guard, &mut call, &trace(&session, &call_id));
+    let (admission, review) = admit(&client.door, &mut call, &trace(&session, &call_id));
     let verdict = Arc::new(Verdict::new(call_id, (&session.key, &call.tool), &admission, review));
     let injection_detected = call.history.marks.injected.is_some();
     match admission {
@@ -111,13 +111,11 @@ fn judge(client: &Client, asked: Asked, started: Instant) -> Result<Evaluation, 
 }
 
 /// A hold that the reviewer answers soon is settled in the same request, since a client's polls are seconds apart.
-fn admit(guard: &Guard, call: &mut Call, trace: &Trace) -> (Admission, Option<Review>) {
+fn admit(door: &Door, call: &mut Call, trace: &Trace) -> (Admission, Option<Review>) {
+    let guard = &door.guard;
     let admission = guard.admit(call, trace);
     let Admission::Held(hold) = &admission else { return (admission, None) };
-    let started = Instant::now();
-    while guard.is_in_review(&hold.id) && started.elapsed() < REVIEW_PATIENCE {
-        thread::sleep(Duration::from_millis(10));
-    }
+    door.await_review(&hold.id, REVIEW_PATIENCE);
     let review = guard.review_of(&hold.id);
     match guard.hold_progress(&hold.id) {
         HoldProgress::Answered(_) => (guard.admit(call, trace), review),

@@ -33,11 +33,27 @@ pub struct Spoken {
 pub(crate) struct Remarks(Mutex<VecDeque<(String, String)>>);
 
 impl Spoken {
+    pub(crate) fn typed(command: &str, args: &str, session: &str, by: &str, is_owner: bool) -> Self {
+        let (command, args, session, by) = (command.into(), args.into(), Some(session.into()), by.into());
+        Self { command, args, session, by, is_owner, is_prompted: false }
+    }
+
+    pub(crate) fn only_restrains(&self) -> bool {
+        self.command == "safely" && !is_off(&self.args)
+    }
+
+    /// As said by nobody in particular, with `prefix` before its names.
+    pub(crate) fn under(self, prefix: &str) -> Self {
+        let (session, by) =
+            (self.session.map(|session| [prefix, &session].concat()), [prefix, &self.by].concat());
+        Self { session, by, is_owner: false, ..self }
+    }
+
     /// The reply, or `None` when the turn goes on to the model.
     pub(crate) fn obey(&self, guard: &Guard) -> Result<Option<String>> {
         let (word, rest) = first_word(&self.args);
         let word = word.to_lowercase();
-        if self.command == "safely" && !is_off(&self.args) {
+        if self.only_restrains() {
             let Some(session) = &self.session else { bail!("this conversation has no session yet") };
             clamp(guard, session, &self.by)?;
             let reply =

@@ -6,14 +6,14 @@ use jsonc_parser::common::Ranged;
 use jsonc_parser::tokens::{Token, TokenAndRange};
 use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
 
-pub(super) struct Document<'a> {
+pub(crate) struct Document<'a> {
     text: &'a str,
     root: Value<'a>,
     tokens: Vec<TokenAndRange<'a>>,
 }
 
 impl<'a> Document<'a> {
-    pub(super) fn parse(text: &'a str) -> Result<Self> {
+    pub(crate) fn parse(text: &'a str) -> Result<Self> {
         let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
         let parsed =
             parse_to_ast(text, &CollectOptions { tokens: true, ..CollectOptions::default() }, &options)?;
@@ -25,22 +25,22 @@ impl<'a> Document<'a> {
         }
     }
 
-    pub(super) fn get(&self, path: &[&str]) -> Option<&Value<'a>> {
+    pub(crate) fn get(&self, path: &[&str]) -> Option<&Value<'a>> {
         path.iter().try_fold(&self.root, |value, key| Some(&property(value.as_object()?, key)?.value))
     }
 
     /// How many keys of the path exist.
-    pub(super) fn depth(&self, path: &[&str]) -> usize {
+    pub(crate) fn depth(&self, path: &[&str]) -> usize {
         (0..=path.len()).rfind(|depth| self.get(&path[..*depth]).is_some()).unwrap_or(0)
     }
 
-    pub(super) fn raw(&self, path: &[&str]) -> Option<&'a str> {
+    pub(crate) fn raw(&self, path: &[&str]) -> Option<&'a str> {
         self.get(path).map(|value| value.text(self.text))
     }
 
     /// The text with `value`, which is JSON5, at the path. A new key goes first in its object, where
     /// it needs no comma on anyone else's line.
-    pub(super) fn with(&self, path: &[&str], value: &str) -> Result<String> {
+    pub(crate) fn with(&self, path: &[&str], value: &str) -> Result<String> {
         if let Some(old) = self.get(path) {
             return Ok(self.spliced(old.start()..old.end(), value));
         }
@@ -92,7 +92,7 @@ impl<'a> Document<'a> {
     }
 
     /// The text without the key at the path.
-    pub(super) fn without(&self, path: &[&str]) -> String {
+    pub(crate) fn without(&self, path: &[&str]) -> String {
         let found = path.split_last().and_then(|(key, above)| property(self.get(above)?.as_object()?, key));
         let Some(found) = found else { return self.text.into() };
         let next = self.tokens.partition_point(|token| token.range.start < found.end());

@@ -18,8 +18,10 @@ mod tools;
 mod wiring;
 
 pub use install::{Install, LOCATION_VARIABLES, on_path};
+pub(crate) use json5::Document;
 pub use owner::ensure_owner;
 pub(crate) use permits::{Permits, assigned, unwrapped};
+pub use plugin::export_plugin;
 pub(crate) use receivers::Receivers;
 pub use servers::TOKEN_NAME;
 pub(crate) use skills::Skills;

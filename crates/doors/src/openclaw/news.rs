@@ -10,6 +10,8 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::Serialize;
 
+use crate::socket::remote::prefix_of;
+
 /// OpenClaw refuses a longer title or description. It counts UTF-16 units, so bytes are on the safe side.
 const MAX_TITLE_BYTES: usize = 80;
 const MAX_DESCRIPTION_BYTES: usize = 500;
@@ -46,7 +48,8 @@ enum Change {
 
 #[derive(Default)]
 pub(crate) struct Newsroom {
-    gateways: Mutex<Vec<Weak<Sender<News>>>>,
+    /// Each with the prefix of its sessions, which is empty on this machine.
+    gateways: Mutex<Vec<(String, Weak<Sender<News>>)>>,
     /// Late answers that no Gateway was there for, each with when it lapses.
     missed: Mutex<Vec<(Timestamp, News)>>,
 }
@@ -55,15 +58,29 @@ impl Newsroom {
     /// News comes for as long as the sender is kept.
     pub(crate) fn subscribe(
         &self,
+        prefix: &str,
         pending: impl FnOnce() -> Vec<Hold>,
     ) -> (Arc<Sender<News>>, Receiver<News>) {
         let (sender, receiver) = channel();
         let sender = Arc::new(sender);
-        self.gateways.lock().push(Arc::downgrade(&sender));
-        let missed = std::mem::take(&mut *self.missed.lock());
-        let missed = missed.into_iter().filter(|(until, _)| *until > Timestamp::now()).map(|(_, news)| news);
-        missed.chain(pending().iter().filter_map(News::asking)).for_each(|news| _ = sender.send(news));
+        self.gateways.lock().push((prefix.into(), Arc::downgrade(&sender)));
+        let is_own = |news: &News| news.is_for(prefix);
+        let asking = pending().iter().filter_map(News::asking).filter(is_own).collect();
+        [self.take_missed(is_own), asking].concat().into_iter().for_each(|news| _ = sender.send(news));
         (sender, receiver)
+    }
+
+    /// What a session that no Gateway runs is to be told, of its own holds and of its subagents'.
+    pub(crate) fn take_late_answers(&self, session: &str) -> Vec<String> {
+        let is_own = |news: &News| news.session == session || news.parent.as_deref() == Some(session);
+        let told = |news: News| if let Change::End { tell, .. } = news.change { tell } else { None };
+        self.take_missed(is_own).into_iter().filter_map(told).collect()
+    }
+
+    fn take_missed(&self, is_chosen: impl Fn(&News) -> bool) -> Vec<News> {
+        let mut missed = self.missed.lock();
+        missed.retain(|(until, _)| *until > Timestamp::now());
+        missed.extract_if(.., |(_, news)| is_chosen(news)).map(|(_, news)| news).collect()
     }
 
     pub(crate) fn publish(&self, event: &Event) {
@@ -78,10 +95,17 @@ impl Newsroom {
             _ => return,
         };
         let (Some(news), mut gateways) = (news, self.gateways.lock()) else { return };
-        gateways.retain(|gateway| gateway.upgrade().is_some_and(|sender| sender.send(news.clone()).is_ok()));
-        let mut missed = self.missed.lock();
-        if gateways.is_empty() && missed.len() < MAX_MISSED {
+        gateways.retain(|(_, gateway)| gateway.strong_count() > 0);
+        let own = gateways
+            .iter()
+            .filter(|(prefix, _)| news.is_for(prefix))
+            .filter_map(|(_, gateway)| gateway.upgrade());
+        if own.filter(|sender| sender.send(news.clone()).is_ok()).count() == 0 {
+            let mut missed = self.missed.lock();
             missed.extend(until.map(|until| (until, news)));
+            if missed.len() > MAX_MISSED {
+                missed.remove(0);
+            }
         }
     }
 }
@@ -91,6 +115,18 @@ impl News {
         let Hold { id, session, parent, agent, folder, .. } = hold.clone();
         let session = session.filter(|_| !crate::intaris::is_polled(hold));
         Some(Self { hold: id, session: session?, parent, agent, folder, change })
+    }
+
+    fn is_for(&self, prefix: &str) -> bool {
+        !crate::hooks::owns(&self.session) && prefix_of(&self.session).unwrap_or_default() == prefix
+    }
+
+    /// Without what was added to its names. Such a Gateway cannot answer, so it raises no prompt.
+    pub(crate) fn for_remote(self, prefix: &str, agent_suffix: &str) -> Option<Self> {
+        let own = |key: &str| key.strip_prefix(prefix).map(str::to_owned);
+        let (session, parent) = (own(&self.session)?, self.parent.as_deref().and_then(own));
+        let agent = self.agent.as_ref().and_then(|agent| Some(agent.strip_suffix(agent_suffix)?.to_owned()));
+        matches!(self.change, Change::End { .. }).then_some(Self { session, parent, agent, ..self })
     }
 
     fn asking(hold: &Hold) -> Option<Self> {

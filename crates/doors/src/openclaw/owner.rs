@@ -15,10 +15,11 @@ pub fn ensure_owner(home: &Home, asker: Option<u32>) -> Result<()> {
         gateways.contains(&pid)
             || creel_sandbox::is_supervisor(pid)
             || process::started_with(pid, "OPENCLAW_SHELL=exec")
+            || crate::hooks::has_started(home, pid)
     };
     ensure!(
         !asker.into_iter().flat_map(process::lineage).any(is_agents),
-        "this command was started by OpenClaw or in a sandbox, and only the owner may do this; run it in a terminal of your own"
+        "this command was started by OpenClaw, by another agent or in a sandbox, and only the owner may do this; run it in a terminal of your own"
     );
     Ok(())
 }

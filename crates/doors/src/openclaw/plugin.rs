@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use creel_guard::{Home, replace_file};
 use serde_json::{Value, json};
 
@@ -13,7 +13,8 @@ macro_rules! embedded {
 }
 
 /// The manifest comes last, so that a Gateway never finds a plugin that is half written.
-const FILES: [(&str, &str); 12] = embedded![
+const FILES: [(&str, &str); 13] = embedded![
+    "remote.js",
     "daemon.js",
     "session.js",
     "ledger.js",
@@ -88,6 +89,28 @@ impl Plugin {
         (Some(&owner) != home(&self.pointer).as_ref() && Path::new(&owner).join("clients.json").exists())
             .then_some(owner)
     }
+}
+
+/// Writes the plugin for a Gateway elsewhere. It holds no secret, and another user may be the one to load it.
+pub fn export_plugin(folder: &Path) -> Result<()> {
+    let is_empty = fs::read_dir(folder).map_or(true, |mut entries| entries.next().is_none());
+    ensure!(
+        is_empty
+            || ["remote.js", "openclaw.plugin.json"].iter().all(|name| folder.join(name).exists())
+                && !folder.join(POINTER).exists(),
+        "{} holds other files; give a new folder, or that of an earlier export",
+        folder.display()
+    );
+    let write = || {
+        for (name, text) in FILES {
+            replace_file(&folder.join(name), text.as_bytes())?;
+            fs::set_permissions(folder.join(name), Permissions::from_mode(0o644))?;
+        }
+        fs::set_permissions(folder, Permissions::from_mode(0o755))
+    };
+    fs::create_dir_all(folder)
+        .and_then(|()| write())
+        .with_context(|| format!("cannot write to {}", folder.display()))
 }
 
 fn is_own(path: &Path) -> bool {

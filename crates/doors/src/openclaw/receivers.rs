@@ -71,5 +71,5 @@ fn key(call: &Call) -> Option<String> {
         .values(&["sessionId"])
         .next()
         .map(|id| id.as_str().map_or_else(|| id.to_string(), |id| id.trim().into()));
-    types.then(|| format!("{tool} {}", id.unwrap_or_default()))
+    types.then(|| format!("{tool} {}", call.qualified(&id.unwrap_or_default())))
 }

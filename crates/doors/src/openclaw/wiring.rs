@@ -82,6 +82,11 @@ impl<'a> Wiring<'a> {
         self.stored.binary.is_some()
     }
 
+    /// The Creel that ran setup.
+    pub fn binary(&self) -> Option<&Path> {
+        self.stored.binary.as_deref()
+    }
+
     /// Every OpenClaw on this machine.
     pub fn found(&self) -> Vec<Install> {
         let mut seen = HashSet::new();
@@ -98,6 +103,7 @@ impl<'a> Wiring<'a> {
             self.candidates().map(|install| (install.state, install.config)).unzip();
         guarded.extend(self.stored.wired.iter().flat_map(|wired| wired.includes.clone()));
         guarded.extend(self.stored.binary.clone().into_iter().chain([Service::of(self.home).file()]));
+        guarded.extend(crate::hooks::Hooks::read(self.home).guarded());
         Site::new(self.home, &states, &guarded, tools::steps)
     }
 

@@ -1,5 +1,6 @@
 //! The command line's end of the socket.
 
+use std::cell::Cell;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
@@ -12,6 +13,8 @@ use super::protocol::{OTHER_VERSION, Response};
 use super::{Request, with_address};
 
 const PATIENCE: Duration = Duration::from_secs(10);
+/// Longer than the daemon lets a call wait, and shorter than a client lets its hook.
+const LONGEST_HOLD: Duration = Duration::from_secs(315);
 
 pub struct Client(BufReader<UnixStream>);
 
@@ -40,8 +43,25 @@ impl Client {
         self.wait_for(request, |_| {})?.into_value()
     }
 
+    /// Also gives the id of a hold that the answer waited for.
+    pub fn ask_patiently<T: DeserializeOwned>(&mut self, request: &Request) -> Result<(T, Option<String>)> {
+        let hold = Cell::new(None);
+        let value =
+            self.wait_within(request, Some(LONGEST_HOLD), |id| hold.set(Some(id.into())))?.into_value()?;
+        Ok((value, hold.take()))
+    }
+
     /// `on_hold` gets the id of a hold that the answer waits for.
     pub(crate) fn wait_for(&mut self, request: &Request, on_hold: impl Fn(&str)) -> Result<Response> {
+        self.wait_within(request, None, on_hold)
+    }
+
+    fn wait_within(
+        &mut self,
+        request: &Request,
+        once_held: Option<Duration>,
+        on_hold: impl Fn(&str),
+    ) -> Result<Response> {
         const SILENT: &str = "the daemon does not answer; run `creel stop`, then `creel start`";
         // Erasing takes as long as the record is large, and the others wait for the network.
         let mut patience = (!matches!(
@@ -49,11 +69,15 @@ impl Client {
             Request::Erase(_) | Request::Route { .. } | Request::TestNotifiers(_) | Request::TestReviewer
         ))
         .then_some(PATIENCE);
+        self.0.get_ref().set_write_timeout(Some(PATIENCE))?;
         self.send(1, request).ok().context(SILENT)?;
         loop {
             let mut line = String::new();
-            let _ =
-                self.0.get_ref().set_read_timeout(patience.take()).and_then(|()| self.0.read_line(&mut line));
+            let _ = self
+                .0
+                .get_ref()
+                .set_read_timeout(std::mem::replace(&mut patience, once_held))
+                .and_then(|()| self.0.read_line(&mut line));
             match serde_json::from_str(line.strip_prefix("1 ").context(SILENT)?)
                 .ok()
                 .context(OTHER_VERSION)?

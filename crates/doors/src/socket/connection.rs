@@ -18,11 +18,12 @@ use creel_policy::{Call, own_tools};
 use parking_lot::Mutex;
 
 use super::protocol::{Decide, Response};
+use super::remote::Remote;
 use super::sandboxes::{Conclusion, Next};
 use super::{Door, Request, with_address};
 use crate::mcp::Vouched;
 use crate::openclaw::{News, ensure_gateway, is_wrapper};
-use crate::process;
+use crate::{hooks, process};
 
 /// Twice the longest command, which leaves room for JSON's escapes.
 pub const MAX_LINE_BYTES: usize = 32 << 20;
@@ -30,6 +31,8 @@ pub const MAX_LINE_BYTES: usize = 32 << 20;
 pub const STACK_BYTES: usize = 32 << 20;
 /// A client that reads nothing for this long is dropped.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+/// On one remote connection. Each has a thread.
+const MAX_WAITERS: usize = 64;
 
 pub struct Listener(UnixListener);
 
@@ -44,7 +47,7 @@ impl Listener {
     pub fn serve(self, door: &Arc<Door>) {
         for stream in self.0.incoming() {
             let door = door.clone();
-            if stream.and_then(|stream| spawn(move || _ = Connection::serve(door, &stream))).is_err() {
+            if stream.and_then(|stream| spawn(move || _ = Connection::serve(door, &stream, None))).is_err() {
                 // Out of descriptors or threads, for now.
                 thread::sleep(Duration::from_millis(50));
             }
@@ -52,9 +55,17 @@ impl Listener {
     }
 }
 
+pub(super) fn serve_remote(door: Arc<Door>, remote: Arc<Remote>) -> io::Result<()> {
+    spawn(move || {
+        let _ = Connection::serve(door, &remote.stream, Some(remote.clone()));
+        remote.close();
+    })
+}
+
 struct Connection {
     door: Arc<Door>,
     peer: Option<u32>,
+    remote: Option<Arc<Remote>>,
     writer: Mutex<UnixStream>,
     /// Held calls, by the number of their request.
     waiters: Mutex<HashMap<u64, Arc<Waiter>>>,
@@ -65,12 +76,13 @@ struct Connection {
 }
 
 impl Connection {
-    fn serve(door: Arc<Door>, stream: &UnixStream) -> io::Result<()> {
+    fn serve(door: Arc<Door>, stream: &UnixStream, remote: Option<Arc<Remote>>) -> io::Result<()> {
         stream.set_write_timeout(Some(WRITE_TIMEOUT))?;
         let (peer, writer) = (process::peer(stream), stream.try_clone()?.into());
         let this = Arc::new(Self {
             door,
             peer,
+            remote,
             writer,
             waiters: Mutex::default(),
             checked_in: Mutex::default(),
@@ -106,11 +118,19 @@ impl Connection {
     fn handle(self: &Arc<Self>, number: u64, request: Request) -> Option<Response> {
         let (door, done) = (&self.door, Ok(Next::Done(Response::Ok(().into()))));
         let mut waited = Duration::ZERO;
+        if let Request::Decide(decide) = &request {
+            waited = Duration::from_millis(decide.waited_ms);
+        }
+        let is_about_connection = matches!(request, Request::CheckIn { .. } | Request::Release { .. });
         let next = match request {
-            Request::Decide(decide) => {
-                waited = Duration::from_millis(decide.waited_ms);
-                Ok(self.decide(*decide))
+            _ if let Some(remote) = self.remote.as_ref().filter(|_| !is_about_connection) => {
+                remote.handle(door, request)
             }
+            Request::Decide(decide) => Ok(self.decide(*decide)),
+            Request::Hook(fired) => door.hook(&fired, self.peer).map(|(next, skipped)| {
+                waited = skipped;
+                next
+            }),
             Request::Launch(launching) => door.launch(*launching, self.peer),
             Request::StartChild { ticket, argv, folder } => door.start_child(&ticket, &argv, folder),
             Request::Route { ticket, host, port } => door.route(*ticket, &host, port),
@@ -144,7 +164,8 @@ impl Connection {
             return Next::Done(Response::Permit(None));
         }
         let starts_here = call.is_local_exec();
-        (call.receiver, call.wants) = (self.door.receivers.of(&call), None);
+        (call.wants, call.elsewhere) = (None, None);
+        call.receiver = self.door.receivers.of(&call);
         call.is_unconfined = starts_here && (call.is_unconfined || self.door.guard.ability().is_err());
         trace.overlay = self.overlay.get().cloned().unwrap_or_default();
         // A command could claim to be any session.
@@ -179,11 +200,19 @@ impl Connection {
         let admitted = match self.door.guard.admit(&mut call, &trace) {
             Admission::Permit(permit) => Ok(permit),
             Admission::Refusal(refusal) => Err(refusal),
+            Admission::Held(_) if self.remote.is_some() && !self.has_room_for(number) => {
+                return Some(Response::Error(format!(
+                    "it is held, and at most {MAX_WAITERS} calls may wait"
+                )));
+            }
             Admission::Held(hold) => {
                 let (this, waiter) = (self.clone(), Arc::<Waiter>::default());
                 self.waiters.lock().insert(number, waiter.clone());
                 self.send(number, &Response::Held(hold.id.clone()));
                 let waiting = spawn(move || {
+                    if call.session.as_deref().is_some_and(hooks::owns) && !waited.is_zero() {
+                        this.door.await_review(&hold.id, hooks::REVIEW_PATIENCE);
+                    }
                     let admitted = this.door.guard.wait(*hold, &mut call, &trace, waited, &waiter);
                     this.waiters.lock().remove(&number);
                     this.send(number, &conclude(&this.door, call, trace, admitted).unwrap_or_else(failure));
@@ -196,13 +225,28 @@ impl Connection {
         Some(conclude(&self.door, call, trace, admitted).unwrap_or_else(failure))
     }
 
+    fn has_room_for(&self, number: u64) -> bool {
+        let waiters = self.waiters.lock();
+        waiters.len() < MAX_WAITERS && !waiters.contains_key(&number)
+    }
+
     fn check_in(self: &Arc<Self>, pid: Option<u32>) {
+        let prefix = self.remote.as_ref().map_or("", |remote| remote.prefix());
         *self.subscription.lock() = pid.map(|_| {
             let ((sender, news), this) =
-                (self.door.newsroom.subscribe(|| self.door.guard.holds()), self.clone());
-            let _ = spawn(move || news.iter().for_each(|news| this.write(0, &news)));
+                (self.door.newsroom.subscribe(prefix, || self.door.guard.holds()), self.clone());
+            let _ = spawn(move || {
+                let own = |news| match &this.remote {
+                    Some(remote) => remote.news(news),
+                    None => Some(news),
+                };
+                news.iter().filter_map(own).for_each(|news| this.write(0, &news));
+            });
             sender
         });
+        if let Some(remote) = &self.remote {
+            return remote.check_in(pid.is_some());
+        }
         let (mut own, mut all) = (self.checked_in.lock(), self.door.checked_in.lock());
         if let Some(index) = all.iter().position(|known| Some(*known) == *own) {
             all.swap_remove(index);

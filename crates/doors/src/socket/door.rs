@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use creel_guard::{Answer, AnswerError, Guard, Hold, Home, Standing, kind, mask_links};
@@ -24,10 +25,12 @@ use crate::openclaw::{
 pub struct Door {
     pub guard: Guard,
     pub(super) receivers: Receivers,
+    pub(super) remotes: super::remote::Remotes,
     pub(super) permits: Permits,
     pub(super) skills: Skills,
-    pub(super) remarks: Remarks,
-    pub(super) newsroom: Arc<Newsroom>,
+    pub(crate) remarks: Remarks,
+    pub(crate) permitted: crate::hooks::Permitted,
+    pub(crate) newsroom: Arc<Newsroom>,
     /// Once for each connection that has checked in.
     pub(super) checked_in: Mutex<Vec<u32>>,
     pub(crate) vouchers: Vouchers,
@@ -52,6 +55,7 @@ impl Door {
         let door = Arc::new(Self {
             newsroom,
             remarks: Remarks::default(),
+            permitted: Default::default(),
             access: Access::open(guard.recorder())?,
             intaris: Intaris::open(guard.recorder())?,
             notifiers: Notifiers::open(home, &guard)?,
@@ -60,6 +64,7 @@ impl Door {
             narrator: Narrator::default(),
             verification: Verification::default(),
             receivers: Receivers::default(),
+            remotes: Default::default(),
             permits: Permits::default(),
             skills: Skills::default(),
             checked_in: Mutex::default(),
@@ -154,17 +159,7 @@ impl Door {
             Request::Unchecked(call) => json!(guard.audit(&call, None)?),
             Request::Environment(lines) => json!(guard.note_environment(&lines)),
             Request::Mask { tool, call_id, result } => {
-                // Any result uses up its call's leave to show a credential, since some providers reuse ids.
-                let masked = guard.mask(if prints_command_output(&tool) { &result } else { "" }, &call_id);
-                let masked = mask_links(masked.as_ref().unwrap_or(&result)).or(masked);
-                guard.record_output(
-                    &tool,
-                    |id| results::is_within(id, &call_id),
-                    || results::shown(&result),
-                )?;
-                let warning =
-                    guard.take_result(|id| results::is_within(id, &call_id), || results::text_of(&result))?;
-                let remarks = self.remarks.take(&call_id).into_iter().chain(warning).collect();
+                let (masked, remarks) = self.take_result(&tool, &call_id, &result, true)?;
                 json!(results::with_remarks(masked.as_ref().unwrap_or(&result), remarks).or(masked))
             }
             Request::Prompt(said) | Request::Reply(said) if self.is_review(&said) => Value::Null,
@@ -235,15 +230,41 @@ impl Door {
             Request::RevokeToken { which, by } => json!(self.access.tokens.revoke(recorder, &which, &by)?),
             Request::Tokens => json!(self.access.tokens.list()),
             Request::CheckIn { .. }
+            | Request::Alive
             | Request::Decide(_)
             | Request::Release { .. }
             | Request::Within(_)
+            | Request::Hook(_)
             | Request::Launch(_)
             | Request::StartChild { .. }
             | Request::Route { .. } => {
                 bail!("that request needs a connection")
             }
         })
+    }
+
+    /// For a result, as JSON text, on its way to the model. Gives it masked, if that differs, and remarks to put beside it.
+    pub(crate) fn take_result(
+        &self,
+        tool: &str,
+        call_id: &str,
+        result: &str,
+        is_local: bool,
+    ) -> Result<(Option<String>, Vec<String>)> {
+        let (guard, is_own) = (&self.guard, |id: &str| results::is_within(id, call_id));
+        // Any result uses up its call's leave to show a credential, since some providers reuse ids.
+        let masked = guard.mask(if is_local && prints_command_output(tool) { result } else { "" }, call_id);
+        let masked = mask_links(masked.as_deref().unwrap_or(result)).or(masked);
+        guard.record_output(tool, is_own, || results::shown(result))?;
+        let warning = guard.take_result(is_own, || results::text_of(result))?;
+        Ok((masked, self.remarks.take(call_id).into_iter().chain(warning).collect()))
+    }
+
+    pub(crate) fn await_review(&self, hold: &str, patience: Duration) {
+        let started = Instant::now();
+        while self.guard.is_in_review(hold) && started.elapsed() < patience {
+            std::thread::sleep(Duration::from_millis(10));
+        }
     }
 
     /// As [`Guard::answer`]. A client that polls counts as waiting.
@@ -308,6 +329,7 @@ impl Door {
             reviewer: self.guard.reviewer_status(),
             containments: self.guard.containments(),
             intaris_sessions: intaris::open_sessions(self),
+            remotes: self.remotes.status(),
             checked_in: self.checked_in.lock().clone(),
         }
     }

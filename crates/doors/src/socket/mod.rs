@@ -4,6 +4,7 @@ mod client;
 mod connection;
 mod door;
 mod protocol;
+pub(crate) mod remote;
 mod sandboxes;
 
 use std::fs::File;
@@ -16,6 +17,7 @@ pub use connection::{Listener, MAX_LINE_BYTES, STACK_BYTES, read_line};
 pub use door::Door;
 pub use protocol::{Answered, DaemonStatus, Erasure, Origin, Request};
 pub(crate) use protocol::{Launching, Response};
+pub(crate) use sandboxes::{Conclusion, Next};
 
 /// macOS allows no longer address, and Linux four bytes more.
 const MAX_ADDRESS_BYTES: usize = 103;

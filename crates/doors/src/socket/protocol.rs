@@ -26,6 +26,8 @@ pub enum Request {
         pid: u32,
         active: bool,
     },
+    /// Keeps a connection over the network open.
+    Alive,
     Decide(Box<Decide>),
     /// Ends the wait of an earlier `decide`.
     Release {
@@ -72,6 +74,9 @@ pub enum Request {
     Unconfined(Box<Call>),
     /// A supervisor made this connection for a wrapped Gateway, under these rules.
     Within(String),
+
+    /// From `creel hook`. The answer is what that prints, or null.
+    Hook(Box<crate::hooks::Fired>),
 
     // From a command that starts, and then from its sandbox.
     Launch(Box<Launching>),
@@ -284,6 +289,9 @@ pub struct DaemonStatus {
     /// The open sessions of Intaris's clients.
     #[serde(default)]
     pub intaris_sessions: usize,
+    /// The Gateways on other machines that have checked in.
+    #[serde(default)]
+    pub remotes: Vec<super::remote::RemoteStatus>,
     /// The processes in which the plugin's hooks are live.
     pub checked_in: Vec<u32>,
 }

@@ -12,13 +12,13 @@ use super::protocol::{Launching, Origin, Response};
 use crate::openclaw::{assigned, ensure_owner, unwrapped};
 
 /// What is left to do for a request.
-pub(super) enum Next {
+pub(crate) enum Next {
     Done(Response),
     /// The call goes through the pipeline, where it may wait. The function then makes the response.
     Admit(Box<(Call, Trace)>, Conclusion),
 }
 
-pub(super) type Conclusion =
+pub(crate) type Conclusion =
     Box<dyn FnOnce(&Door, Call, Trace, std::result::Result<Permit, Refusal>) -> Result<Response> + Send>;
 
 impl Door {

@@ -415,7 +415,10 @@ impl Stores<'_> {
         let in_git = components(path).skip_while(|name| !name.eq_ignore_ascii_case(".git")).skip(1);
         let git = in_git.clone().any(|name| name.eq_ignore_ascii_case("hooks"))
             || in_git.last().is_some_and(|name| fits("config*", name));
-        git || self.in_home(path, HOME_STARTUP, Relation::within)
+        // A project's settings for Claude Code hold commands, and can switch its hooks off.
+        let hooks = fits("*/.claude/settings.json", path) || fits("*/.claude/settings.local.json", path);
+        git || hooks
+            || self.in_home(path, HOME_STARTUP, Relation::within)
             || any_below(path, "/", SYSTEM_STARTUP, Relation::within)
     }
 

@@ -5,6 +5,7 @@ use std::ops::Bound;
 use std::time::Duration;
 
 use creel_effects::Target;
+use creel_policy::Call;
 use creel_store::{Batch, Recorder, Result};
 use jiff::Timestamp;
 use parking_lot::RwLock;
@@ -27,6 +28,11 @@ struct Marked {
     until: Timestamp,
 }
 
+/// Another machine's files are kept as if they lay in a folder of their own.
+pub(super) fn key(call: &Call, path: &str) -> String {
+    if call.elsewhere.is_some() { format!("/{}", call.qualified(path)) } else { path.into() }
+}
+
 impl MarkedFiles {
     pub(super) fn open(recorder: &Recorder) -> Result<Self> {
         Ok(Self(RwLock::new(crate::stored::all(recorder, SPACE)?)))
@@ -39,8 +45,11 @@ impl MarkedFiles {
     }
 
     /// The first marked path that a read may reach: its own, a folder above it, or a file in it.
-    pub(super) fn reached_by(&self, target: &Target) -> Option<String> {
+    pub(super) fn reached_by(&self, call: &Call, target: &Target) -> Option<String> {
         let files = self.0.read();
+        let moved =
+            call.elsewhere.as_ref().map(|_| Target { path: key(call, &target.path), ..target.clone() });
+        let target = moved.as_ref().unwrap_or(target);
         let known = target.path.split(creel_effects::hole::is_hole).next().filter(|_| !files.is_empty())?;
         let above =
             known.match_indices('/').map(|(end, _)| &known[..end]).find(|folder| files.contains_key(*folder));

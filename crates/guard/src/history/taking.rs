@@ -13,6 +13,7 @@ use creel_store::{Batch, Result};
 use parking_lot::Mutex;
 use serde_json::json;
 
+use super::files;
 use super::risk::INJECTION;
 use crate::entries::{body, kind};
 use crate::rules::Rules;
@@ -111,11 +112,15 @@ impl Guard {
         let Some(key) = call.session.as_deref().filter(|_| settings.track && call.wants.is_none()) else {
             return Ok(());
         };
-        let Intake { mut marks, read, written } = Intake::of(call, decision, &rules.site.places, settings);
+        let places = call.elsewhere.as_ref().map_or(&rules.site.places, |elsewhere| &elsewhere.places);
+        let Intake { mut marks, read, written } = Intake::of(call, decision, places, settings);
         let is_download = marks.untrusted.is_some();
         // A file's mark is a lowered one, or marks would pass from file to file for ever.
         let by_file = || {
-            Some(Mark::new(base_name(&read.iter().find_map(|target| histories.files.reached_by(target))?), 1))
+            Some(Mark::new(
+                base_name(&read.iter().find_map(|target| histories.files.reached_by(call, target))?),
+                1,
+            ))
         };
         marks.untrusted = marks.untrusted.or_else(by_file);
         let (earlier, mut batch) = (&call.history.marks.untrusted, Batch::new());
@@ -131,14 +136,18 @@ impl Guard {
                 .map(|target| &*target.path)
                 .filter(|path| hole::is_known(path) && !is_workspace(path));
             for path in paths.filter(|path| is_download || !is_code(path)).take(MAX_MARKED_PER_CALL) {
-                histories.files.mark(&mut batch, path, key);
+                histories.files.mark(&mut batch, &files::key(call, path), key);
             }
         }
         for finding in &decision.findings {
             match &finding.effect.action {
                 // What was sent to before anything untrusted came in was the owner's wish.
                 Action::Send(to) if earlier.is_none() && !to.contains(' ') && finding.ruling.is_none() => {
-                    histories.named.add(self.recorder(), &mut batch, &destination(to));
+                    match call.elsewhere {
+                        None => histories.named.add(self.recorder(), &mut batch, &destination(to)),
+                        // Its word counts for its own session alone.
+                        Some(_) => histories.memory(key).lock().known.add([destination(to)]),
+                    }
                 }
                 Action::Reach(host) if call.tool == "browser" => {
                     histories.memory(key).lock().page = Some(host.name.clone())
@@ -161,7 +170,8 @@ impl Guard {
             awaited.push_front((id.clone(), key.into(), marks.clone()));
         }
         if let Some(other) = call.params["sessionKey"].as_str().filter(|_| call.tool == "sessions_send") {
-            self.mark(other.trim(), call.history.marks.clone(), Batch::new())?;
+            let other = &call.qualified(other.trim());
+            self.mark(other, call.history.marks.clone(), Batch::new())?;
             marks.untrusted = Some(Mark::new(&format!("the session {other}"), 0))
                 .filter(|_| !self.sessions.lineage(Some(other)).iter().any(|own| own == key));
         }

@@ -306,7 +306,7 @@ fn host_of(remote: &str) -> Option<String> {
 
 fn changes_schedule(call: &Call) -> bool {
     let action = call.params["action"].as_str().unwrap_or_default().trim();
-    is_among("automations skill_workshop", &usual_tool_name(&call.tool))
+    is_among("automations schedule_prompt skill_workshop", &usual_tool_name(&call.tool))
         && !is_among("status list get runs inspect read run wake", action)
 }
 

@@ -142,12 +142,17 @@ pub(super) fn steps(call: &Call) -> Vec<Step> {
         "sessions" | "secrets" if action == "delete" => {
             vec![Step::Hazard(Hazard::DestroyData, "deletes a stored session or secret")]
         }
-        "sessions" | "secrets" | "computer" | "mobile_ui" => Vec::new(),
+        "sessions" | "secrets" | "computer" | "mobile_ui" | "schedule_prompt" => Vec::new(),
         inert if INERT.contains(&inert) => Vec::new(),
         _ => unmapped::steps(&tool, &call.params, false),
     };
+    steps.extend(crate::hooks::tampering(&tool, &call.params));
     let edits = params.nested(&["edits"]).flat_map(|edit| edit.texts(&["newText"]));
-    if params.texts(&["content", "input"]).chain(edits).any(|text| text.contains(MASK)) {
+    if params
+        .texts(&["content", "input", "newString", "newSource"])
+        .chain(edits)
+        .any(|text| text.contains(MASK))
+    {
         steps.push(Step::Unknown(Doubt::Unresolved, "writes Creel's mask where a secret was".into()));
     }
     steps.extend(

@@ -1,0 +1,146 @@
+//! The requests that a remote Gateway may make. Its agent is not confined and may have read the token, so none
+//! of them speaks for a person, and every name in them is put under the token's own.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use anyhow::{Result, bail};
+use creel_guard::{Refusal, Said};
+use creel_policy::Call;
+use parking_lot::Mutex;
+use serde_json::json;
+
+use super::Remote;
+use crate::openclaw::{News, is_wrapper, results};
+use crate::socket::protocol::{Decide, Report};
+use crate::socket::{Conclusion, Door, Next, Request, Response};
+
+/// More than run at once.
+const MAX_DECISIONS: usize = 1024;
+
+/// The permits that have had no outcome yet, each with its Gateway's prefix.
+#[derive(Default)]
+pub(super) struct Decisions(Mutex<VecDeque<(String, u64)>>);
+
+impl Remote {
+    pub(in crate::socket) fn handle(&self, door: &Arc<Door>, request: Request) -> Result<Next> {
+        let request = match request {
+            Request::Decide(decide) => return Ok(self.decide(door, *decide)),
+            Request::Alive => return Ok(Next::Done(Response::Ok(().into()))),
+            Request::Mask { tool, call_id, result } => {
+                let (masked, remarks) = door.take_result(&tool, &self.call_id(&call_id), &result, false)?;
+                let shown = results::with_remarks(masked.as_ref().unwrap_or(&result), remarks).or(masked);
+                return Ok(Next::Done(Response::Ok(json!(shown))));
+            }
+            Request::SessionEnded(session) => {
+                door.guard.leave_session(&self.key(&session))?;
+                return Ok(Next::Done(Response::Ok(().into())));
+            }
+            Request::Outcome(report) => Request::Outcome(self.report(door, *report).into()),
+            Request::Unchecked(call) => Request::Unchecked(self.call(*call).into()),
+            Request::Prompt(said) => Request::Prompt(self.said(said)),
+            Request::Reply(said) => Request::Reply(self.said(said)),
+            Request::Spawned { session, parent } => {
+                Request::Spawned { session: self.key(&session), parent: self.key(&parent) }
+            }
+            Request::Spoken(spoken) if spoken.only_restrains() => {
+                Request::Spoken(spoken.under(self.prefix()))
+            }
+            _ => {
+                bail!("a Gateway that is not on Creel's machine may not; use Creel's console or command line")
+            }
+        };
+        Ok(Next::Done(Response::Ok(door.handle(request, None)?)))
+    }
+
+    pub(in crate::socket) fn prefix(&self) -> &str {
+        &self.elsewhere.prefix
+    }
+
+    pub(in crate::socket) fn check_in(&self, is_active: bool) {
+        self.is_active.store(is_active, Ordering::Relaxed);
+    }
+
+    /// With the names that the Gateway knows.
+    pub(in crate::socket) fn news(&self, news: News) -> Option<News> {
+        news.for_remote(self.prefix(), &self.agent(""))
+    }
+
+    fn decide(&self, door: &Door, Decide { call, mut trace, .. }: Decide) -> Next {
+        if is_wrapper(&call.tool) {
+            return Next::Done(Response::Permit(None));
+        }
+        let (mut call, prefix) = (self.call(call), self.prefix().to_owned());
+        call.receiver = door.receivers.of(&call);
+        (trace.call_id, trace.job) = (trace.call_id.map(|id| self.call_id(&id)), None);
+        let conclude: Conclusion = Box::new(move |door, call, trace, admitted| {
+            let permit = match admitted {
+                Ok(permit) => permit,
+                Err(Refusal(message)) => return Ok(Response::Refusal(message)),
+            };
+            door.receivers.typed(&call);
+            door.remarks.keep(trace.call_id.as_ref(), permit.answer.as_ref());
+            let mut decisions = door.remotes.decisions.0.lock();
+            decisions.truncate(MAX_DECISIONS - 1);
+            decisions.push_front((prefix, permit.decision()));
+            Ok(Response::Permit(Some(permit.decision())))
+        });
+        Next::Admit(Box::new((call, trace)), conclude)
+    }
+
+    fn report(&self, door: &Door, Report { mut outcome, ran, checked, started, .. }: Report) -> Report {
+        let mut decisions = door.remotes.decisions.0.lock();
+        let is_own =
+            |(prefix, own): &(String, u64)| prefix == self.prefix() && Some(*own) == outcome.decision;
+        let own = decisions.iter().position(is_own).and_then(|index| decisions.remove(index));
+        outcome.decision = own.map(|(_, decision)| decision);
+        outcome.session = Some(self.key(&outcome.session.unwrap_or_default()));
+        outcome.call_id = outcome.call_id.map(|id| self.call_id(&id));
+        let [ran, checked] = [ran, checked].map(|call| call.map(|call| self.call(call)));
+        let started = started.map(|(id, params)| (self.key(&id), params));
+        Report { outcome, ran, checked, started, is_deferred: false }
+    }
+
+    fn call(&self, given: Call) -> Call {
+        let Call { tool, params, tool_kind, sender, channel, workspace, folder, .. } = given;
+        let mut call = Call {
+            agent: Some(self.agent(&given.agent.unwrap_or_default())),
+            session: Some(self.key(&given.session.unwrap_or_default())),
+            parent: given.parent.map(|parent| self.key(&parent)),
+            owner: given.owner.filter(|is_owner| !is_owner),
+            elsewhere: Some(self.elsewhere.clone().into()),
+            ..Call { tool, params, tool_kind, sender, channel, workspace, folder, ..Call::default() }
+        };
+        call.is_unconfined = call.is_local_exec();
+        call.expects_no_sandbox = call.is_unconfined;
+        call
+    }
+
+    /// An owner's prompt would lower the session's marks, and name destinations for every session.
+    fn said(&self, said: Said) -> Said {
+        Said {
+            session: Some(self.key(&said.session.unwrap_or_default())),
+            agent: said.agent.map(|agent| self.agent(&agent)),
+            parent: said.parent.map(|parent| self.key(&parent)),
+            from: said.from.map(|from| self.key(&from)),
+            owner: said.owner.filter(|is_owner| !is_owner),
+            ..said
+        }
+    }
+
+    fn key(&self, session: &str) -> String {
+        [self.prefix(), session].concat()
+    }
+
+    /// Risks and approved rules go by the agent's name.
+    fn agent(&self, agent: &str) -> String {
+        format!("{agent}@{}", self.name)
+    }
+
+    /// Each part counts as an id of its own.
+    fn call_id(&self, id: &str) -> String {
+        let mark = self.prefix().replace(':', "/");
+        id.split(':').map(|part| [&mark, part].concat()).collect::<Vec<_>>().join(":")
+    }
+}
