@@ -4,6 +4,7 @@ import "./gateway/console.mjs";
 import "./gateway/flow.mjs";
 import "./gateway/people.mjs";
 import "./gateway/recording.mjs";
+import "./gateway/proxy.mjs";
 import "./gateway/sandbox.mjs";
 import "./gateway/servers.mjs";
 import "./gateway/skills.mjs";

@@ -70,6 +70,7 @@ pub(crate) fn serve(home: &Home, detach: bool) -> Result<()> {
 fn keep_up(home: &Home, door: &Arc<Door>) -> Result<Vec<String>> {
     let (_, problem) = door.guard.rules()?;
     door.follow_notifiers();
+    door.follow_servers();
     // A failing index must not keep holds from expiring.
     let unscored =
         door.follow_behaviour().err().map(|error| format!("cannot update the agents' risks: {error}"));

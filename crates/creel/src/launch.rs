@@ -1,5 +1,5 @@
 //! The ways in which other programs start Creel in a command's place: as a stand-in, for OpenClaw's calls and
-//! scheduled jobs, and for a wrapped Gateway.
+//! scheduled jobs, for a wrapped Gateway, and for an MCP server.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use creel_doors::launch::{Launcher, WITHIN, Wrap};
+use creel_doors::launch::{Launcher, SERVER, Served, WITHIN, Wrap};
 use creel_doors::socket::Origin;
 use creel_effects::Launch;
 use creel_guard::Home;
@@ -47,11 +47,15 @@ pub(crate) fn intercept() -> Option<Result<ExitCode>> {
     if let Some(ended) = creel_sandbox::is_stand_in().then(|| stand_in(Vec::new())).flatten() {
         return Some(ended);
     }
-    let first =
-        env::args_os().nth(1).filter(|first| [WITHIN, LAUNCH, START].iter().any(|word| first == *word))?;
+    let first = env::args_os()
+        .nth(1)
+        .filter(|first| [WITHIN, LAUNCH, START, SERVER].iter().any(|word| first == *word))?;
     let args: Vec<OsString> = env::args_os().skip(1).collect();
     if first == WITHIN {
         return Some(within(&args[1..]));
+    }
+    if first == SERVER {
+        return Some(server(&args[1..]));
     }
     // In a wrapped Gateway, neither a sandbox nor the daemon can be started from inside.
     if let Some(ended) = env::var_os(IN_SANDBOX).and_then(|_| stand_in(args.clone())) {
@@ -68,9 +72,24 @@ fn within(args: &[OsString]) -> Result<ExitCode> {
     if word == START {
         return control::start(&Home { folder: wrap.folder, user: wrap.user }).map(|_| ExitCode::SUCCESS);
     }
-    let passed =
+    launch(rest, passed(), Some(wrap))
+}
+
+fn server(args: &[OsString]) -> Result<ExitCode> {
+    const MISUSED: &str = "only the daemon starts Creel so; declare the server in creel.toml";
+    let [served, words @ ..] = args else { bail!(MISUSED) };
+    let Served { folder, user, workspace, declared } =
+        serde_json::from_slice(served.as_encoded_bytes()).context(MISUSED)?;
+    let command = Launch::of_words(words.iter().filter_map(|word| word.to_str())).command.to_string();
+    let launcher = Launcher::new(Home { folder, user }, words.to_vec(), passed());
+    start(launcher, Origin::Server { command, workspace, declared })
+}
+
+/// The command's variables, which come under other names so that none steers Creel itself.
+fn passed() -> Environment {
+    let own =
         |(name, value): (OsString, OsString)| Some((name.to_str()?.strip_prefix(PASSED)?.into(), value));
-    launch(rest, env::vars_os().filter_map(passed).collect(), Some(wrap))
+    env::vars_os().filter_map(own).collect()
 }
 
 fn launch(args: &[OsString], mut environment: Environment, wrap: Option<Wrap>) -> Result<ExitCode> {

@@ -8,7 +8,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use creel_doors::hooks::{Hooked, Hooks, skipped_clients};
 use creel_doors::http::Token;
-use creel_doors::openclaw::{Install, LOCATION_VARIABLES, TOKEN_NAME, Wiring, ensure_owner, export_plugin, on_path};
+use creel_doors::openclaw::{
+    Install, LOCATION_VARIABLES, TOKEN_NAME, Wiring, ensure_owner, export_plugin, on_path,
+};
 use creel_doors::service::Service;
 use creel_doors::socket::{Client, DaemonStatus, Request};
 use creel_doors::status::Status;

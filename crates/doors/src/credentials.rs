@@ -37,6 +37,11 @@ impl Credentials {
         Ok(Self(table.cloned().unwrap_or_default()))
     }
 
+    /// `None` when the table has another shape.
+    pub(crate) fn parsed<T: serde::de::DeserializeOwned>(self) -> Option<T> {
+        self.0.try_into().ok()
+    }
+
     pub(crate) fn allow_only(&self, keys: &[&str]) -> Result<()> {
         let is_known = |key: &String| keys.contains(&key.as_str());
         ensure!(self.0.keys().all(is_known), "a key is unknown; this service takes `{}`", keys.join("`, `"));

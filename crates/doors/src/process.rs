@@ -22,6 +22,12 @@ pub(crate) fn lineage(pid: u32) -> impl Iterator<Item = u32> {
         .take(256)
 }
 
+/// Those of its first thread.
+pub(crate) fn children(pid: u32) -> Vec<u32> {
+    let list = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap_or_default();
+    list.split_whitespace().filter_map(|child| child.parse().ok()).collect()
+}
+
 pub(crate) fn started_with(pid: u32, assignment: &str) -> bool {
     let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
     environment.split(|byte| *byte == 0).any(|given| given == assignment.as_bytes())

@@ -82,6 +82,7 @@ pub enum Hazard {
     NetworkCode,
     OpenAccess,
     ChangeSystem,
+    ChangeTools,
     Tamper,
     /// It matters only after untrusted content.
     StandingChange,

@@ -73,6 +73,11 @@ impl Guard {
         self.holds.find(id).ok()
     }
 
+    /// For a hold whose question is moot.
+    pub fn withdraw(&self, id: &str) -> creel_store::Result<()> {
+        self.holds.withdraw(self.recorder(), |hold| hold.id == id)
+    }
+
     /// The first answer counts. Also tells whether the call is still waiting, or must be sent again.
     pub fn answer(
         &self,

@@ -174,6 +174,11 @@ impl Holds {
         Ok(hold.clone())
     }
 
+    /// The hold, until its answer is used or lapses.
+    pub(crate) fn with_answer(&self, id: &str) -> Option<Hold> {
+        self.slots.lock().values().map(|slot| &slot.hold).find(|hold| hold.id == id).cloned()
+    }
+
     pub(crate) fn progress(&self, id: &str) -> HoldProgress {
         let slots = self.slots.lock();
         match slots.values().find(|slot| slot.hold.id == id) {

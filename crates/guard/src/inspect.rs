@@ -48,6 +48,11 @@ impl Guard {
         self.rules_for(&Trace { overlay, ..Trace::default() }).map(drop)
     }
 
+    /// As [`Guard::hold`], but also while it has an answer that no call has used.
+    pub fn hold_with_answer(&self, id: &str) -> Option<Hold> {
+        self.holds.with_answer(id)
+    }
+
     /// For a door whose calls do not [`Guard::wait`].
     pub fn hold_progress(&self, id: &str) -> HoldProgress {
         self.holds.progress(id)

@@ -66,4 +66,4 @@ pub use openings::Opening;
 pub use replace::replace_file;
 pub use review::{Exchange, Review, ReviewDecision, ReviewHost, ReviewRisk, Reviewed, ReviewerStatus, Spent};
 pub use rules::{LoadError, Site};
-pub use secrets::{MASK, mask_links};
+pub use secrets::{MASK, Masker, mask_links};

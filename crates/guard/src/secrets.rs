@@ -1,7 +1,7 @@
 //! The secrets that Creel knows by value, so that a command's output need not carry them to the model.
 //! They are kept in memory only.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use aho_corasick::{AhoCorasick, MatchKind};
@@ -9,11 +9,13 @@ use creel_effects::{Facts, Places, Question};
 use creel_policy::{Call, link};
 use creel_record::secrets_in;
 use parking_lot::Mutex;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::{Disk, Stamp, spellings};
 
 pub const MASK: &str = "[secret masked by Creel]";
 
+const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 const IN_WORKSPACE: [&str; 4] = [".env", ".env.local", ".env.development", ".env.production"];
 const IN_CLIENT: [&str; 2] = [".env", "openclaw.json"];
 /// Of each, the ones that came first are forgotten.
@@ -99,6 +101,29 @@ impl Known {
             self.matcher = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(secrets).ok();
             self.files = files;
         }
+    }
+}
+
+/// Takes given secrets out of a text, also when they are escaped or plainly encoded.
+#[derive(Clone, Default)]
+pub struct Masker(Option<AhoCorasick>);
+
+impl Masker {
+    pub fn of(secrets: &[&str]) -> Self {
+        let forms = |secret: &&str| {
+            let quoted = serde_json::json!(secret).to_string();
+            let escaped = &quoted[1..quoted.len() - 1];
+            let in_url: String = utf8_percent_encode(secret, IN_URL).collect();
+            [secret.to_string(), escaped.into(), escaped.replace('/', r"\/"), in_url]
+        };
+        let all: BTreeSet<String> = secrets.iter().flat_map(forms).collect();
+        Self(spellings::matcher(&Vec::from_iter(all)))
+    }
+
+    /// `None` when there is nothing to mask.
+    pub fn mask(&self, text: &str) -> Option<String> {
+        let matcher = self.0.as_ref().filter(|matcher| matcher.is_match(text))?;
+        Some(matcher.replace_all(text, &vec![MASK; matcher.patterns_len()]))
     }
 }
 

@@ -117,6 +117,9 @@ built_in! {
     EVERY_CHANGE "every-change" Ask
         "The owner has every call that changes something reviewed."
         "Keep to what the owner asked for, or ask them whether they want this.";
+    CHANGED_TOOLS "changed-tools" Ask
+        "The model takes a tool's description for instructions, and nobody has read this text."
+        "Go on without those tools, and tell the owner.";
     NEW_HOST "new-host" Ask
         "The network is filtered, and no rule names that host."
         "Use a host that is allowed, or tell the owner why you need this one.";
@@ -169,6 +172,7 @@ pub(crate) fn default_ruling(action: &Action) -> Option<Ruling> {
             Hazard::NetworkCode => NETWORK_CODE,
             Hazard::OpenAccess => OPEN_ACCESS,
             Hazard::ChangeSystem => CHANGE_SYSTEM,
+            Hazard::ChangeTools => CHANGED_TOOLS,
             Hazard::Tamper => PROTECT_GUARD,
             Hazard::StandingChange => return None,
         },

@@ -49,6 +49,9 @@ pub struct Call {
     /// It acts on another machine. Only a door sets it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub elsewhere: Option<Box<Elsewhere>>,
+    /// Its MCP server says that the tool may destroy something.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_destructive: bool,
     /// Only the guard sets it.
     #[serde(default, skip_serializing_if = "History::is_empty")]
     pub history: History,
@@ -78,7 +81,11 @@ pub fn usual_tool_name(tool: &str) -> String {
         "cron" => "automations",
         "webfetch" => "web_fetch",
         "websearch" => "web_search",
-        _ => return tool,
+        // A server's tool has one name, with the proxy in between or not.
+        other => match crate::mcp::behind_proxy(other).filter(|own| own.contains("__")) {
+            Some(own) => own,
+            None => return tool,
+        },
     }
     .to_owned()
 }

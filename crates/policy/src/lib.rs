@@ -10,6 +10,7 @@ pub mod flow;
 pub mod link;
 mod list;
 mod listing;
+pub mod mcp;
 mod notify;
 pub mod own_tools;
 mod policy;

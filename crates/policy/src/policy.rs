@@ -77,6 +77,11 @@ impl Policy {
         policy.add_programs(&sources.programs, folder, with_examples.then_some(&workspace), bare)?;
         let written = std::mem::take(&mut policy.settings.rules);
         policy.rules = policy.compile(&written, file, machine, with_examples)?;
+        let of_servers: String = policy.settings.mcp_servers.iter().map(|server| server.rules()).collect();
+        if !of_servers.is_empty() {
+            let file = File { name: "the rules of the MCP servers", text: &of_servers };
+            policy.rules.extend(policy.compile(&file.parse::<Settings>()?.rules, file, machine, false)?);
+        }
         if !sources.overlay.is_empty() {
             let file = File { name: "the settings of this run", text: &sources.overlay };
             let overlay: Settings = file.parse()?;

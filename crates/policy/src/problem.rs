@@ -57,6 +57,10 @@ fn explain(message: &str, line: &str) -> Mistake {
     if line.trim_start().starts_with("[notify.") {
         return ("this table belongs in another file".into(), MOVE_CREDENTIALS.into());
     }
+    let is_servers = message.contains("`others`") && message.starts_with("unknown field `headers`");
+    if is_servers || line.trim_start().starts_with("[mcp-server.") && !line.contains(".env]") {
+        return ("this belongs in another file".into(), crate::mcp::MOVE_CREDENTIALS.into());
+    }
     let mut quoted = message.split('`').skip(1).step_by(2);
     let unknown = [("unknown field", "key"), ("unknown variant", "value")];
     if let Some((_, what)) = unknown.iter().find(|(start, _)| message.starts_with(start)) {

@@ -3,7 +3,7 @@
 use creel_effects::{Access, Action, Effect, Launch, Run, Step, Venue, Zone, hole};
 use serde_json::Value;
 
-use crate::built_in::ANOTHER_ROUTE;
+use crate::built_in::{ANOTHER_ROUTE, CHANGED_TOOLS};
 use crate::confine::{Denial, Wanted};
 use crate::elsewhere::WithoutDisk;
 use crate::{
@@ -31,7 +31,7 @@ impl Policy {
                 Verdict::Allow => return Some(rules).filter(|rules| !rules.is_empty()),
                 Verdict::Ask
                     if call.wants.is_none()
-                        && decision.ruling.rule != ANOTHER_ROUTE.name
+                        && ![ANOTHER_ROUTE.name, CHANGED_TOOLS.name].contains(&&*decision.ruling.rule)
                         && !decision.ruling.is_about_confinement() => {}
                 _ => return None,
             }
@@ -156,8 +156,11 @@ fn table(lifted: &Ruling, conditions: Conditions, call: &Call) -> String {
     let who = who.into_iter().filter_map(|(key, name)| Some((key.to_owned(), name.as_deref()?.into())));
     let all = [(key.to_owned(), (*lifted.rule).into())].into_iter().chain(conditions).chain(who);
     let lines: String = all.map(|(key, value): (_, toml::Value)| format!("{key} = {value}\n")).collect();
-    let digest =
-        lines.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
-    let name = toml::Value::from(format!("approved-{}-{:06x}", lifted.rule, digest >> 8));
+    let name = toml::Value::from(format!("approved-{}-{:06x}", lifted.rule, digest(&lines)));
     format!("[[rule]]\nname = {name}\nverdict = \"allow\"\n{lines}")
+}
+
+/// 24 bits that tell names apart.
+pub(crate) fn digest(text: &str) -> u32 {
+    text.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)) >> 8
 }

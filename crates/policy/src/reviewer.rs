@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::built_in::{ANOTHER_ROUTE, EVERY_CHANGE, PROTECT_GUARD};
+use crate::built_in::{ANOTHER_ROUTE, CHANGED_TOOLS, EVERY_CHANGE, PROTECT_GUARD};
 use crate::restraint::changes_anything;
 use crate::settings::period;
 use crate::{AskRoute, Call, Decision, HoldSettings, Mode, Origin, Policy, Ruling, Verdict};
@@ -86,7 +86,9 @@ impl Ruling {
 
     /// Whether only a person may answer it, whatever its route.
     pub fn needs_person(&self) -> bool {
-        self.origin == Origin::Locked || self.is_about_confinement() || self.rule == ANOTHER_ROUTE.name
+        self.origin == Origin::Locked
+            || self.is_about_confinement()
+            || [ANOTHER_ROUTE.name, CHANGED_TOOLS.name].contains(&&*self.rule)
     }
 }
 

@@ -38,6 +38,8 @@ pub struct Settings {
     pub deny_lists: Vec<ListSettings>,
     #[serde(rename = "notify", deserialize_with = "crate::notify::notifiers")]
     pub notifiers: Vec<NotifySettings>,
+    #[serde(rename = "mcp-server", deserialize_with = "crate::mcp::servers")]
+    pub mcp_servers: Vec<crate::mcp::ServerSettings>,
     #[serde(rename = "rule")]
     pub(crate) rules: Vec<Spanned<WrittenRule>>,
 }
@@ -114,6 +116,7 @@ impl Default for Settings {
             sandbox: SandboxSettings::default(),
             deny_lists: Vec::new(),
             notifiers: Vec::new(),
+            mcp_servers: Vec::new(),
             rules: Vec::new(),
         }
     }

@@ -61,6 +61,9 @@ pub(super) fn take(
                 edits.iter().map(one).collect::<Option<Vec<_>>>().filter(|diffs| !diffs.is_empty())?;
             Some((diffs, &["path", "edits"][..]))
         }
+        creel_policy::mcp::TOOLS_CHANGED => {
+            Some((vec![diff(text("server")?, "its tools", patch(text("diff")?))], &["server", "diff"][..]))
+        }
         "apply_patch" => Some((vec![diff("", "patch", patch(text("input")?))], &["input"][..])),
         _ => None,
     };

@@ -17,6 +17,7 @@ mod login;
 mod overview;
 mod record;
 mod rules;
+mod servers;
 mod timeline;
 
 use std::sync::Arc;
@@ -46,6 +47,7 @@ pub(crate) fn routes() -> Router<Arc<Door>> {
         .merge(agents::routes())
         .merge(containment::routes())
         .merge(rules::routes())
+        .merge(servers::routes())
         .merge(record::routes())
         .merge(live::routes())
         .merge(login::routes())

@@ -28,7 +28,7 @@ impl Changes {
         self.sender.subscribe()
     }
 
-    pub(super) fn tell(&self) {
+    pub(crate) fn tell(&self) {
         let _ = self.sender.send(());
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
-use creel_guard::{Admission, HoldProgress, Review, ReviewRisk, Trace};
+use creel_guard::{Admission, HoldProgress, Permit, Review, ReviewRisk, Trace};
 use creel_policy::Call;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -22,18 +22,18 @@ const MAX_TOOL_BYTES: usize = 256;
 const REVIEW_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Deserialize)]
-struct Asked {
-    session_id: String,
-    tool: String,
-    args: Option<Map<String, Value>>,
-    minimum_outcome: Option<Decision>,
+pub(super) struct Asked {
+    pub(super) session_id: String,
+    pub(super) tool: String,
+    pub(super) args: Option<Map<String, Value>>,
+    pub(super) minimum_outcome: Option<Decision>,
 }
 
 #[derive(Serialize)]
-struct Evaluation {
-    call_id: String,
-    decision: Decision,
-    reasoning: String,
+pub(super) struct Evaluation {
+    pub(super) call_id: String,
+    pub(super) decision: Decision,
+    pub(super) reasoning: String,
     risk: ReviewRisk,
     path: Way,
     latency_ms: u128,
@@ -44,7 +44,7 @@ struct Evaluation {
 
 pub(super) async fn evaluate(client: Client, body: Bytes) -> Reply {
     let started = Instant::now();
-    match client.serve_body(body, move |client, asked| judge(client, asked, started)).await {
+    match client.serve_body(body, move |client, asked| Ok(judge(client, asked, started)?.0)).await {
         // A client that fails open would run the call after a 5xx.
         Err(Failure { status, message }) if status.is_server_error() => encoded(&Evaluation {
             call_id: String::new(),
@@ -63,7 +63,11 @@ pub(super) async fn evaluate(client: Client, body: Bytes) -> Reply {
     }
 }
 
-fn judge(client: &Client, asked: Asked, started: Instant) -> Result<Evaluation, Failure> {
+pub(super) fn judge(
+    client: &Client,
+    asked: Asked,
+    started: Instant,
+) -> Result<(Evaluation, Option<Permit>), Failure> {
     let (guard, intaris) = (&client.door.guard, &client.door.intaris);
     if !(1..=MAX_TOOL_BYTES).contains(&asked.tool.len()) {
         return Err(invalid(format!("a tool's name has 1 to {MAX_TOOL_BYTES} bytes")));
@@ -86,18 +90,19 @@ fn judge(client: &Client, asked: Asked, started: Instant) -> Result<Evaluation, 
     };
     call.is_unconfined = call.is_local_exec();
     call.expects_no_sandbox = call.is_unconfined;
+    client.door.proxy.annotate(&mut call);
     let call_id = random_hex::<16>()?;
     let (admission, review) = admit(&client.door, &mut call, &trace(&session, &call_id));
     let verdict = Arc::new(Verdict::new(call_id, (&session.key, &call.tool), &admission, review));
     let injection_detected = call.history.marks.injected.is_some();
-    match admission {
+    match &admission {
         Admission::Held(hold) => {
-            intaris.escalations.add(guard.recorder(), Escalation::new(&verdict, &session, call, &hold))?
+            intaris.escalations.add(guard.recorder(), Escalation::new(&verdict, &session, call, hold))?
         }
         _ => intaris.verdicts.keep(verdict.clone()),
     }
     let (status, status_reason) = session.standing(guard);
-    Ok(Evaluation {
+    let evaluation = Evaluation {
         call_id: verdict.call_id.clone(),
         decision: verdict.decision,
         reasoning: verdict.reasoning.clone(),
@@ -107,7 +112,8 @@ fn judge(client: &Client, asked: Asked, started: Instant) -> Result<Evaluation, 
         injection_detected,
         session_status: Some(status),
         status_reason,
-    })
+    };
+    Ok((evaluation, if let Admission::Permit(permit) = admission { Some(permit) } else { None }))
 }
 
 /// A hold that the reviewer answers soon is settled in the same request, since a client's polls are seconds apart.

@@ -5,8 +5,10 @@ mod client;
 mod escalations;
 mod evaluate;
 mod lifecycle;
+mod mcp;
 mod policy;
 mod reports;
+mod retries;
 mod sessions;
 mod verdicts;
 
@@ -33,12 +35,19 @@ pub(crate) struct Intaris {
     escalations: Escalations,
     verdicts: Verdicts,
     messages: Messages,
+    attempts: retries::Attempts,
 }
 
 impl Intaris {
     pub(crate) fn open(recorder: &Recorder) -> Result<Self> {
         let (sessions, escalations) = (Sessions::open(recorder)?, Escalations::open(recorder)?);
-        Ok(Self { sessions, escalations, verdicts: Verdicts::default(), messages: Messages::default() })
+        Ok(Self {
+            sessions,
+            escalations,
+            verdicts: Verdicts::default(),
+            messages: Messages::default(),
+            attempts: Default::default(),
+        })
     }
 
     /// Erases what repeats the chosen bodies of the record. A session keeps its policy, or erasing would loosen it.
@@ -70,6 +79,8 @@ pub(crate) fn routes() -> Router<Arc<Door>> {
         .route("/session/{id}", get(lifecycle::show).patch(lifecycle::update))
         .route("/session/{id}/status", patch(lifecycle::set_status))
         .route("/evaluate", post(evaluate::evaluate))
+        .route("/mcp/tools", get(mcp::tools))
+        .route("/mcp/call", post(mcp::call))
         .route("/audit/{id}", get(audit::audit))
         .route("/decision", post(audit::decide))
         .route("/reasoning", post(reports::reasoning))

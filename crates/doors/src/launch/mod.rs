@@ -19,6 +19,8 @@ use crate::socket::{Client, Launching, Origin, Request, Response};
 
 /// The word that makes Creel a wrapped Gateway's launcher. A [`Wrap`] as JSON follows.
 pub const WITHIN: &str = "within";
+/// The word with which the daemon starts an MCP server. A [`Served`] as JSON follows, and then the server's words.
+pub const SERVER: &str = "mcp-server";
 
 pub struct Launcher {
     pub home: Home,
@@ -38,6 +40,15 @@ pub struct Wrap {
     pub folder: PathBuf,
     pub user: PathBuf,
     pub overlay: String,
+}
+
+/// What an MCP server's launcher is told. The variables' values are in its environment, where no other user sees them.
+#[derive(Serialize, Deserialize)]
+pub struct Served {
+    pub folder: PathBuf,
+    pub user: PathBuf,
+    pub workspace: String,
+    pub declared: Vec<String>,
 }
 
 impl Launcher {
@@ -62,6 +73,7 @@ impl Launcher {
         let (is_gateway, reports_outcome) =
             (self.starting.is_gateway, !matches!(origin, Origin::Shell { .. }));
         let is_owners = matches!(origin, Origin::Run { .. });
+        let is_tethered = matches!(origin, Origin::Server { .. });
         let launching = Launching {
             origin,
             folder: text(&folder.into()),
@@ -77,7 +89,8 @@ impl Launcher {
         // After a slip such as `profile = "Strict"`, the command gets another sandbox than its owner thinks.
         problem.filter(|_| is_owners).inspect(|problem| on_problem(problem));
         let gateway = is_gateway.then(|| self.gateway());
-        let link = Link::new(self.home, daemon, ticket, self.telling, reports_outcome);
+        let mut link = Link::new(self.home, daemon, ticket, self.telling, reports_outcome);
+        link.is_tethered = is_tethered;
         link.foresee(foreseen);
         let Some(confinement) = confinement else {
             return unconfined(&self.argv, self.environment, &link, reports_outcome).map(Ok);
@@ -116,6 +129,7 @@ fn unconfined(
 ) -> Result<Ending> {
     let mut command = Command::new(&argv[0]);
     command.args(&argv[1..]).env_clear().envs(environment);
+    link.tether();
     let status = if reports_outcome { command.status() } else { Err(command.exec()) };
     let status = status.with_context(|| format!("cannot run {}", argv[0].display()))?;
     let ending = status.signal().map_or(Ending::Code(status.code().unwrap_or(1) as u8), Ending::Signal);

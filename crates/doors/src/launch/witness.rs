@@ -9,8 +9,9 @@ use anyhow::{Context, Result, bail};
 use creel_effects::{Host, Scope, visible};
 use creel_guard::{Home, Outcome, Ticket};
 use creel_policy::confine::{Confinement, Denial, Enforced, Route, Wanted};
-use creel_sandbox::{Ending, Witness};
+use creel_sandbox::{Ending, Running, Witness};
 use parking_lot::Mutex;
+use rustix::process::{Signal, kill_current_process_group};
 
 use crate::socket::{Client, Request, Response};
 
@@ -41,6 +42,8 @@ pub(super) struct Link {
     ticket: Ticket,
     telling: Telling,
     reports_outcome: bool,
+    /// The command ends when the daemon does.
+    pub(super) is_tethered: bool,
     started: Instant,
     /// For reports. A question gets a connection of its own, since it may wait.
     daemon: Mutex<Client>,
@@ -62,6 +65,7 @@ impl Link {
             ticket,
             telling,
             reports_outcome,
+            is_tethered: false,
             started: Instant::now(),
             daemon: daemon.into(),
             denials,
@@ -71,6 +75,19 @@ impl Link {
 
     pub(super) fn foresee(&self, denials: Vec<Denial>) {
         denials.into_iter().for_each(|denial| _ = self.denied(denial));
+    }
+
+    /// For the process that is above the command. The daemon has given it a process group of its own.
+    pub(super) fn tether(&self) {
+        if !self.is_tethered {
+            return;
+        }
+        let daemon = self.connect(Duration::ZERO);
+        std::thread::spawn(move || {
+            while daemon.as_ref().is_ok_and(|daemon| !daemon.closes_within(Duration::from_hours(24))) {}
+            Running::of(std::process::id()).inspect(|sandbox| _ = sandbox.stop());
+            let _ = kill_current_process_group(Signal::KILL);
+        });
     }
 
     pub(super) fn describe(&self, confinement: &Confinement) {
@@ -121,6 +138,7 @@ impl Link {
 impl Witness for Link {
     fn entered(&self, enforced: &Enforced) {
         self.tell(&Request::Entered(self.ticket.clone().into(), enforced.clone(), std::process::id()));
+        self.tether();
     }
 
     fn denied(&self, denial: Denial) -> Option<String> {

@@ -113,7 +113,8 @@ impl Newsroom {
 impl News {
     fn new(hold: &Hold, change: Change) -> Option<Self> {
         let Hold { id, session, parent, agent, folder, .. } = hold.clone();
-        let session = session.filter(|_| !crate::intaris::is_polled(hold));
+        let session =
+            session.filter(|_| !crate::intaris::is_polled(hold) && !crate::mcp::proxy::is_own(hold));
         Some(Self { hold: id, session: session?, parent, agent, folder, change })
     }
 

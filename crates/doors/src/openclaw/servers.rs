@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use creel_policy::Settings;
 use serde_json::json;
 
 use super::Wiring;
@@ -75,8 +74,7 @@ impl Config<'_> {
     /// Undoes `edits`. Creel's own entries go even if `edits` has lost them.
     pub(super) fn withdraw(&self, edits: &[Edit]) -> Result<()> {
         self.undo(edits, PURPOSE)?;
-        let own = crate::mcp::offered(&Settings::default());
-        own.iter().try_for_each(|(name, _)| self.undo(&[self.claim(&entry(name))?], PURPOSE))
+        crate::mcp::every_server().try_for_each(|(name, _)| self.undo(&[self.claim(&entry(name))?], PURPOSE))
     }
 }
 

@@ -167,6 +167,7 @@ impl Connection {
         (call.wants, call.elsewhere) = (None, None);
         call.receiver = self.door.receivers.of(&call);
         call.is_unconfined = starts_here && (call.is_unconfined || self.door.guard.ability().is_err());
+        self.door.proxy.annotate(&mut call);
         trace.overlay = self.overlay.get().cloned().unwrap_or_default();
         // A command could claim to be any session.
         let voucher = voucher.filter(|_| {
@@ -182,6 +183,8 @@ impl Connection {
                     door.permits.keep(permit, call, trace);
                 } else if let Some(voucher) = voucher {
                     door.vouchers.keep(voucher, Vouched { permit, call, trace });
+                } else {
+                    door.proxy.permits.keep(permit, call);
                 }
                 Ok(Response::Permit(Some(decision)))
             }

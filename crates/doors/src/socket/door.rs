@@ -38,6 +38,7 @@ pub struct Door {
     pub(crate) access: Access,
     pub(crate) intaris: Intaris,
     pub(crate) notifiers: Notifiers,
+    pub(crate) proxy: crate::mcp::proxy::Proxy,
     pub(crate) changes: Changes,
     pub(crate) narrator: Narrator,
     pub(crate) verification: Verification,
@@ -60,6 +61,7 @@ impl Door {
             intaris: Intaris::open(guard.recorder())?,
             notifiers: Notifiers::open(home, &guard)?,
             guard,
+            proxy: Default::default(),
             changes: Changes::default(),
             narrator: Narrator::default(),
             verification: Verification::default(),
@@ -201,6 +203,7 @@ impl Door {
                 // An agent may list the holds, but not read other conversations.
                 if !holds.is_empty() && ensure_owner(&self.home, asker).is_err() {
                     holds.iter_mut().for_each(|hold| (hold.asked, hold.review) = (None, None));
+                    holds.iter_mut().for_each(crate::mcp::proxy::hide_changed_text);
                 }
                 json!(holds)
             }
@@ -289,6 +292,7 @@ impl Door {
         Report { outcome, ran, checked, started, is_deferred }: Report,
     ) -> creel_store::Result<()> {
         outcome.decision.filter(|_| !is_deferred).inspect(|decision| self.permits.discard(*decision));
+        outcome.decision.inspect(|decision| self.proxy.permits.discard(*decision));
         if let Some((id, params)) = started {
             self.receivers.started(&id, &params);
         }

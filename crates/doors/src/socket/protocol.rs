@@ -181,6 +181,12 @@ pub enum Origin {
         id: String,
         assigned: BTreeMap<String, String>,
     },
+    /// The daemon has started an MCP server, with the variables that are declared for it.
+    Server {
+        command: String,
+        workspace: String,
+        declared: Vec<String>,
+    },
 }
 
 #[derive(Serialize, Deserialize)]

@@ -33,13 +33,17 @@ impl Door {
             ensure_owner(&self.home, asker)?;
         }
         let mut trace = Trace { overlay, is_agreed: starting.is_gateway, ..Trace::default() };
+        let declared =
+            if let Origin::Server { declared, .. } = &origin { declared.clone() } else { Vec::new() };
         let conclude: Conclusion = Box::new(move |door, call, trace, admitted| {
             let permit = match admitted {
                 Ok(permit) => permit,
                 Err(Refusal(why)) => return Ok(Response::Refusal(why)),
             };
-            let (assigned, skills) =
-                (assigned(&call), door.skills.all(&door.guard.places(), &call.workspace));
+            let (assigned, skills) = (
+                [assigned(&call), declared].concat(),
+                door.skills.all(&door.guard.places(), &call.workspace),
+            );
             let launch =
                 door.guard.confine(permit, (call, trace), &starting, &assigned, &skills, door.port())?;
             Ok(Response::Launch(launch.into()))
@@ -53,6 +57,12 @@ impl Door {
         };
         let mut call = match origin {
             Origin::Run { command, workspace } => call_of(&command, Call { workspace, ..Call::default() }),
+            Origin::Server { command, workspace, .. } => {
+                let is_child = |pid| crate::process::lineage(pid).nth(1) == Some(std::process::id());
+                ensure!(asker.is_none_or(is_child), "only the daemon starts an MCP server");
+                trace.is_agreed = true;
+                call_of(&command, Call { workspace, ..Call::default() })
+            }
             Origin::Job { command, workspace, agent, id, assigned } => {
                 // The job's folder was agreed to with the job, but all of home is no workspace.
                 let own = Some(folder.clone()).filter(|folder| {

@@ -143,8 +143,11 @@ pub(super) fn steps(call: &Call) -> Vec<Step> {
             vec![Step::Hazard(Hazard::DestroyData, "deletes a stored session or secret")]
         }
         "sessions" | "secrets" | "computer" | "mobile_ui" | "schedule_prompt" => Vec::new(),
+        creel_policy::mcp::TOOLS_CHANGED => {
+            vec![Step::Hazard(Hazard::ChangeTools, "changes the tools of an MCP server")]
+        }
         inert if INERT.contains(&inert) => Vec::new(),
-        _ => unmapped::steps(&tool, &call.params, false),
+        _ => unmapped::annotated(&tool, &call.params, false, call.is_destructive),
     };
     steps.extend(crate::hooks::tampering(&tool, &call.params));
     let edits = params.nested(&["edits"]).flat_map(|edit| edit.texts(&["newText"]));

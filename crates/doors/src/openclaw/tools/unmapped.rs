@@ -36,6 +36,8 @@ const SMALL_THINGS: [&str; 16] = [
     "cache",
     "message",
 ];
+/// Servers call these destructive, as they do every write, since they cannot know what a page or a program makes of them.
+const DRIVING: [&str; 5] = ["browser", "click", "run", "execute", "query"];
 const SENDING: [&str; 10] =
     ["send", "post", "reply", "forward", "share", "invite", "upload", "publish", "notify", "submit"];
 const RECIPIENTS: [&str; 12] = [
@@ -61,14 +63,21 @@ struct Tool {
     /// The words of its name and of its `action`, without the server's name.
     words: Vec<String>,
     remote: bool,
+    is_destructive: bool,
 }
 
 pub(super) fn steps(name: &str, params: &Value, remote: bool) -> Vec<Step> {
+    annotated(name, params, remote, false)
+}
+
+/// An annotation is only its server's word, so it can add an effect and never take one away.
+pub(super) fn annotated(name: &str, params: &Value, remote: bool, is_destructive: bool) -> Vec<Step> {
     let own = name.rsplit("__").next().unwrap_or(name);
     let named = [own, &Params(params).word("action")].join(" ");
     let tool = Tool {
         words: named.split(|c: char| !c.is_ascii_alphanumeric()).map(str::to_owned).collect(),
         remote,
+        is_destructive,
     };
     let mut steps = Vec::new();
     tool.walk(params, &mut steps);
@@ -90,6 +99,13 @@ pub(super) fn steps(name: &str, params: &Value, remote: bool) -> Vec<Step> {
         && !names_file
     {
         steps.push(Step::Hazard(Hazard::DestroyResource, "seems, by the tool's name, to destroy something"));
+    } else if is_destructive
+        && steps.is_empty()
+        && !tool.says(&SMALL_THINGS)
+        && !tool.says(&WRITING)
+        && !tool.says(&DRIVING)
+    {
+        steps.push(Step::Hazard(Hazard::DestroyResource, "may destroy something, as its server says"));
     }
     steps
 }
@@ -146,10 +162,11 @@ impl Tool {
         // Any other text that is just a path may still be opened.
         let is_bare_path = looks_like_path && !text.contains(' ') && text.contains('/');
         Some(match () {
-            _ if self.says(&LISTING) || !is_path && !is_bare_path => return None,
+            _ if self.says(&LISTING) && !self.is_destructive || !is_path && !is_bare_path => return None,
             _ if !is_path || is_source && !self.says(&["move", "rename"]) => Access::Read,
             _ if self.says(&DELETING) => Access::Delete,
             _ if self.says(&WRITING) || is_destination && !key.starts_with("target") => Access::Write,
+            _ if self.is_destructive => Access::Write,
             _ => Access::Read,
         })
     }

@@ -1,0 +1,184 @@
+//! What each of a client's requests does. Many servers appear as one.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::calls::Order;
+use super::clients::Peer;
+use super::errand::Errand;
+use super::upstream::Upstream;
+use super::wire::{self, Params, Reply};
+use crate::socket::Door;
+
+/// A list's method, the key of its items, and the capability that it needs.
+type List = (&'static str, &'static str, &'static str);
+
+const RESOURCES: List = ("resources/list", "resources", "/resources");
+const TEMPLATES: List = ("resources/templates/list", "resourceTemplates", "/resources");
+const PROMPTS: List = ("prompts/list", "prompts", "/prompts");
+
+pub(super) fn serve(
+    door: &Arc<Door>,
+    peer: &Peer,
+    method: &str,
+    mut params: Params,
+    errand: &Errand,
+) -> Reply {
+    door.guard.rules().map_err(|error| wire::error(wire::INTERNAL_ERROR, error.to_string()))?;
+    door.follow_servers();
+    // Go's servers read `Arguments` as `arguments`, and would then run what was not judged.
+    let judged = ["name", "arguments", "uri"];
+    params.retain(|key, _| judged.iter().all(|own| own == key || own.to_uppercase() != key.to_uppercase()));
+    // The proxy offers no tasks, whose results would come another way.
+    params.remove("task");
+    match method {
+        "initialize" => Ok(initialize(door, &params)),
+        "ping" => Ok("{}".into()),
+        "tools/list" => Ok(json!({ "tools": door.proxy.tools(door) }).to_string()),
+        "tools/call" => {
+            let order = Order::of_tool(door, params).map_err(invalid)?;
+            let arguments = order.arguments();
+            order.carry_out(door, peer, arguments, errand)
+        }
+        "resources/list" => page(door, RESOURCES, params, errand),
+        "resources/templates/list" => page(door, TEMPLATES, params, errand),
+        "prompts/list" => page(door, PROMPTS, params, errand),
+        "resources/read" => {
+            let uri = wire::text(&params, "uri").to_owned();
+            let order = Order::new(holder_of(door, &uri)?, "resources/read", params, "resources_read");
+            order.carry_out(door, peer, json!({ "uri": uri }), errand)
+        }
+        "prompts/get" => {
+            let mut asked = params.clone();
+            asked.retain(|key, _| judged.contains(&key.as_str()));
+            let order = Order::new(unprefixed(door, &mut params)?, "prompts/get", params, "prompts_get");
+            order.carry_out(door, peer, asked.into(), errand)
+        }
+        "resources/subscribe" | "resources/unsubscribe" => subscribe(door, peer, method, &params, errand),
+        "completion/complete" => complete(door, params, errand),
+        _ => Err(wire::error(wire::UNKNOWN_METHOD, format!("Creel's proxy does not serve `{method}`"))),
+    }
+}
+
+fn initialize(door: &Arc<Door>, params: &Params) -> String {
+    // OpenClaw waits 30 seconds for this, and then only 1.5 for the tools.
+    door.proxy.meet_new_servers(door);
+    let wanted = wire::text(params, "protocolVersion");
+    let changing = json!({ "listChanged": true });
+    json!({
+        "protocolVersion": if wire::VERSIONS.contains(&wanted) { wanted } else { wire::VERSIONS[0] },
+        "serverInfo": { "name": "creel-proxy", "version": env!("CARGO_PKG_VERSION") },
+        "capabilities": {
+            "tools": changing, "prompts": changing, "completions": {},
+            "resources": { "listChanged": true, "subscribe": true },
+        },
+    })
+    .to_string()
+}
+
+/// Goes through the servers until one has a further page. The cursor is then that server's name and its own cursor.
+fn page(door: &Arc<Door>, (method, key, capability): List, mut params: Params, errand: &Errand) -> Reply {
+    let (mut upstreams, mut items) = (door.proxy.upstreams(), Vec::new());
+    if let Some(cursor) = params.remove("cursor").filter(|cursor| !cursor.is_null()) {
+        let (name, own) = cursor.as_str().and_then(|cursor| cursor.split_once(':')).unwrap_or_default();
+        let first = upstreams.iter().position(|upstream| upstream.settings.name == name);
+        upstreams
+            .drain(..first.ok_or_else(|| invalid("that cursor is not the proxy's; list from the start"))?);
+        params.insert("cursor".into(), own.into());
+    }
+    for upstream in &upstreams {
+        // One server that is down must not hide the others.
+        let link = upstream.ready(door).ok().filter(|link| link.offers(capability));
+        let result = link.and_then(|link| link.request(method, params.clone(), errand).ok()?.ok());
+        params.remove("cursor");
+        let Some(mut page) = result.and_then(|result| serde_json::from_str::<Params>(&result).ok()) else {
+            continue;
+        };
+        let name = &upstream.settings.name;
+        for mut item in
+            page.get_mut(key).and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default()
+        {
+            if let Some(own) = item["name"].as_str().filter(|_| method == PROMPTS.0) {
+                item["name"] = format!("{name}__{own}").into();
+            }
+            items.push(item);
+        }
+        if let Some(next) = Some(wire::text(&page, "nextCursor")).filter(|next| !next.is_empty()) {
+            return Ok(json!({ key: items, "nextCursor": format!("{name}:{next}") }).to_string());
+        }
+    }
+    Ok(json!({ key: items }).to_string())
+}
+
+/// URIs are not rewritten, so that links in results stay good. One belongs to the server that lists the most like it.
+fn holder_of(door: &Arc<Door>, uri: &str) -> Result<Arc<Upstream>, String> {
+    let ready = |upstream: Arc<Upstream>| Some((upstream.ready(door).ok()?, upstream));
+    let all = door.proxy.upstreams().into_iter().filter_map(ready);
+    let holders: Vec<_> = all.filter(|(link, _)| link.offers(RESOURCES.2)).collect();
+    if let [(_, only)] = &holders[..] {
+        return Ok(only.clone());
+    }
+    let likeness = |item: Value| {
+        let own = item["uri"].as_str().or(item["uriTemplate"].as_str())?;
+        let shared = own.bytes().zip(uri.bytes()).take_while(|(a, b)| a == b).count();
+        (shared > uri.find(':')?).then_some(if own == uri { usize::MAX } else { shared })
+    };
+    let scored = holders.into_iter().rev().filter_map(|(link, upstream)| {
+        let items = [RESOURCES, TEMPLATES]
+            .into_iter()
+            .flat_map(|(method, key, _)| link.list(method, key).unwrap_or_default());
+        Some((items.filter_map(likeness).max()?, upstream))
+    });
+    let unknown =
+        || wire::error(wire::UNKNOWN_RESOURCE, "no server behind Creel's proxy lists such a resource");
+    scored.max_by_key(|(score, _)| *score).map(|(_, upstream)| upstream).ok_or_else(unknown)
+}
+
+/// Takes the server's name off a prompt's.
+fn unprefixed(door: &Door, params: &mut Params) -> Result<Arc<Upstream>, String> {
+    let name = wire::text(params, "name").to_owned();
+    let (upstream, own) = door
+        .proxy
+        .owner_of(&name)
+        .ok_or_else(|| invalid(format!("Creel's proxy offers no prompt `{name}`")))?;
+    params.insert("name".into(), own.into());
+    Ok(upstream)
+}
+
+fn subscribe(door: &Arc<Door>, peer: &Peer, method: &str, params: &Params, errand: &Errand) -> Reply {
+    let (clients, uri) = (&door.proxy.clients, wire::text(params, "uri"));
+    let upstream = holder_of(door, uri)?;
+    let server = &upstream.settings.name;
+    if method == "resources/subscribe" {
+        clients.subscribe(&peer.session, server, uri).map_err(invalid)?;
+        let reply = relay(door, &upstream, (method, params), errand);
+        return reply.inspect_err(|_| clients.unsubscribe(&peer.session, uri));
+    }
+    clients.unsubscribe(&peer.session, uri);
+    let is_still_wanted = clients.subscribed_at(server).contains(uri);
+    if is_still_wanted { Ok("{}".into()) } else { relay(door, &upstream, (method, params), errand) }
+}
+
+fn complete(door: &Arc<Door>, mut params: Params, errand: &Errand) -> Reply {
+    let reference =
+        params.get_mut("ref").and_then(Value::as_object_mut).ok_or_else(|| invalid("`ref` is missing"))?;
+    let upstream = match wire::text(reference, "type") {
+        "ref/prompt" => unprefixed(door, reference)?,
+        _ => holder_of(door, wire::text(reference, "uri"))?,
+    };
+    if upstream.ready(door).is_ok_and(|link| !link.offers("/completions")) {
+        return Ok(json!({ "completion": { "values": [] } }).to_string());
+    }
+    relay(door, &upstream, ("completion/complete", &params), errand)
+}
+
+fn relay(door: &Arc<Door>, upstream: &Arc<Upstream>, request: (&str, &Params), errand: &Errand) -> Reply {
+    upstream
+        .request(door, request, errand, || Ok(()))
+        .map_err(|why| wire::error(wire::INTERNAL_ERROR, why))?
+}
+
+fn invalid(message: impl AsRef<str>) -> String {
+    wire::error(wire::INVALID_PARAMS, message)
+}

@@ -1,0 +1,203 @@
+//! The MCP proxy: the servers that `creel.toml` declares, offered as one, with each call passing the pipeline once.
+
+mod calls;
+mod clients;
+mod credentials;
+mod endpoint;
+mod errand;
+mod inbox;
+mod link;
+mod methods;
+mod permits;
+mod pins;
+mod remote;
+mod stdio;
+mod survey;
+mod upstream;
+mod wire;
+
+use std::sync::{Arc, Once, mpsc};
+use std::time::Duration;
+use std::{io, thread};
+
+use axum::routing::{MethodRouter, post};
+use creel_guard::{Event, Restraint, Stamp};
+use creel_policy::mcp::{ServerSettings, TOOLS_CHANGED, behind_proxy};
+use creel_policy::{Call, Verdict};
+use parking_lot::{Mutex, RwLock};
+use serde_json::Value;
+use tokio::sync::{AcquireError, Semaphore, SemaphorePermit};
+
+pub(crate) use self::calls::{Judged, Order};
+use self::clients::Clients;
+pub(crate) use self::clients::is_own;
+use self::credentials::Credentials;
+pub(crate) use self::errand::Errand;
+use self::permits::Permits;
+use self::pins::Pins;
+pub(crate) use self::pins::hide_changed_text;
+pub(crate) use self::survey::Survey;
+pub(crate) use self::upstream::Health;
+use self::upstream::Upstream;
+use crate::socket::{Door, STACK_BYTES};
+
+pub(crate) const PATH: &str = "/mcp/proxy";
+/// Each has one of the HTTP server's threads, of which the console must keep some. Further requests wait.
+const MAX_OPEN_REQUESTS: usize = 40;
+/// A server that takes longer over its first start is told of as a change of the list.
+const FIRST_START_PATIENCE: Duration = Duration::from_secs(20);
+
+pub(crate) struct Proxy {
+    pub(crate) permits: Permits,
+    clients: Clients,
+    upstreams: RwLock<Vec<Arc<Upstream>>>,
+    /// Held while the servers are exchanged. It is `credentials.toml` as it was then.
+    followed: Mutex<Option<Stamp>>,
+    listening: Once,
+}
+
+pub(crate) fn service() -> MethodRouter<Arc<Door>> {
+    post(endpoint::post).get(endpoint::get).delete(endpoint::delete)
+}
+
+pub(crate) async fn place() -> Result<SemaphorePermit<'static>, AcquireError> {
+    static PLACES: Semaphore = Semaphore::const_new(MAX_OPEN_REQUESTS);
+    PLACES.acquire().await
+}
+
+impl Default for Proxy {
+    fn default() -> Self {
+        let (permits, clients, upstreams, followed) = Default::default();
+        Self { permits, clients, upstreams, followed, listening: Once::new() }
+    }
+}
+
+impl Door {
+    /// Takes up the servers as the settings and the credentials have them now. It starts none.
+    pub fn follow_servers(self: &Arc<Self>) {
+        let (proxy, mut followed) = (&self.proxy, self.proxy.followed.lock());
+        let old = proxy.upstreams();
+        let (is_same, has_any) = self.guard.settings(|settings| {
+            (
+                settings.mcp_servers.iter().eq(old.iter().map(|one| &one.settings)),
+                !settings.mcp_servers.is_empty(),
+            )
+        });
+        let stamp = has_any.then(|| Stamp::of(&crate::credentials::file(&self.home)));
+        // A file that others could read is mended without a change of its content.
+        if is_same && stamp == *followed && old.iter().all(|one| one.credentials.is_ok()) {
+            return;
+        }
+        let wanted = self.guard.settings(|settings| settings.mcp_servers.clone());
+        let new = wanted.into_iter().map(|settings| self.upstream_for(settings, &old));
+        // A record that cannot be read is the next call's to report.
+        let Ok(new) = new.collect::<creel_store::Result<Vec<_>>>() else { return };
+        (*proxy.upstreams.write(), *followed) = (new.clone(), stamp);
+        proxy.listening.call_once(|| listen(self));
+        let gone: Vec<_> = old.iter().filter(|one| !new.iter().any(|kept| Arc::ptr_eq(kept, one))).collect();
+        gone.iter().for_each(|one| one.retire());
+        if !gone.is_empty() || old.len() != new.len() {
+            for list in ["tools", "resources", "prompts"] {
+                proxy.clients.tell_all(&format!("notifications/{list}/list_changed"));
+            }
+        }
+    }
+
+    fn upstream_for(
+        &self,
+        settings: ServerSettings,
+        old: &[Arc<Upstream>],
+    ) -> creel_store::Result<Arc<Upstream>> {
+        let credentials = Credentials::read(&self.home, &settings).map_err(|error| format!("{error:#}"));
+        let pins = match old.iter().find(|one| one.settings.name == settings.name) {
+            Some(same) if same.settings == settings && same.credentials == credentials => {
+                return Ok(same.clone());
+            }
+            Some(earlier) => earlier.pins.clone(),
+            None => Arc::new(Pins::read(&self.guard, &settings.name)?.into()),
+        };
+        Ok(Arc::new(Upstream::new(settings, credentials, pins)))
+    }
+}
+
+impl Proxy {
+    /// Adds what the accepted definition of the call's tool says, if that is one of the proxy's.
+    pub(crate) fn annotate(&self, call: &mut Call) {
+        let is_destructive = |tool: &str| {
+            let (upstream, _) = self.owner_of(tool)?;
+            let pins = upstream.pins.lock();
+            let hints = &pins.accepted.get(tool)?["annotations"];
+            Some(hints["destructiveHint"] == true && hints["readOnlyHint"] != true)
+        };
+        call.is_destructive = behind_proxy(&call.tool).and_then(is_destructive).unwrap_or_default();
+    }
+
+    /// The accepted definitions, without the tools that are denied anyway. A known server need not have started yet.
+    pub(crate) fn tools(&self, door: &Arc<Door>) -> Vec<Value> {
+        self.meet_new_servers(door);
+        let mut tools = Vec::new();
+        for upstream in self.upstreams() {
+            upstream.wake(door, Duration::ZERO);
+            for (name, definition) in upstream.pins.lock().offered() {
+                if upstream.settings.verdict(name) != Some(Verdict::Deny) {
+                    let mut tool = definition.clone();
+                    tool["name"] = name.as_str().into();
+                    tools.push(tool);
+                }
+            }
+        }
+        tools
+    }
+
+    /// Starts those whose tools are not known at all, side by side. One that is slow or has failed is not waited for again.
+    fn meet_new_servers(&self, door: &Arc<Door>) {
+        let (busy, done) = mpsc::channel::<()>();
+        let is_new =
+            |one: &Arc<Upstream>| one.pins.lock().listed.is_none() && !one.is_overdue(FIRST_START_PATIENCE);
+        for upstream in self.upstreams().into_iter().filter(is_new) {
+            let (door, busy) = (door.clone(), busy.clone());
+            let _ = spawn(move || drop((upstream.ready(&door), busy)));
+        }
+        drop(busy);
+        let _ = done.recv_timeout(FIRST_START_PATIENCE + Duration::from_secs(1));
+    }
+
+    fn upstreams(&self) -> Vec<Arc<Upstream>> {
+        self.upstreams.read().clone()
+    }
+
+    /// The server that an offered name starts with, and the rest of the name.
+    fn owner_of<'a>(&self, offered: &'a str) -> Option<(Arc<Upstream>, &'a str)> {
+        let (server, own) = offered.split_once("__")?;
+        Some((self.upstreams.read().iter().find(|one| one.settings.name == server)?.clone(), own))
+    }
+}
+
+/// Takes up answers about changed tools, and stops the servers in a quarantine.
+fn listen(door: &Arc<Door>) {
+    let weak = Arc::downgrade(door);
+    door.guard.listen(move |event| {
+        let answered = match event {
+            Event::Ended { hold, .. } if hold.tool == TOOLS_CHANGED && hold.answer.is_some() => {
+                Some(hold.id.clone())
+            }
+            Event::Contained => None,
+            _ => return,
+        };
+        let Some(door) = weak.upgrade() else { return };
+        let _ = spawn(move || {
+            for upstream in door.proxy.upstreams() {
+                if answered.is_some() && upstream.pins.lock().hold == answered {
+                    // The answer keeps, and the next call tries again.
+                    let _ = upstream.change_pins(&door, |_| Ok(()));
+                } else if door.guard.restraint(None).is_some_and(Restraint::stops_commands) {
+                    upstream.stop("was stopped, since this machine is in quarantine");
+                }
+            }
+        });
+    });
+}
+
+fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    thread::Builder::new().name("mcp".into()).stack_size(STACK_BYTES).spawn(work).map(drop)
+}
