@@ -63,8 +63,12 @@ class Guard {
     this.people.meet(checked.call);
     this.ledger.add(event, checked);
     try {
-      const { permit, refusal, error } = await this.#decide(checked, event, context);
-      checked.decision = permit;
+      const { permit, cut, refusal, error } = await this.#decide(checked, event, context);
+      checked.decision = cut?.decision ?? permit;
+      if (cut) {
+        checked.call.params = cut.params;
+        return { params: { ...params, ...cut.params } };
+      }
       // Returning them undoes another plugin's rewrite, which was not checked.
       if (permit !== undefined) return { params };
       return { block: true, blockReason: refusal ?? `Creel refused this call because ${error}.` };

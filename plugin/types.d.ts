@@ -122,7 +122,13 @@ export interface Api {
           agentId: string;
           sessionKey: string;
         }):
-          | { spawnedCwd?: string; spawnedWorkspaceDir?: string; spawnedBy?: string; agentHarnessId?: string; chatType?: string }
+          | {
+              spawnedCwd?: string;
+              spawnedWorkspaceDir?: string;
+              spawnedBy?: string;
+              agentHarnessId?: string;
+              chatType?: string;
+            }
           | undefined;
       };
     };
@@ -236,6 +242,7 @@ export interface Call extends Place {
 
 export interface Response {
   permit?: number | null;
+  cut?: { decision: number; params: Params };
   refusal?: string;
   held?: string;
   ok?: unknown;

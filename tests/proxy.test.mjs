@@ -27,13 +27,20 @@ function configure(more = "") {
 }
 
 const textOf = ({ content }) => content.map(({ text }) => text).join("\n");
-const call = async (name, args, options) => textOf(await client.callTool({ name, arguments: args }, undefined, options));
-const ran = (name) => fs.readFileSync(journal, "utf8").split("\n").filter((line) => line === name).length;
+const call = async (name, args, options) =>
+  textOf(await client.callTool({ name, arguments: args }, undefined, options));
+const ran = (name) =>
+  fs
+    .readFileSync(journal, "utf8")
+    .split("\n")
+    .filter((line) => line === name).length;
 const tool = async (name) => (await client.listTools()).tools.find((one) => one.name === name);
 const hears = (who, method) => until(method, () => who.heard.find((heard) => heard.method.endsWith(method)));
-const decisions = async (name) => (await creel.log("--kind", "decision")).filter(({ tool }) => tool === `creel__${name}`);
+const decisions = async (name) =>
+  (await creel.log("--kind", "decision")).filter(({ tool }) => tool === `creel__${name}`);
 const serverPid = async () => JSON.parse(await call("local__environment")).pid;
-const ends = (pid) => until("the server's end", () => !/^[^Z]/.test(spawnSync("ps", ["-o", "stat=", "-p", pid]).stdout));
+const ends = (pid) =>
+  until("the server's end", () => !/^[^Z]/.test(spawnSync("ps", ["-o", "stat=", "-p", pid]).stdout));
 
 async function restart(stop) {
   await stop();
@@ -88,6 +95,16 @@ test("the endpoint wants a token, its own origin, a session and sound messages",
   await assert.rejects(call("local__missing"), /offers no tool/);
 });
 
+test("a gate's cut reaches the server, and is said", async (t) => {
+  t.after(() => configure());
+  configure('[[gate]]\nname = "size"\ntool = "local__large"\namount = "bytes"\nbudget = 62\nper = "1h"\n');
+  const { content } = await client.callTool({ name: "local__large", arguments: { bytes: 3100 } });
+  assert.equal(content[0].text.length, 62);
+  assert.match(content[1].text, /bytes was cut from 3100 to 62/);
+  assert.match(await call("local__large", { bytes: 31 }), /0 left of 62/);
+  assert.equal(ran("large"), 1);
+});
+
 for (const server of ["local", "remote"]) {
   test(`${server}: a call is relayed whole, and recorded once`, async () => {
     assert.equal((await tool(`${server}__echo`)).description, "Repeats a text.");
@@ -123,7 +140,10 @@ for (const server of ["local", "remote"]) {
       assert.equal((await client.readResource({ uri })).contents[0].text, `from ${server}`);
     const name = `${server}__greet`;
     assert.equal((await client.getPrompt({ name, arguments: { who: "you" } })).messages[0].content.text, "greet you");
-    const completed = await client.complete({ ref: { type: "ref/prompt", name }, argument: { name: "who", value: "" } });
+    const completed = await client.complete({
+      ref: { type: "ref/prompt", name },
+      argument: { name: "who", value: "" },
+    });
     assert.deepEqual(completed.completion.values, ["greet"]);
     await client.subscribeResource({ uri: `${server}://one` });
     client.heard.length = 0;

@@ -85,6 +85,12 @@ pub(crate) enum Command {
         #[command(subcommand)]
         command: Option<crate::containment::SessionCommand>,
     },
+    /// List the gates and their budgets, or give one your consent or your word
+    #[command(alias = "gates")]
+    Gate {
+        #[command(subcommand)]
+        command: Option<crate::gate::GateCommand>,
+    },
     /// List each agent's risk, or the summaries of sessions
     #[command(alias = "behavior")]
     Behaviour(crate::behaviour::Behaviour),

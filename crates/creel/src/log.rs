@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use creel_guard::{Home, Review, kind, summary};
 use creel_policy::confine::Denial;
+use creel_policy::gates::Passage;
 use creel_record::{Entry, export};
 use creel_store::{Error, Filter};
 use jiff::Timestamp;
@@ -107,7 +108,9 @@ fn describe(entry: &Entry, observes: &mut impl FnMut(&str) -> bool) -> String {
     };
     let call = || {
         let wants = denial(&body["wants"]).map(|wants| format!("to {wants}, for ")).unwrap_or_default();
-        format!("{wants}{} {}", text("tool"), shortened(&summary(&body["params"]), MAX_SHOWN_CHARS))
+        let cut = Passage::deserialize(&body["gates"]).ok().and_then(|passage| passage.adjusted());
+        let cut = cut.map(|cut| format!(" ({cut})")).unwrap_or_default();
+        format!("{wants}{} {}{cut}", text("tool"), shortened(&summary(&body["params"]), MAX_SHOWN_CHARS))
     };
     let list = |label: &str, name: &str| {
         let items: Vec<&str> =
@@ -183,6 +186,14 @@ fn describe(entry: &Entry, observes: &mut impl FnMut(&str) -> bool) -> String {
         kind::OUTPUT => format!("{} of entry {}: {}", text("tool"), body["decision"], text("text")),
         kind::MESSAGE => {
             format!("{} from {} to {} is {}", text("id"), text("from"), text("to"), text("state"))
+        }
+        kind::GATE if body["action"] == "declare" => {
+            let has_gone = body["gates"].is_null();
+            format!(
+                "the device {} {}",
+                text("device"),
+                if has_gone { "has gone" } else { "brings its gates" }
+            )
         }
         kind::END => "the conversation is over".into(),
         kind::SPAWN => format!("{}{}", text("session"), labelled("from", "parent")),

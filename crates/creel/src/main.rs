@@ -9,6 +9,7 @@ mod containment;
 mod control;
 mod daemon;
 mod fence;
+mod gate;
 mod holds;
 mod hook;
 mod launch;
@@ -83,6 +84,7 @@ fn run(command: Command, json: bool) -> Result<ExitCode> {
         Command::Approve(arguments) => holds::approve(home, arguments, json),
         Command::Deny { id, note } => holds::answer(home, id, false, note, Default::default(), json),
         Command::Session { command } => containment::session(home, command, json),
+        Command::Gate { command } => gate::run(home, command, json),
         Command::Behaviour(arguments) => behaviour::list(home, arguments, json),
         Command::Quarantine(arguments) => containment::quarantine(home, arguments, json),
         Command::Sandbox { command: None } => sandbox::list(home, json),

@@ -8,13 +8,20 @@ use creel_effects::Question;
 use creel_policy::{AskRoute, Call, Decision, Finding, Mode, Origin, Ruling, Verdict};
 use creel_record::redact_text;
 use creel_store::{Receipt, Result};
+use serde_json::{Value, json};
 
 use crate::disk::Consulted;
 use crate::entries::{Fate, Judged};
+use crate::gates::{Charge, Turn as GateTurn};
 use crate::history::Recall;
 use crate::holds::{MAX_HOLDS, Turn, Waited};
 use crate::rules::Rules;
-use crate::{Answer, Guard, Hold, Opening, Reviewed, Trace, Waiter, fault, sessions};
+use crate::{Answer, Event, Guard, Hold, Opening, Reviewed, Trace, Waiter, fault, sessions};
+
+const DENIED: &str = "Creel asked a person, who denied this call";
+const EXPIRED: &str = "Creel denied this call: hold";
+const PENDING: &str = "Creel is holding this call for a person's approval";
+const FAULT: &str = "Creel refused this call because";
 
 #[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub enum Admission {
@@ -32,9 +39,11 @@ pub struct Permit {
     pub(crate) rules: Arc<Rules>,
     /// If the call was held.
     pub answer: Option<Answer>,
+    pub(crate) charges: Vec<Charge>,
+    adjusted: Option<String>,
 }
 
-/// What the model is told.
+/// What the model is told. A gate's is the JSON of a tool's result.
 pub struct Refusal(pub String);
 
 impl Permit {
@@ -42,14 +51,57 @@ impl Permit {
     pub fn decision(&self) -> u64 {
         self.receipt.first_seq()
     }
+
+    /// What the gates have cut, in sentences for the model.
+    pub fn adjusted(&self) -> Option<&str> {
+        self.adjusted.as_deref()
+    }
+
+    /// Whether a second decision on the call would be charged again.
+    pub fn is_gated(&self) -> bool {
+        !self.charges.is_empty()
+    }
+}
+
+impl Refusal {
+    /// As a tool's result, which says what kind of gate refused.
+    pub fn result(&self) -> Value {
+        serde_json::from_str(&self.0).unwrap_or_else(|_| {
+            let kinds = [(DENIED, "human"), (EXPIRED, "human"), (PENDING, "human"), (FAULT, "error")];
+            let gate = kinds.iter().find(|(start, _)| self.0.starts_with(start)).map_or("rule", |(_, gate)| gate);
+            let advice = "Do not retry this call unless you are told to, or try the same thing another way.";
+            json!({ "ok": false, "applied": false, "refused": self.0, "gate": gate, "missing": [], "advice": advice })
+        })
+    }
 }
 
 impl Guard {
-    /// Decides and records. It fills in who is behind the call.
+    /// Decides and records. It fills in who is behind the call, and with a permit cuts its parameters as the gates do.
     pub fn admit(&self, call: &mut Call, trace: &Trace) -> Admission {
-        self.try_admit(call, trace).unwrap_or_else(|error| {
-            Admission::Refusal(Refusal(format!("Creel refused this call because {error}. Tell the owner.")))
-        })
+        let admission = self
+            .try_admit(call, trace)
+            .unwrap_or_else(|error| Admission::Refusal(Refusal(format!("{FAULT} {error}. Tell the owner."))));
+        if let (Admission::Refusal(refusal), Some(_)) = (&admission, call.device) {
+            let Call { tool, session, sender, .. } = call.clone();
+            let why = refusal.result()["refused"].as_str().map(redact_text).unwrap_or_default().into_owned();
+            self.listeners.tell(&Event::Refused { tool, session, sender, why });
+        }
+        admission
+    }
+
+    /// For a door that runs the call itself, as it is cut.
+    pub fn admit_and_wait(
+        &self,
+        call: &mut Call,
+        trace: &Trace,
+        waiter: &Waiter,
+    ) -> std::result::Result<Permit, Refusal> {
+        let trace = &Trace { takes_cuts: true, ..trace.clone() };
+        match self.admit(call, trace) {
+            Admission::Permit(permit) => Ok(permit),
+            Admission::Refusal(refusal) => Err(refusal),
+            Admission::Held(hold) => self.wait(*hold, call, trace, trace.skipped_wait, waiter),
+        }
     }
 
     fn try_admit(&self, call: &mut Call, trace: &Trace) -> fault::Result<Admission> {
@@ -69,10 +121,19 @@ impl Guard {
         call.restraint = self.restrain(call, trace)?;
         call.history =
             self.histories.of(call.session.as_deref(), call.parent.as_deref(), call.agent.as_deref());
-        let judged = self.judge(&rules, call, trace)?;
+        call.device = self.reach_of(&call.tool);
+        let mut judged = self.judge(&rules, call, trace)?;
+        let turn = self.gates.consult(&rules.policy, &mut judged);
         let (ruling, settings) = (&judged.decision.ruling, &rules.policy.settings);
         let only_observes = settings.mode == Mode::Observe && ruling.origin != Origin::Locked;
+        let shortfall = judged.gated.as_ref().and_then(|gated| gated.passage.shortfall.as_ref());
         let admitted = match ruling.verdict {
+            // Meeting a limit is ordinary, so it raises no risk.
+            _ if let Some(shortfall) = shortfall => {
+                self.recorder.commit(judged.batch(Fate::Refused, None))?;
+                self.note_call(&judged, false, None);
+                Err(Admission::Refusal(Refusal(shortfall.result().to_string())))
+            }
             Verdict::Ask if !only_observes && !self.is_agreed(&judged) => self.ask(&judged, &rules)?,
             Verdict::Deny if !only_observes => {
                 self.recorder.commit(judged.batch(Fate::Refused, None))?;
@@ -87,13 +148,19 @@ impl Guard {
             Ok(permitted) => permitted,
             Err(stopped) => return Ok(stopped),
         };
+        let charges = turn.map(GateTurn::charge).unwrap_or_default();
         if rules.policy.is_watched_change(call, &judged.decision)
             && let Some(case) = self.case(&judged, &settings.reviewer)
         {
             self.start_review(Reviewed::Decision(receipt.first_seq()), case);
         }
         self.note_call(&judged, true, answer.as_ref());
-        let decision = judged.decision;
+        let (decision, passage) =
+            (judged.decision, judged.gated.map(|gated| gated.passage).unwrap_or_default());
+        let adjusted = passage.adjusted();
+        if adjusted.is_some() {
+            call.params = passage.params;
+        }
         if settings.record.output {
             self.await_output(call, trace, &decision, receipt.first_seq());
         }
@@ -105,7 +172,7 @@ impl Guard {
         if let Some(session) = call.session.as_ref().filter(|_| decision.stops().any(is_about_confinement)) {
             self.sessions.trust(session);
         }
-        Ok(Admission::Permit(Permit { receipt, decision, rules, answer }))
+        Ok(Admission::Permit(Permit { receipt, decision, rules, answer, charges, adjusted }))
     }
 
     /// Whether an earlier answer covers all that the rules ask about.
@@ -151,7 +218,8 @@ impl Guard {
         for (_, _, text) in facts.iter_mut().filter(|(question, ..)| *question == Question::Script) {
             *text = self.scripts.keep(&self.recorder, text, call)?;
         }
-        Ok(Judged { call, trace, decision, policy: &rules.hash, facts, secrets: recall.secrets.into_inner() })
+        let secrets = recall.secrets.into_inner();
+        Ok(Judged { call, trace, decision, policy: &rules.hash, facts, secrets, gated: None })
     }
 
     fn ask(
@@ -159,16 +227,17 @@ impl Guard {
         judged: &Judged<'_>,
         rules: &Rules,
     ) -> Result<std::result::Result<(Receipt, Option<Answer>), Admission>> {
-        const DENIED: &str = "Creel asked a person, who denied this call";
         const REVIEWER_DENIED: &str = "Creel's reviewer, which is a model and not a person, denied this call";
         let recall = Recall::new(self, judged.call);
         let (call, machine) = (judged.call, rules.site.machine(&recall));
         let opening = call.wants.as_ref().and_then(|wants| self.openings.answer_to(wants, &call.workspace));
         let remembered = opening.map(|Opening { id, approved, .. }| (id, approved));
+        let is_for_rules = judged.asking_gates().is_empty();
         let granted = || {
-            let (id, tables) = self
-                .grants
-                .of(call.session.as_ref().filter(|_| !judged.decision.ruling.is_every_change())?)?;
+            let (id, tables) = self.grants.of(call
+                .session
+                .as_ref()
+                .filter(|_| is_for_rules && !judged.decision.ruling.is_every_change())?)?;
             let with = rules.policy.decide_with(&tables, call, machine).ok()?;
             (with.ruling.verdict == Verdict::Allow).then_some((id, true))
         };
@@ -184,10 +253,9 @@ impl Guard {
             let hold = Hold {
                 asked: self.sessions.asked(call.session.as_deref()),
                 // A rule is no place for a secret.
-                proposal: rules
-                    .policy
-                    .proposal(call, machine)
-                    .filter(|tables| redact_text(tables) == *tables && judged.secrets.is_empty()),
+                proposal: rules.policy.proposal(call, machine).filter(|tables| {
+                    is_for_rules && redact_text(tables) == *tables && judged.secrets.is_empty()
+                }),
                 ..Hold::new(judged, rules.policy.settings.holds.expire_after)
             };
             let hidden = (!judged.secrets.is_empty())
@@ -252,11 +320,12 @@ impl Guard {
                     "The owner can answer with `/creel approve {id}` here, in Creel's console, or with `creel approve {id}`"
                 ),
             };
+            waiter.on_hold.iter().for_each(|tell| tell(&hold));
             let answer = match self.holds.wait(&self.recorder, &hold, until, waiter) {
                 Waited::Answered(answer) => answer,
                 Waited::Expired => {
                     return Err(Refusal(format!(
-                        "Creel denied this call: hold {id} (rule `{rule}`) expired unanswered. {reason}"
+                        "{EXPIRED} {id} (rule `{rule}`) expired unanswered. {reason}"
                     )));
                 }
                 Waited::Unanswered if self.is_in_review(id) => {
@@ -267,7 +336,7 @@ impl Guard {
                 }
                 Waited::Unanswered => {
                     return Err(Refusal(format!(
-                        "Creel is holding this call for a person's approval, and it is still pending (hold {id}, rule `{rule}`). \
+                        "{PENDING}, and it is still pending (hold {id}, rule `{rule}`). \
                          {reason} {who}. You will be told, and can then send the identical call again. Go on with other work \
                          meanwhile, and do not try the same thing another way."
                     )));

@@ -9,6 +9,8 @@ use creel_store::Batch;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::gates::Gated;
+
 pub mod kind {
     pub const DECISION: &str = "decision";
     pub const ANSWER: &str = "answer";
@@ -31,9 +33,10 @@ pub mod kind {
     pub const CONTAINMENT: &str = "containment";
     pub const MESSAGE: &str = "message";
     pub const TOKEN: &str = "token";
+    pub const GATE: &str = "gate";
     pub use creel_record::kind::{ERASURE, KEY, POLICY, RESTORE};
 
-    pub const ALL: [&str; 25] = [
+    pub const ALL: [&str; 26] = [
         DECISION,
         MARK,
         ANSWER,
@@ -53,6 +56,7 @@ pub mod kind {
         SCRIPT,
         ALARM,
         CONTAINMENT,
+        GATE,
         MESSAGE,
         TOKEN,
         POLICY,
@@ -84,6 +88,15 @@ pub struct Trace {
     /// Rules that hold for this call besides the owner's. The record has them with the policy.
     #[serde(skip)]
     pub overlay: String,
+    /// The door hands the tool the call as the gates have cut it. Otherwise too much is refused.
+    #[serde(skip)]
+    pub takes_cuts: bool,
+    /// A person is to be asked before a device acts.
+    #[serde(skip)]
+    pub confirms: bool,
+    /// How much of the wait for a hold its client has no patience for.
+    #[serde(skip)]
+    pub skipped_wait: std::time::Duration,
 }
 
 /// A prompt or a reply.
@@ -146,6 +159,7 @@ pub(crate) struct Judged<'a> {
     pub(crate) facts: Vec<(Question, String, String)>,
     /// Known secrets as the call spells them, which no pattern would find.
     pub(crate) secrets: Vec<String>,
+    pub(crate) gated: Option<Gated>,
 }
 
 /// Written field by field, since it is on the path of every call.
@@ -169,6 +183,8 @@ struct DecisionBody<'a> {
     more_effects: Option<usize>,
     policy: &'a str,
     facts: Vec<(Question, Cow<'a, str>, Cow<'a, str>)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gates: Option<&'a Gated>,
 }
 
 #[derive(Serialize)]
@@ -180,11 +196,17 @@ struct EffectBody<'a> {
 }
 
 impl Judged<'_> {
-    /// A batch that starts with this decision's entry.
+    /// A batch that starts with this decision's entry. For a permit it also charges the gates.
     pub(crate) fn batch(&self, result: Fate, hold: Option<&str>) -> Batch {
-        let mut batch = Batch::new();
+        let gated = self.gated.as_ref().filter(|_| result == Fate::Permitted);
+        let mut batch = gated.map_or_else(Batch::new, |gated| gated.changes.clone());
         batch.entry(kind::DECISION, self.call.session.as_deref(), self.body(result, hold));
         batch
+    }
+
+    /// The gates that want a person. Only an answer to this very call will do for them.
+    pub(crate) fn asking_gates(&self) -> &[String] {
+        self.gated.as_ref().map_or(&[], |gated| &gated.passage.asks)
     }
 
     fn body(&self, result: Fate, hold: Option<&str>) -> String {
@@ -207,6 +229,7 @@ impl Judged<'_> {
             effects: effects.collect(),
             more_effects: findings.len().checked_sub(MAX_EFFECTS).filter(|more| *more > 0),
             policy: self.policy,
+            gates: self.gated.as_ref(),
             facts: self
                 .facts
                 .iter()

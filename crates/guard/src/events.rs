@@ -17,6 +17,13 @@ pub enum Event {
     Contained,
     /// An alarm was raised or dismissed.
     Alarmed,
+    /// A call to a device's tool was refused.
+    Refused {
+        tool: String,
+        session: Option<String>,
+        sender: Option<String>,
+        why: String,
+    },
 }
 
 type Listener = Box<dyn Fn(&Event) + Send + Sync>;

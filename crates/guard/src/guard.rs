@@ -14,6 +14,7 @@ use crate::confine::Tried;
 use crate::containment::Containments;
 use crate::entries::{body, kind, redacted};
 use crate::events::Listeners;
+use crate::gates::Gates;
 use crate::grants::Grants;
 use crate::history::Histories;
 use crate::hold::shown;
@@ -39,6 +40,7 @@ pub struct Guard {
     pub(crate) ability: Mutex<Option<Tried>>,
     pub(crate) behaviour: Behaviour,
     pub(crate) holds: Holds,
+    pub(crate) gates: Gates,
     pub(crate) grants: Grants,
     pub(crate) containments: Containments,
     pub(crate) mail: Mail,
@@ -62,6 +64,7 @@ impl Guard {
         let histories = Histories::open(&recorder)?;
         Ok(Self {
             holds: Holds::open(&recorder, listeners.clone())?,
+            gates: Gates::open(&recorder)?,
             grants: Grants::open(&recorder)?,
             containments: Containments::open(&recorder)?,
             mail: Mail::open(&recorder)?,
@@ -239,6 +242,7 @@ impl Guard {
     pub fn keep_up(&self, site: Site) -> Result<()> {
         self.rules.reload(&self.recorder, Some(site))?;
         self.grants.end(&self.recorder, |_, _| false)?;
+        self.gates.keep_up(&self.recorder)?;
         self.running.prune(&self.recorder)?;
         self.histories.prune(&self.recorder)?;
         self.settings(|settings| self.pace.prune(&settings.containment));

@@ -145,8 +145,8 @@ impl Judged<'_> {
         if let Some(opens) = self.opens() {
             return json!(opens).to_string();
         }
-        let stops: Vec<String> =
-            self.decision.stops().map(|finding| finding.effect.action.to_string()).collect();
+        let stops = self.decision.stops().map(|finding| finding.effect.action.to_string());
+        let stops: Vec<String> = stops.chain(self.asking_gates().iter().cloned()).collect();
         let scripts: Vec<_> =
             self.facts.iter().filter(|(question, ..)| *question == creel_effects::Question::Script).collect();
         let mut identity = json!([self.call, stops, scripts]);

@@ -43,6 +43,20 @@ struct Slot {
 pub struct Waiter {
     left: AtomicBool,
     withdraws: AtomicBool,
+    pub(crate) on_hold: Option<OnHold>,
+}
+
+type OnHold = Box<dyn Fn(&Hold) + Send + Sync>;
+
+impl Waiter {
+    /// It is told of each hold before the wait for it starts.
+    pub fn telling(on_hold: impl Fn(&Hold) + Send + Sync + 'static) -> Self {
+        Self { on_hold: Some(Box::new(on_hold)), ..Self::default() }
+    }
+
+    pub fn has_left(&self) -> bool {
+        self.left.load(Ordering::SeqCst)
+    }
 }
 
 /// What the queue says to a call that the rules ask about.

@@ -37,7 +37,7 @@ impl Guard {
 
     /// The same for a call of a session, with what binds that and what it has been through.
     pub fn foresee(&self, mut call: Call, trace: &Trace) -> std::result::Result<Decision, Fault> {
-        call.restraint = self.restraint(call.session.as_deref());
+        (call.restraint, call.device) = (self.restraint(call.session.as_deref()), self.reach_of(&call.tool));
         call.history =
             self.histories.of(call.session.as_deref(), call.parent.as_deref(), call.agent.as_deref());
         self.preview(&call, trace)

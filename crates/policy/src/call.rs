@@ -52,6 +52,9 @@ pub struct Call {
     /// Its MCP server says that the tool may destroy something.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_destructive: bool,
+    /// Its tool is a device's. Only the guard sets it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub device: Option<crate::gates::Reach>,
     /// Only the guard sets it.
     #[serde(default, skip_serializing_if = "History::is_empty")]
     pub history: History,

@@ -7,6 +7,7 @@ pub mod confine;
 mod decision;
 mod elsewhere;
 pub mod flow;
+pub mod gates;
 pub mod link;
 mod list;
 mod listing;

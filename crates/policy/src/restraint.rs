@@ -116,6 +116,7 @@ impl Restraint {
                 is_in(MINIMAL_TOOLS, &tool)
                     || is_in(READING_TOOLS, &tool)
                     || crate::own_tools::only_reads(&call.tool)
+                    || call.device == Some(crate::gates::Reach::Reading)
                     || READING_ACTIONS.iter().any(|(own, actions)| *own == tool && is_in(actions, action))
                     || is_set(&settings.read_only_tools)
             }

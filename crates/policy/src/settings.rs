@@ -40,6 +40,8 @@ pub struct Settings {
     pub notifiers: Vec<NotifySettings>,
     #[serde(rename = "mcp-server", deserialize_with = "crate::mcp::servers")]
     pub mcp_servers: Vec<crate::mcp::ServerSettings>,
+    #[serde(rename = "gate", deserialize_with = "crate::gates::gates")]
+    pub gates: Vec<crate::gates::Gate>,
     #[serde(rename = "rule")]
     pub(crate) rules: Vec<Spanned<WrittenRule>>,
 }
@@ -117,6 +119,7 @@ impl Default for Settings {
             deny_lists: Vec::new(),
             notifiers: Vec::new(),
             mcp_servers: Vec::new(),
+            gates: Vec::new(),
             rules: Vec::new(),
         }
     }

@@ -11,6 +11,7 @@ mod daemon;
 mod durability;
 mod fence;
 mod flow;
+mod gates;
 mod hook;
 mod intaris;
 mod lists;

@@ -2,6 +2,7 @@
 
 use creel_guard::{kind, summary};
 use creel_policy::confine::Denial;
+use creel_policy::gates::Passage;
 use creel_store::Entry;
 use serde::Deserialize;
 use serde_json::Value;
@@ -141,7 +142,10 @@ impl Body<'_> {
             detail: if is_explained {
                 format!("{} Rule `{}`.", self.text("reason"), self.text("rule"))
             } else {
-                String::new()
+                Passage::deserialize(&self.0["gates"])
+                    .ok()
+                    .and_then(|passage| passage.adjusted())
+                    .unwrap_or_default()
             },
             hold: hold.filter(|_| self.0["result"] == "held"),
             ..Moment::new(tone, title)

@@ -64,16 +64,20 @@ impl Door {
 impl Hook<'_> {
     fn decide(&mut self) -> Result<Next> {
         self.door.guard.note_environment(&self.fired.environment.join("\n"));
-        let (call, run_id) = (self.call()?, self.event.prompt_id.clone());
+        let (mut call, run_id) = (self.call()?, self.event.prompt_id.clone());
+        self.door.proxy.annotate(&mut call);
         let trace = Trace { call_id: self.event.tool_use_id.clone(), run_id, ..Trace::default() };
         let conclude: Conclusion = Box::new(|door, call, trace, admitted| {
             Ok(Response::Ok(match admitted {
                 Ok(permit) => {
-                    door.remarks.keep(trace.call_id.as_ref(), permit.answer.as_ref());
+                    door.remarks.keep(trace.call_id.as_ref(), &permit);
                     trace
                         .call_id
                         .into_iter()
                         .for_each(|id| door.permitted.keep(id, permit.decision(), &call));
+                    if permit.is_gated() {
+                        door.proxy.permits.keep(permit, call);
+                    }
                     Value::Null
                 }
                 Err(Refusal(reason)) => denial(&reason),
@@ -87,6 +91,7 @@ impl Hook<'_> {
         let Event { tool_use_id, tool_response, error, duration_ms, .. } = &self.event;
         let id = tool_use_id.as_deref().unwrap_or_default();
         let (decision, checked) = door.permitted.take(id).unzip();
+        decision.inspect(|decision| door.proxy.permits.discard(*decision));
         // Another hook may have rewritten it.
         if let Some(checked) = checked.flatten().filter(|checked| checked.params != ran.params) {
             door.guard.audit(&ran, Some(&checked))?;

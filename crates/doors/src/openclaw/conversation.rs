@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use anyhow::{Result, bail, ensure};
-use creel_guard::{Answer, Containment, Guard, Hold, Restraint, Scope, Standing};
+use creel_guard::{Answer, Containment, Guard, Hold, Permit, Restraint, Scope, Standing};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +28,7 @@ pub struct Spoken {
     is_prompted: bool,
 }
 
-/// The notes of approvals, by the id of their call, until its result comes by.
+/// The notes of approvals and of cuts, by the id of their call, until its result comes by.
 #[derive(Default)]
 pub(crate) struct Remarks(Mutex<VecDeque<(String, String)>>);
 
@@ -176,20 +176,27 @@ fn quoted(text: &str) -> String {
     format!("```\n{}\n```\n", cut(text, 600).replace('`', "'"))
 }
 
+/// What the model is told beside the call's result.
+pub(crate) fn remark_on(permit: &Permit) -> Option<String> {
+    let noted = permit.answer.as_ref().filter(|answer| answer.note.is_some());
+    let held = noted.map(|answer| format!("this call was held, and approved.{}", answer.remark()));
+    let sentences: Vec<&str> = held.as_deref().into_iter().chain(permit.adjusted()).collect();
+    (!sentences.is_empty()).then(|| format!("Creel: {}", sentences.join(" ")))
+}
+
 impl Remarks {
-    pub(crate) fn keep(&self, call_id: Option<&String>, answer: Option<&Answer>) {
-        let (Some(id), Some(answer)) = (call_id, answer.filter(|answer| answer.note.is_some())) else {
-            return;
-        };
+    pub(crate) fn keep(&self, call_id: Option<&String>, permit: &Permit) {
+        let (Some(id), Some(remark)) = (call_id, remark_on(permit)) else { return };
         let mut remarks = self.0.lock();
-        remarks
-            .push_front((id.clone(), format!("Creel: this call was held, and approved.{}", answer.remark())));
+        remarks.push_front((id.clone(), remark));
         remarks.truncate(MAX_REMARKS);
     }
 
-    pub(crate) fn take(&self, call_id: &str) -> Option<String> {
+    /// In code mode one result stands for many calls.
+    pub(crate) fn take(&self, call_id: &str) -> Vec<String> {
         let mut remarks = self.0.lock();
-        let index = remarks.iter().position(|(id, _)| is_within(id, call_id))?;
-        remarks.remove(index).map(|(_, text)| text)
+        let (own, others): (VecDeque<_>, _) = remarks.drain(..).partition(|(id, _)| is_within(id, call_id));
+        *remarks = others;
+        own.into_iter().rev().map(|(_, text)| text).collect()
     }
 }

@@ -30,6 +30,6 @@ pub use wiring::{Inspection, Wiring};
 
 const PLUGIN_ID: &str = "creel";
 pub use self::conversation::Spoken;
-pub(crate) use self::conversation::{Remarks, heed_prompt};
+pub(crate) use self::conversation::{Remarks, heed_prompt, remark_on};
 pub(crate) use self::news::{News, Newsroom};
 pub(crate) use self::owner::ensure_gateway;

@@ -168,16 +168,16 @@ impl Connection {
         call.receiver = self.door.receivers.of(&call);
         call.is_unconfined = starts_here && (call.is_unconfined || self.door.guard.ability().is_err());
         self.door.proxy.annotate(&mut call);
-        trace.overlay = self.overlay.get().cloned().unwrap_or_default();
+        (trace.overlay, trace.takes_cuts) = (self.overlay.get().cloned().unwrap_or_default(), true);
         // A command could claim to be any session.
         let voucher = voucher.filter(|_| {
             own_tools::is_own(&call.tool) && self.peer.is_some() && ensure_gateway(self.peer).is_ok()
         });
         let conclude: Conclusion = Box::new(move |door, call, trace, admitted| match admitted {
             Ok(permit) => {
-                let decision = permit.decision();
+                let response = Response::of_permit(&permit, &call);
                 door.receivers.typed(&call);
-                door.remarks.keep(trace.call_id.as_ref(), permit.answer.as_ref());
+                door.remarks.keep(trace.call_id.as_ref(), &permit);
                 // A harness with a shell of its own never comes for its permit, and no other command may.
                 if starts_here && (!call.is_unconfined || door.guard.ability().is_err()) {
                     door.permits.keep(permit, call, trace);
@@ -186,7 +186,7 @@ impl Connection {
                 } else {
                     door.proxy.permits.keep(permit, call);
                 }
-                Ok(Response::Permit(Some(decision)))
+                Ok(response)
             }
             Err(Refusal(message)) => Ok(Response::Refusal(message)),
         });

@@ -128,6 +128,7 @@ impl Door {
             request,
             Request::Answer { .. }
                 | Request::Contain(_)
+                | Request::Gate { .. }
                 | Request::Lift { .. }
                 | Request::ClearMarks { .. }
                 | Request::Behaviour(_)
@@ -208,6 +209,8 @@ impl Door {
                 json!(holds)
             }
             Request::Flush => json!(guard.flush()?),
+            Request::Gates => json!(guard.rules().map(|_| guard.gate_statuses(None))?),
+            Request::Gate { order, by } => json!(guard.order_gates(&order, &by, "cli")?),
             Request::Marks => json!(guard.marks()),
             Request::ClearMarks { session, by } => json!(guard.clear_marks(&session, &by, "cli")?),
             Request::Behaviour(inquiry) => json!(self.inquire(inquiry)?),

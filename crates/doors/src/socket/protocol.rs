@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
 use creel_guard::{
-    Ability, Alarm, Containment, Hold, Launch, ListStatus, Outcome, Said, Scope, Starting, Ticket, Trace,
+    Ability, Alarm, Containment, Hold, Launch, ListStatus, Outcome, Permit, Said, Scope, Starting, Ticket,
+    Trace,
 };
 use creel_policy::confine::{Denial, Enforced, Profile, Route};
 use creel_policy::{Call, Mode};
@@ -101,6 +102,7 @@ pub enum Request {
     Openings,
     Containments,
     Marks,
+    Gates,
     /// Writes Creel's MCP servers into each wired client's settings.
     OfferServers,
     /// Writes the entries that nothing was waiting for.
@@ -116,6 +118,10 @@ pub enum Request {
         scope: Scope,
     },
     Contain(Containment),
+    Gate {
+        order: creel_guard::GateOrder,
+        by: String,
+    },
     ClearMarks {
         session: String,
         by: String,
@@ -228,6 +234,11 @@ pub enum Erasure {
 pub(crate) enum Response {
     /// With the number of the decision's entry. A wrapper has none: the call inside it gets its own.
     Permit(Option<u64>),
+    /// A permit for the call with these parameters, which a gate has cut.
+    Cut {
+        decision: u64,
+        params: Value,
+    },
     Refusal(String),
     /// With the hold's id. A permit or a refusal follows.
     Held(String),
@@ -244,6 +255,14 @@ impl Request {
 }
 
 impl Response {
+    /// For a Gateway's hook.
+    pub(super) fn of_permit(permit: &Permit, call: &Call) -> Self {
+        match permit.adjusted() {
+            Some(_) => Self::Cut { decision: permit.decision(), params: call.params.clone() },
+            None => Self::Permit(Some(permit.decision())),
+        }
+    }
+
     pub(crate) fn into_value<T: DeserializeOwned>(self) -> anyhow::Result<T> {
         match self {
             Self::Ok(value) => serde_json::from_value(value).context(OTHER_VERSION),

@@ -136,7 +136,7 @@ impl Guard {
         let (call, decision) = (judged.call, &judged.decision);
         self.secrets.note_folders(call);
         let own = self.reviews.trails.of(call.session.as_ref());
-        let evidence = self.evidence(judged, &own);
+        let evidence = self.gather(judged, &own);
         let scripts: Vec<_> =
             judged.facts.iter().filter(|(question, ..)| *question == Question::Script).collect();
         let mut lasting = call.clone();
@@ -157,7 +157,7 @@ impl Guard {
         })
     }
 
-    fn evidence(&self, Judged { call, decision, .. }: &Judged<'_>, own: &Trail) -> Evidence {
+    fn gather(&self, Judged { call, decision, .. }: &Judged<'_>, own: &Trail) -> Evidence {
         // A subagent's prompt is a model's, so the owner's is at the top.
         let top = self.reviews.trails.of(self.sessions.lineage(call.session.as_deref()).last());
         let piece = |text: &str| self.fit_for_reviewer(text, MAX_PIECE_BYTES);

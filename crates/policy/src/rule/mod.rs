@@ -13,7 +13,7 @@ use serde_json::Value;
 use self::command::{CommandPattern, CommandPatterns};
 use self::host::HostPatterns;
 use self::path::PathPatterns;
-pub(crate) use self::written::WrittenRule;
+pub(crate) use self::written::{Texts, WrittenRule, param_patterns, tool_pattern};
 use crate::{AskRoute, Call, Ruling, Verdict, is_same_key, usual_tool_name};
 
 /// Every condition that is set must hold. Of the path and host patterns, one must match.
@@ -117,24 +117,12 @@ impl Rule {
             .is_some_and(|params| params.iter().all(|(key, _)| is_listed(key)))
     }
 
-    /// `key` is a dotted path. In a list, a rule that loosens must match every item.
-    fn has_param(&self, value: &Value, key: &str, patterns: &[String]) -> bool {
-        match value {
-            Value::Array(items) if self.loosens() => {
-                !items.is_empty() && items.iter().all(|item| self.has_param(item, key, patterns))
-            }
-            Value::Array(items) => items.iter().any(|item| self.has_param(item, key, patterns)),
-            Value::Object(fields) if !key.is_empty() => {
-                let (first, rest) = key.split_once('.').unwrap_or((key, ""));
-                let mut named = fields.iter().filter(|(name, _)| is_same_key(name, first)).peekable();
-                let holds = |(_, field): (&String, &Value)| self.has_param(field, rest, patterns);
-                if self.loosens() { named.peek().is_some() && named.all(holds) } else { named.any(holds) }
-            }
-            _ if !key.is_empty() => false,
-            Value::String(text) if self.is_exact => patterns.iter().any(|own| own == text.trim()),
-            Value::String(text) => names(patterns, text.trim()),
-            other => self.has_param(&other.to_string().into(), "", patterns),
-        }
+    fn has_param(&self, params: &Value, key: &str, patterns: &[String]) -> bool {
+        let fits = |text: &str| match self.is_exact {
+            true => patterns.iter().any(|own| own == text),
+            false => names(patterns, text),
+        };
+        has_param(params, key, self.loosens(), &fits)
     }
 
     /// How the rule matches each effect.
@@ -231,8 +219,27 @@ impl Rule {
     }
 }
 
+/// `key` is a dotted path. In a list, what `loosens` must match every item.
+pub(crate) fn has_param(value: &Value, key: &str, loosens: bool, fits: &dyn Fn(&str) -> bool) -> bool {
+    match value {
+        Value::Array(items) if loosens => {
+            !items.is_empty() && items.iter().all(|item| has_param(item, key, loosens, fits))
+        }
+        Value::Array(items) => items.iter().any(|item| has_param(item, key, loosens, fits)),
+        Value::Object(fields) if !key.is_empty() => {
+            let (first, rest) = key.split_once('.').unwrap_or((key, ""));
+            let mut named = fields.iter().filter(|(name, _)| is_same_key(name, first)).peekable();
+            let holds = |(_, field): (&String, &Value)| has_param(field, rest, loosens, fits);
+            if loosens { named.peek().is_some() && named.all(holds) } else { named.any(holds) }
+        }
+        _ if !key.is_empty() => false,
+        Value::String(text) => fits(text.trim()),
+        other => fits(&other.to_string()),
+    }
+}
+
 /// An empty list matches anything. A leading `!` makes an exception.
-fn names(patterns: &[String], value: &str) -> bool {
+pub(crate) fn names(patterns: &[String], value: &str) -> bool {
     any_but_exceptions(patterns.iter().map(|pattern| match pattern.strip_prefix('!') {
         Some(exception) => (false, hole::fits(exception, value)),
         None => (true, hole::fits(pattern, value)),

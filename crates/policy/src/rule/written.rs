@@ -5,7 +5,7 @@ use std::fmt;
 
 use creel_effects::Effect;
 use serde::de::{SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use toml::Spanned;
 
 use super::{CommandPatterns, HostPatterns, PathPatterns, Rule};
@@ -236,7 +236,7 @@ fn worst_history() -> History {
     History { marks, risk: 10, agent_risk: 10, ..History::default() }
 }
 
-fn tool_pattern(text: &str) -> Result<String, Mistake> {
+pub(crate) fn tool_pattern(text: &str) -> Result<String, Mistake> {
     if text.contains([' ', ',', '|', '^', '$']) || text.starts_with("group:") {
         return Err((
             format!("`{text}` is not a tool's name"),
@@ -262,7 +262,7 @@ fn built_in(name: &str) -> Result<(), Mistake> {
 }
 
 /// Flattens nested tables into dotted keys.
-fn param_patterns(key: &str, value: &toml::Value) -> Vec<(String, Vec<String>)> {
+pub(crate) fn param_patterns(key: &str, value: &toml::Value) -> Vec<(String, Vec<String>)> {
     let text = |value: &toml::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     match value {
         toml::Value::Table(table) => {
@@ -274,8 +274,8 @@ fn param_patterns(key: &str, value: &toml::Value) -> Vec<(String, Vec<String>)> 
 }
 
 /// One text or a list of them. An empty one is refused, since it would silently widen its rule.
-#[derive(Debug)]
-struct Texts(Vec<String>);
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct Texts(pub(crate) Vec<String>);
 
 impl<'de> Deserialize<'de> for Texts {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -4,6 +4,7 @@
 mod bash;
 mod commands;
 mod compose;
+mod gates;
 mod inline;
 mod lists;
 mod programs;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use creel_guard::{Admission, Outcome, Permit, Refusal, Trace};
+use creel_guard::{Outcome, Permit, Refusal, Trace};
 use creel_policy::Call;
 use creel_policy::flow::texts_of;
 use creel_policy::mcp::PROXY_NAME;
@@ -70,7 +70,13 @@ impl Order {
     }
 
     /// Uses up a hook's permit for the call with these `params`, or else judges it.
-    pub(super) fn carry_out(self, door: &Arc<Door>, peer: &Peer, params: Value, errand: &Errand) -> Reply {
+    pub(super) fn carry_out(
+        mut self,
+        door: &Arc<Door>,
+        peer: &Peer,
+        params: Value,
+        errand: &Errand,
+    ) -> Reply {
         if let Some((_used_up, call)) = door.proxy.permits.take(&self.tool, &params) {
             return match door
                 .guard
@@ -128,14 +134,13 @@ impl Order {
                     .failure(&format!("The call has run, but Creel withholds its result because {error}."));
             }
         };
-        let note = permit.answer.as_ref().map(|answer| answer.remark()).filter(|remark| !remark.is_empty());
-        let remarks = note.map(|remark| format!("Creel: this call was held, and approved.{remark}"));
+        let remarks = crate::openclaw::remark_on(&permit);
         reply.map(|result| {
             results::with_remarks(&result, remarks.into_iter().chain(warning).collect()).unwrap_or(result)
         })
     }
 
-    fn judge(&self, door: &Door, peer: &Peer, params: Value, errand: &Errand) -> Result<Judged, Refusal> {
+    fn judge(&mut self, door: &Door, peer: &Peer, params: Value, errand: &Errand) -> Result<Judged, Refusal> {
         let call_id = random_hex::<8>()
             .map_err(|error| Refusal(format!("Creel refused this call because {error}.")))?;
         let mut call = Call {
@@ -147,15 +152,13 @@ impl Order {
             ..Call::default()
         };
         door.proxy.annotate(&mut call);
-        let (guard, trace) = (&door.guard, Trace { call_id: Some(call_id.clone()), ..Trace::default() });
-        let permit = match guard.admit(&mut call, &trace) {
-            Admission::Permit(permit) => permit,
-            Admission::Refusal(refusal) => return Err(refusal),
-            Admission::Held(hold) => {
-                let skipped = guard.settings(|settings| settings.holds.wait).saturating_sub(MAX_HOLD_WAIT);
-                guard.wait(*hold, &mut call, &trace, skipped, &errand.waiter)?
-            }
-        };
+        let skipped_wait = door.guard.settings(|settings| settings.holds.wait).saturating_sub(MAX_HOLD_WAIT);
+        let trace = Trace { call_id: Some(call_id.clone()), skipped_wait, ..Trace::default() };
+        let permit = door.guard.admit_and_wait(&mut call, &trace, &errand.waiter)?;
+        if permit.adjusted().is_some() {
+            let arguments = if self.method == CALL { call.params } else { call.params["arguments"].take() };
+            self.params.insert("arguments".into(), arguments);
+        }
         Ok(Judged { permit, session: peer.session.clone(), call_id })
     }
 

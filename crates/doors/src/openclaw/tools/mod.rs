@@ -115,7 +115,7 @@ pub(super) fn steps(call: &Call) -> Vec<Step> {
             vec![Step::Send(format!("the session {}", call.params["to"].as_str().unwrap_or_default().trim()))]
         }
         // Their parameters are only talked about.
-        _ if own_tools::is_own(&call.tool) => return Vec::new(),
+        _ if own_tools::is_own(&call.tool) || call.device.is_some() => return Vec::new(),
         "tool_search_code" => javascript(params),
         "exec" => exec(params, call.tool == "node_exec"),
         "process" | "terminal" => typed(call, params, &tool),

@@ -74,17 +74,18 @@ impl Remote {
         let (mut call, prefix) = (self.call(call), self.prefix().to_owned());
         call.receiver = door.receivers.of(&call);
         (trace.call_id, trace.job) = (trace.call_id.map(|id| self.call_id(&id)), None);
+        trace.takes_cuts = true;
         let conclude: Conclusion = Box::new(move |door, call, trace, admitted| {
             let permit = match admitted {
                 Ok(permit) => permit,
                 Err(Refusal(message)) => return Ok(Response::Refusal(message)),
             };
             door.receivers.typed(&call);
-            door.remarks.keep(trace.call_id.as_ref(), permit.answer.as_ref());
+            door.remarks.keep(trace.call_id.as_ref(), &permit);
             let mut decisions = door.remotes.decisions.0.lock();
             decisions.truncate(MAX_DECISIONS - 1);
             decisions.push_front((prefix, permit.decision()));
-            Ok(Response::Permit(Some(permit.decision())))
+            Ok(Response::of_permit(&permit, &call))
         });
         Next::Admit(Box::new((call, trace)), conclude)
     }

@@ -1,0 +1,205 @@
+//! A `[[gate]]` table as it is written, and its way to a [`Gate`].
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{CUE_LASTS, Demand, Evidence, Fence, Gate, Hours, Person, Reserve, Risk};
+use crate::rule::{Texts, param_patterns, tool_pattern};
+
+const MAX_GATES: usize = 500;
+const MAX_NAME_BYTES: usize = 100;
+/// Its millionths fit a ledger many times over.
+const MAX_AMOUNT: f64 = 1e12;
+const USUAL_FRESH: Duration = Duration::from_mins(5);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(super) struct WrittenGate {
+    name: String,
+    pub(super) tool: Texts,
+    agent: Option<Texts>,
+    sender: Option<Texts>,
+    channel: Option<Texts>,
+    #[serde(default)]
+    params: BTreeMap<String, toml::Value>,
+    amount: Option<String>,
+    default: Option<f64>,
+    times: Option<String>,
+    unit: Option<String>,
+    cut: Option<bool>,
+    cap: Option<f64>,
+    budget: Option<f64>,
+    per: Option<Period>,
+    cool_down: Option<Period>,
+    evidence: Option<WrittenEvidence>,
+    person: Option<Person>,
+    require: Option<Texts>,
+    fresh: Option<Period>,
+    hours: Option<Hours>,
+    path: Option<Fence>,
+    reserve: Option<Reserve>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenEvidence {
+    claim: String,
+    #[serde(default)]
+    risk: Risk,
+    score: Option<f64>,
+    sources: Option<usize>,
+    held: Option<Period>,
+    fresh: Option<Period>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+struct Period(#[serde(deserialize_with = "crate::settings::period")] Duration);
+
+impl Serialize for Period {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{}s", self.0.as_secs_f64()))
+    }
+}
+
+impl From<Gate> for WrittenGate {
+    fn from(gate: Gate) -> Self {
+        *gate.written
+    }
+}
+
+impl TryFrom<WrittenGate> for Gate {
+    type Error = String;
+
+    fn try_from(written: WrittenGate) -> Result<Self, String> {
+        written.check().map_err(|mistake| format!("in the gate `{}`, {mistake}", written.name))?;
+        let list = |texts: Option<Texts>| texts.map(|texts| texts.0).unwrap_or_default();
+        let tool = |text: &String| {
+            tool_pattern(text).map_err(|(cause, _)| format!("{cause}; try a list, as in [\"a\", \"b_*\"]"))
+        };
+        let is_critical = written.evidence.as_ref().is_some_and(|evidence| evidence.risk == Risk::Critical);
+        let counted = if written.amount.is_some() { "" } else { "calls" };
+        Ok(Self {
+            written: written.clone().into(),
+            name: written.name,
+            tools: written.tool.0.iter().map(tool).collect::<Result<_, _>>()?,
+            agents: list(written.agent),
+            senders: list(written.sender),
+            channels: list(written.channel),
+            params: written.params.iter().flat_map(|(key, value)| param_patterns(key, value)).collect(),
+            amount: written.amount,
+            default: written.default,
+            times: written.times,
+            unit: written.unit.unwrap_or(counted.into()),
+            cuts: written.cut.unwrap_or(true),
+            cap: written.cap,
+            budget: written.budget.zip(written.per.map(|per| per.0)),
+            cool_down: written.cool_down.map(|period| period.0),
+            evidence: written.evidence.as_ref().map(WrittenEvidence::evidence),
+            person: written.person.or(is_critical.then_some(Person::Confirm)),
+            requirements: list(written.require)
+                .into_iter()
+                .map(TryInto::try_into)
+                .collect::<Result<_, _>>()?,
+            fresh: written.fresh.map_or(USUAL_FRESH, |period| period.0),
+            hours: written.hours,
+            fence: written.path,
+            reserve: written.reserve,
+        })
+    }
+}
+
+impl WrittenGate {
+    /// A key that would have no effect is a mistake, since its writer believes that it has one.
+    fn check(&self) -> Result<(), &'static str> {
+        let is_amount = |number: &f64| *number > 0.0 && *number <= MAX_AMOUNT;
+        let of_amount = self.cap.or(self.default).is_some() || self.times.is_some() || self.cut.is_some();
+        let looks = self.require.is_some() || self.path.is_some();
+        let limits = self.cap.or(self.budget).is_some() || self.cool_down.is_some() || self.hours.is_some();
+        let evidence = self.evidence.as_ref().map(WrittenEvidence::evidence);
+        let is_sound = |Evidence { claim, demand }: &Evidence| {
+            is_name(claim) && (0.0..=1.0).contains(&demand.score) && demand.sources > 0
+        };
+        let mistakes = [
+            (!is_name(&self.name), "the name is no word; try letters, digits, `-` and `_`"),
+            (
+                of_amount && self.amount.is_none(),
+                "nothing is measured; try `amount = \"PARAMETER\"`, or `budget` and `per` alone to count calls",
+            ),
+            (
+                ![self.cap, self.budget, self.default].iter().flatten().all(is_amount),
+                "a number is out of range; try one that is more than 0 and at most 1e12",
+            ),
+            (
+                self.budget.is_some() != self.per.is_some()
+                    || self.per.is_some_and(|per| per.0.as_secs() == 0),
+                "`budget` and `per` go together; try `budget = 20` with `per = \"1h\"`",
+            ),
+            (
+                self.times.is_some() && self.budget.is_none(),
+                "`times` has no budget to charge; try adding `budget`",
+            ),
+            (
+                self.fresh.is_some() && !looks,
+                "`fresh` has no reading to apply to; try adding `require`, or moving it into `evidence`",
+            ),
+            (
+                !evidence.iter().all(is_sound),
+                "the evidence cannot be met; try a `claim` of one word, a `score` from 0 to 1, and 1 or more `sources`",
+            ),
+            (
+                evidence.as_ref().is_some_and(|evidence| evidence.demand.fresh > CUE_LASTS),
+                "no cue lasts as long as `fresh`; try \"6h\" or less",
+            ),
+            (
+                self.reserve.is_some() && self.path.is_none(),
+                "`reserve` knows no trip; try adding `[gate.path]`",
+            ),
+            (
+                !self.path.iter().all(Fence::is_sound) || !self.reserve.iter().all(Reserve::is_sound),
+                "a number of `path` or `reserve` is out of range; try ones above 0, and percentages below 100",
+            ),
+            (
+                !(looks || limits || evidence.is_some() || self.person.is_some()),
+                "nothing is limited; try `cap`, `budget`, `cool-down`, `require`, `hours`, `evidence` or `person`",
+            ),
+        ];
+        mistakes.into_iter().find(|(is_made, _)| *is_made).map_or(Ok(()), |(_, mistake)| Err(mistake))
+    }
+}
+
+impl WrittenEvidence {
+    fn evidence(&self) -> Evidence {
+        let usual = Demand::from(self.risk);
+        let demand = Demand {
+            score: self.score.unwrap_or(usual.score),
+            sources: self.sources.unwrap_or(usual.sources),
+            held: self.held.map_or(usual.held, |period| period.0),
+            fresh: self.fresh.map_or(usual.fresh, |period| period.0),
+        };
+        Evidence { claim: self.claim.clone(), demand }
+    }
+}
+
+pub(super) fn is_name(name: &str) -> bool {
+    (1..=MAX_NAME_BYTES).contains(&name.len())
+        && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
+}
+
+/// The owner's own. A dot sets a device's gates apart from them.
+pub(crate) fn gates<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Gate>, D::Error> {
+    let gates = Vec::<Gate>::deserialize(deserializer)?;
+    if gates.len() > MAX_GATES {
+        return Err(D::Error::custom(format!("there are more than {MAX_GATES} gates; try `*` in `tool`")));
+    }
+    for (position, Gate { name, .. }) in gates.iter().enumerate() {
+        if name.contains('.') || gates[..position].iter().any(|earlier| earlier.name == *name) {
+            return Err(D::Error::custom(format!(
+                "the gate name `{name}` is taken or has a dot; try a plain name of its own, since its ledger goes by that"
+            )));
+        }
+    }
+    Ok(gates)
+}
