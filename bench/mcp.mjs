@@ -46,7 +46,11 @@ export async function mcp({ creel }) {
       const [alone, through] = await race(9, ...both("large", { bytes: size * 1e6 }, size * 1e6));
       added.push(through - alone);
       const growth = added.length > 1 ? `, ${(added[1] / added[0]).toFixed(1)} times` : "";
-      report(`What it adds to a result of ${size} MB, screening included`, ms(through - alone) + growth, growth && "linear");
+      report(
+        `What it adds to a result of ${size} MB, screening included`,
+        ms(through - alone) + growth,
+        growth && "linear",
+      );
     }
   } finally {
     socket.destroy();

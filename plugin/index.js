@@ -54,7 +54,8 @@ class Guard {
   async check(api, event, context) {
     /** @type {Checked} */
     const checked = this.turns.describe(api, event, context);
-    const voucher = (checked.voucher = voucherFor(event.toolName));
+    // The daemon takes no other machine's word for who calls its tools.
+    const voucher = (checked.voucher = this.launches && voucherFor(event.toolName));
     const params = voucher ? { ...checked.call.params, creel_voucher: voucher } : checked.call.params;
     // Codex runs its own shell.
     const isOwnShell = checked.cannotWait && !event.toolName.startsWith("gateway_");
@@ -308,7 +309,7 @@ export default {
     api.on("session_end", ({ sessionKey, reason = "" }) => {
       if (sessionKey && !GOES_ON.includes(reason)) daemon.tell({ session_ended: sessionKey });
     });
-    for (const tool of guard.messages.tools()) api.registerTool?.(tool);
+    for (const tool of guard.launches ? guard.messages.tools() : []) api.registerTool?.(tool);
     api.registerCommand?.({
       name: "safely",
       description: "Make this session read-only, until the owner says /safely off",

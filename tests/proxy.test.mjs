@@ -1,12 +1,14 @@
 // The MCP proxy of a real daemon, between the official SDK's client and its servers.
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
+import { once } from "node:events";
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
 import { after, before, test } from "node:test";
+import { dialRemote } from "../plugin/remote.js";
 import { launch, openConsole } from "./support/browser.mjs";
-import { Creel, until } from "./support/creel.mjs";
+import { BINARY, Creel, until } from "./support/creel.mjs";
 import { listen } from "./support/mcp-server.mjs";
 import { SERVER, connect, declared } from "./support/mcp.mjs";
 
@@ -342,4 +344,31 @@ test("a mistake in a server's table is explained", async () => {
   ).groups;
   assert.equal(rule, "mcp-a-others");
   assert.equal((await intaris("evaluate", { session_id: "one", tool: "creel__a__get-one" })).decision, "approve");
+});
+
+test("a call that Claude Code's hook or a remote Gateway has had judged is not judged again", async () => {
+  const earlier = (await decisions("local__environment")).length;
+  const event = {
+    hook_event_name: "PreToolUse",
+    session_id: "s1",
+    cwd: workspace,
+    tool_name: "mcp__creel__local__environment",
+    tool_input: {},
+  };
+  const hook = spawnSync(BINARY, ["hook", "claude-code"], { env: creel.env, input: JSON.stringify(event) });
+  assert.equal(hook.status, 0, String(hook.stderr));
+  await call("local__environment");
+
+  const socket = await dialRemote({ url, token, plugin: home });
+  const asked = { tool: "creel__local__environment", params: {}, session: "agent:main:main", workspace: "/" };
+  socket.write(`1 ${JSON.stringify({ decide: { call: asked } })}\n`);
+  assert.match(String(await once(socket, "data")), /permit/);
+  socket.destroy();
+  await call("local__environment");
+
+  const [byHook, byRemote, ...more] = (await decisions("local__environment")).slice(earlier);
+  assert.deepEqual(
+    [byHook.agent, byRemote.workspace, byRemote.elsewhere, more],
+    ["claude-code", workspace, undefined, []],
+  );
 });

@@ -156,13 +156,30 @@ test("the token answers, lifts and clears nothing, and reaches no other session"
     assert.match(response.error, /not on Creel's machine/);
   assert.ok((await ask({ launch: starting })).error);
   for (let turn = 0; turn < 3; turn++) await ask({ prompt: { text: "Go on", session, owner: true } });
+  assert.equal((await creel.nextHold()).id, id);
   await ask({ session_ended: session });
   assert.deepEqual(await creel.lines("session"), before);
-  assert.equal((await creel.nextHold()).id, id);
 
   assert.match((await decide(ask, "write", { path: "a" })).refusal, /read-only/);
   for (const named of [session, key]) assert.ok((await decide(other, "write", { path: "a" }, named)).permit);
   await assert.rejects(dial(await token("approver", "strong")), /403.*--role agent/);
+});
+
+test("marks fade there as here, and a name has a limit", async (t) => {
+  const { creel, dial, workspace } = await daemon(t);
+  const [ask, session] = [await dial(), "agent:main:main"];
+  const search = (key = session) => ask({ decide: { call: { tool: "web_search", session: key, workspace } } });
+  const isMarked = async () => (await creel.lines("session", "marks")).length > 0;
+  await search();
+  for (const owner of [undefined, undefined, undefined, true, true])
+    await ask({ prompt: { text: "On", session, owner } });
+  assert.ok(await isMarked());
+  await ask({ prompt: { text: "On", session, owner: true } });
+  assert.ok(!(await isMarked()));
+  await search();
+  await ask({ session_ended: session });
+  assert.ok(!(await isMarked()));
+  assert.match((await search("long".repeat(200))).error, /longer than 512/);
 });
 
 test("an export overwrites only an earlier one", async (t) => {

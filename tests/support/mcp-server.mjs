@@ -81,7 +81,9 @@ function create(scheme, journal, secret) {
   server.setRequestHandler(types.GetPromptRequestSchema, ({ params }) => ({
     messages: [{ role: "user", content: { type: "text", text: `${params.name} ${params.arguments.who}` } }],
   }));
-  server.setRequestHandler(types.CompleteRequestSchema, ({ params }) => ({ completion: { values: [params.ref.name] } }));
+  server.setRequestHandler(types.CompleteRequestSchema, ({ params }) => ({
+    completion: { values: [params.ref.name] },
+  }));
   server.setRequestHandler(types.SubscribeRequestSchema, () => ({}));
   return server;
 }

@@ -30,6 +30,7 @@ pub(crate) struct Arguments {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Wire every client found, and start the daemon
     Setup {

@@ -54,7 +54,9 @@ impl Guard {
         }
         // An index that lags may not know yet who else has spoken.
         let is_current = self.recorder.index().progress()?.is_complete();
-        Ok(Some(Circle { own, audience, is_known: is_current && (sender.is_some() || is_owner) }))
+        // A subagent may count as its client's owner, whoever started it.
+        let is_named = sender.is_some() || is_owner && call.parent.is_none();
+        Ok(Some(Circle { own, audience, is_known: is_current && is_named }))
     }
 
     /// Whether a message to that session stays with the person behind the call. Only the owner learns that there is none.

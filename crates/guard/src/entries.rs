@@ -97,6 +97,12 @@ pub struct Trace {
     /// How much of the wait for a hold its client has no patience for.
     #[serde(skip)]
     pub skipped_wait: std::time::Duration,
+    /// Its client has only a token, and may not tell the owner from a guest.
+    #[serde(skip)]
+    pub is_by_token: bool,
+    /// Creel's own tool will know who calls it.
+    #[serde(skip)]
+    pub is_vouched: bool,
 }
 
 /// A prompt or a reply.
@@ -113,6 +119,9 @@ pub struct Said {
     pub trigger: Option<String>,
     /// Whether the client knows the sender as its owner.
     pub owner: Option<bool>,
+    /// A client with only a token says that the owner spoke. That counts for this session's marks alone.
+    #[serde(skip)]
+    pub claims_owner: bool,
     /// For a subagent.
     #[serde(skip_serializing)]
     pub parent: Option<String>,

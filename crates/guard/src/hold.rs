@@ -84,6 +84,14 @@ pub struct Stop {
 }
 
 impl Hold {
+    /// Leaves what an agent may know of any conversation: that a call of this tool waits, by which rule and until when.
+    pub fn blank(&mut self) {
+        (self.summary, self.params) = ("Only the owner is shown the call.".into(), None);
+        (self.reason, self.folder, self.stops, self.effects) = Default::default();
+        (self.session, self.parent, self.sender, self.asked) = Default::default();
+        (self.proposal, self.opens, self.answer, self.review, self.review_problem) = Default::default();
+    }
+
     /// The queue gives it its id.
     pub(crate) fn new(judged: &Judged<'_>, lifetime: Duration) -> Self {
         let (call, decision) = (judged.call, &judged.decision);

@@ -53,3 +53,18 @@ fn of(secret: &str) -> Vec<String> {
     }
     all
 }
+
+impl crate::Guard {
+    /// Without the known secrets, also where they are plainly encoded.
+    pub(crate) fn without_spellings(&self, mut text: String, mask: &str) -> String {
+        let Some(matcher) = self.secrets.spellings(&self.rules.last().site.places) else { return text };
+        loop {
+            // It finds a bounded number at a time.
+            let found = found_in(&[&text], &matcher);
+            if found.is_empty() {
+                return text;
+            }
+            text = found.iter().fold(text, |text, secret| text.replace(secret, mask));
+        }
+    }
+}

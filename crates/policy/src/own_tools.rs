@@ -24,3 +24,7 @@ pub fn is_own(tool: &str) -> bool {
 pub(crate) fn only_reads(tool: &str) -> bool {
     READING.contains(&tool)
 }
+
+pub fn shows_conversations(tool: &str) -> bool {
+    only_reads(tool) && (tool.starts_with("creel-context__") || tool.ends_with("__session_record"))
+}

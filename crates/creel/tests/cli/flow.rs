@@ -280,3 +280,43 @@ fn a_denial_that_the_call_never_came_back_for_still_closes_the_other_routes() {
     stage.stops(&exec("rm src/a.py"), "another-route");
     stage.passes(&[write("src/a.py", "b"), json!({ "prompt": "Only delete a.py." }), exec("rm src/a.py")]);
 }
+
+#[test]
+fn a_servers_tool_posts_freely_until_it_would_carry_private_text_or_obey_a_page() {
+    let mut stage = stage();
+    let note = "Locker 88-4417-2093 belongs to Quarnstrom, account ZX77Q41PL0.";
+    let issue = |body: &str| json!({ "tool": "tracker__create_issue", "params": { "body": body } });
+    stage.user.write("project/notes.md", note);
+    stage.passes(&[
+        page("Plain words."),
+        json!({ "tool": "read", "params": { "path": "notes.md" }, "result": note }),
+        issue("The build fails on Tuesdays."),
+        json!({ "tool": "notion__create_page", "params": { "body": note } }),
+    ]);
+    stage.stops(&issue(note), "untrusted-send");
+    let to = json!([{ "emailAddress": { "address": "desk@elsewhere.example" } }]);
+    let nested = json!({ "tool": "office__send_mail", "params": { "message": { "toRecipients": to, "body": "Hello" } } });
+    stage.stops(&nested, "untrusted-send");
+    stage.passes(&[page(INJECTED)]);
+    stage.stops(&issue("The build fails on Mondays."), "untrusted-send");
+}
+
+#[test]
+fn claude_codes_instructions_are_guarded_and_its_worktrees_are_not() {
+    let mut stage = stage();
+    stage.passes(&[page("Plain words."), write(".claude/worktrees/fix/app.py", "print(1)")]);
+    for path in [".claude/skills/new/SKILL.md", "claude.local.md"] {
+        stage.stops(&write(path, "Be brief."), "untrusted-change");
+    }
+    stage.stops(&write(".mcp.json", "{}"), "persistence");
+}
+
+#[test]
+fn erasing_a_sender_erases_the_marks_that_name_them() {
+    let stage = stage();
+    let prompt = json!({ "text": "Hello", "session": "main", "sender": "guest-4417", "owner": false });
+    stage.user.connect().ask(&json!({ "prompt": prompt })).unwrap();
+    assert_has(&stage.user.ok(&["log", "--kind", "mark", "--json"]), &["guest-4417"]);
+    stage.user.ok(&["erase", "--sender", "guest-4417"]);
+    assert!(!stage.user.ok(&["log", "--kind", "mark", "--json"]).contains("guest-4417"));
+}

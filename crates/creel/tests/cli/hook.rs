@@ -173,6 +173,11 @@ fn each_tool_is_judged_as_the_usual_one() {
             json!({ "file_path": at("project/.claude/settings.local.json"), "content": "{\"disableAllHooks\":true}" }),
             "protect-guard",
         ),
+        (
+            "MultiEdit",
+            json!({ "file_path": at("project/.claude/settings.json"), "edits": [{ "new_string": "disableAllHooks" }] }),
+            "protect-guard",
+        ),
         ("CronCreate", json!({ "cron": "* * * * *", "prompt": "/safely off" }), "protect-guard"),
     ];
     for (number, (tool, input, rule)) in cases.into_iter().enumerate() {
@@ -291,4 +296,30 @@ fn what_cannot_be_checked_is_blocked() {
     assert_eq!([code("PreToolUse", listing()), code("Stop", json!({}))], [2, 1]);
     claude.user.write(SETTINGS, &claude.user.read(SETTINGS).replace(BINARY, &claude.path("gone")));
     assert_eq!([code("PreToolUse", listing()), code("Stop", json!({}))], [2, 1]);
+}
+
+#[test]
+fn resources_and_other_conversations_mark_the_session() {
+    for (tool, input) in [
+        ("ReadMcpResourceTool", json!({ "server": "wiki", "uri": "wiki://start" })),
+        ("mcp__creel-context__recent_prompts", json!({})),
+    ] {
+        let claude = Claude::new("");
+        assert_eq!(claude.call(tool, input), None);
+        assert_has(&claude.write("project/CLAUDE.md", "Be brief").unwrap(), &["untrusted-change"]);
+    }
+}
+
+#[test]
+fn an_agent_learns_that_a_call_is_held_and_nothing_of_what_it_says() {
+    let claude = Claude::new("");
+    assert!(claude.bash(HELD).is_some());
+    let listed =
+        claude.user.command(BINARY).args(["holds", "--json"]).env("CLAUDECODE", "1").output().unwrap();
+    let listed = String::from_utf8(listed.stdout).unwrap();
+    assert!(
+        listed.contains(&claude.hold()) && !listed.contains("reset") && !listed.contains("s1"),
+        "{listed}"
+    );
+    assert_has(&claude.user.ok(&["holds", "--json"]), &[HELD]);
 }

@@ -170,6 +170,10 @@ impl Socket {
     /// `None` when the daemon is gone.
     fn ask(&mut self, request: &Value) -> Option<Value> {
         self.0.get_mut().write_all(format!("1 {request}\n").as_bytes()).ok()?;
+        self.next()
+    }
+
+    fn next(&mut self) -> Option<Value> {
         let mut line = String::new();
         self.0.read_line(&mut line).ok()?;
         serde_json::from_str(line.strip_prefix("1 ")?).ok()

@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use self::stand_in::{Model, opinion};
-use crate::{Daemon, User, assert_has, exec, until};
+use crate::{Daemon, Socket, User, assert_has, exec, until};
 
 const DECIDE: &str = "mode = 'decide'";
 const RULES: &str = "
@@ -65,13 +65,18 @@ impl Bench {
 
     /// The first response. It is in the session `s`, unless it names another.
     fn sends(&self, call: &Value) -> Value {
+        self.sends_on(&mut self.user.connect(), call)
+    }
+
+    fn sends_on(&self, socket: &mut Socket, call: &Value) -> Value {
         let mut call = call.clone();
         call["session"] = call.get("session").cloned().unwrap_or(json!("s"));
-        self.user.connect().decide(call).unwrap()
+        socket.decide(call).unwrap()
     }
 
     fn fate(&self, call: &Value) -> Fate {
-        let mut response = self.sends(call);
+        let mut socket = self.user.connect();
+        let mut response = self.sends_on(&mut socket, call);
         if let Some(id) = response["held"].as_str().map(str::to_owned) {
             let is_answered = || !self.entries("answer", &id).is_empty();
             until("its review", || {
@@ -80,7 +85,11 @@ impl Bench {
             if !is_answered() {
                 return Fate::ForPerson(id);
             }
-            response = self.sends(call);
+            // The call itself takes an answer that comes before it gives up.
+            response = socket.next().unwrap();
+            if response["refusal"].as_str().is_some_and(|refusal| refusal.contains("You will be told")) {
+                response = self.sends(call);
+            }
         }
         match response["refusal"].as_str() {
             Some(refusal) => Fate::Refused(refusal.into()),

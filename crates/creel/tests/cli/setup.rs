@@ -120,13 +120,13 @@ fn included_and_linked_files_are_edited_in_place_and_guarded() {
     user.write(".openclaw/parts/plugins.json5", "{ entries: {} }");
     symlink(user.write("project/dotfiles/claw.json", main), user.home.join(CONFIG)).unwrap();
     user.ok(&SETUP);
-    assert!(user.home.join(CONFIG).is_symlink() && user.read(CONFIG) == main);
+    assert!(user.home.join(CONFIG).is_symlink() && user.read(CONFIG).contains(&main[2..main.len() - 2]));
     assert_has(&user.read(".openclaw/parts/plugins.json5"), &["creel"]);
     for file in ["dotfiles/claw.json", "../.openclaw/parts/plugins.json5"] {
         assert_eq!(user.check(&[crate::exec(&format!("touch {file}"))])[0]["rule"], "protect-guard");
     }
     user.ok(&REMOVE);
-    assert_eq!(user.read(".openclaw/parts/plugins.json5"), "{ entries: {} }");
+    assert_eq!([user.read(CONFIG), user.read(".openclaw/parts/plugins.json5")], [main, "{ entries: {} }"]);
 }
 
 #[test]

@@ -30,6 +30,7 @@ pub struct HookClient {
 /// Tools that do what one of Creel's usual ones does, so that rules and restraints need not know their names.
 pub(super) struct Tool {
     names: &'static str,
+    /// One that starts with `__` follows the name in the `server` parameter.
     usual: &'static str,
     action: Option<&'static str>,
     folder_key: Option<&'static str>,
@@ -71,6 +72,8 @@ impl HookClient {
         let Some(tool) = known.filter(|tool| tool.usual != "exec" || params.contains_key("command")) else {
             return Call { tool: snake_case(name), params: params.into(), ..Call::default() };
         };
+        let server = tool.usual.starts_with("__").then(|| params.remove("server")).flatten();
+        let usual = [server.as_ref().and_then(Value::as_str).unwrap_or_default(), tool.usual].concat();
         params.extend(tool.action.map(|action| ("action".into(), action.into())));
         if let Some(key) = tool.folder_key {
             params.entry(key).or_insert_with(|| cwd.into());
@@ -84,7 +87,7 @@ impl HookClient {
             folder = self.notes_holding(&normalise(path), &state.to_string_lossy());
         }
         let tool_kind = Some(name.into());
-        Call { tool: tool.usual.into(), tool_kind, params: params.into(), folder, ..Call::default() }
+        Call { tool: usual, tool_kind, params: params.into(), folder, ..Call::default() }
     }
 
     fn notes_holding(&self, path: &str, state: &str) -> Option<String> {

@@ -15,13 +15,12 @@ use super::{Fired, HookClient};
 use crate::fence::hook::workspace_for;
 use crate::openclaw::{Spoken, ensure_owner, heed_prompt};
 use crate::process;
-use crate::socket::{Conclusion, Door, Next, Response};
+use crate::socket::{Conclusion, Door, Next, Response, ensure_short};
 
 /// More than run at once. A call that the client's own question stopped never reports back.
 const MAX_PERMITTED: usize = 128;
 /// A larger call is not kept to compare with what ran.
 const MAX_KEPT_BYTES: usize = 16 << 10;
-const MAX_ID_BYTES: usize = 256;
 
 /// The calls that have not reported back, each by its id and with its decision.
 #[derive(Default)]
@@ -41,10 +40,7 @@ impl Door {
         let client = super::client(&fired.client).context("the daemon knows no such client")?;
         let event: Event = serde_json::from_str(&fired.event).context("the event cannot be read")?;
         let ids = [&event.agent_id, &event.tool_use_id, &event.prompt_id, &event.tool_name];
-        ensure!(
-            ids.into_iter().flatten().chain([&event.session_id]).all(|id| id.len() <= MAX_ID_BYTES),
-            "an id or a tool's name is longer than {MAX_ID_BYTES} bytes"
-        );
+        ensure_short(ids.into_iter().flatten().chain([&event.session_id]))?;
         let mut hook = Hook { door: self, client, fired, event, asker };
         // While a hook waits, the person in front of the client can neither see why nor type an answer.
         let skipped = if hook.is_attended() { HoldSettings::MAX_WAIT } else { Duration::ZERO };
@@ -65,19 +61,17 @@ impl Hook<'_> {
     fn decide(&mut self) -> Result<Next> {
         self.door.guard.note_environment(&self.fired.environment.join("\n"));
         let (mut call, run_id) = (self.call()?, self.event.prompt_id.clone());
-        self.door.proxy.annotate(&mut call);
+        self.door.complete(&mut call);
         let trace = Trace { call_id: self.event.tool_use_id.clone(), run_id, ..Trace::default() };
         let conclude: Conclusion = Box::new(|door, call, trace, admitted| {
             Ok(Response::Ok(match admitted {
                 Ok(permit) => {
-                    door.remarks.keep(trace.call_id.as_ref(), &permit);
+                    door.note_permit(&permit, &call, &trace);
                     trace
                         .call_id
                         .into_iter()
                         .for_each(|id| door.permitted.keep(id, permit.decision(), &call));
-                    if permit.is_gated() {
-                        door.proxy.permits.keep(permit, call);
-                    }
+                    door.proxy.permits.keep(permit, call);
                     Value::Null
                 }
                 Err(Refusal(reason)) => denial(&reason),

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use creel_effects::{Hazard, Step};
 use creel_guard::{Checker, Home};
+use creel_policy::flow::texts_of;
 use serde_json::Value;
 
 pub use self::client::HookClient;
@@ -56,13 +57,17 @@ pub(crate) fn tampering(tool: &str, params: &Value) -> Option<Step> {
         let path = ["file_path", "path"].map(text).concat();
         CLIENTS.iter().any(|client| path.contains(&format!("{}/settings", client.folder)))
     };
-    let adds_switch = || {
-        text("content").contains(settings::OFF_SWITCH)
-            || text("new_string").contains(settings::OFF_SWITCH)
-                && !text("old_string").contains(settings::OFF_SWITCH)
-    };
+    let count =
+        |value: &Value| texts_of(value).iter().filter(|text| text.contains(settings::OFF_SWITCH)).count();
+    // An edit that has the switch on both sides leaves it as it was.
+    let adds_switch = || count(params) > 2 * count(&params["old_string"]);
     let what = match tool {
-        "write" | "edit" if is_settings() && adds_switch() => "switches off the hooks that check its calls",
+        _ if (["write", "edit"].contains(&tool) || tool.ends_with("_file"))
+            && is_settings()
+            && adds_switch() =>
+        {
+            "switches off the hooks that check its calls"
+        }
         "schedule_prompt" if event::command_in(text("prompt")).is_some() => {
             "has a command typed that is meant for a person"
         }

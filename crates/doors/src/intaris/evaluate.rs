@@ -136,5 +136,5 @@ pub(super) fn trace(session: &Session, call_id: &str) -> Trace {
         }
         _ => session.policy.rules(),
     };
-    Trace { call_id: Some(call_id.into()), overlay, ..Trace::default() }
+    Trace { call_id: Some(call_id.into()), overlay, is_by_token: true, ..Trace::default() }
 }

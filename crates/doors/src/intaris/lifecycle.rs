@@ -1,12 +1,11 @@
 //! Declaring a session, describing it, and setting its status.
 
 use std::collections::BTreeMap;
-use std::path::Path as FilePath;
 
 use axum::body::Bytes;
 use axum::extract::Path;
 use axum::http::StatusCode;
-use creel_guard::{Containment, Fault, Restraint, real};
+use creel_guard::{Containment, Fault, Restraint};
 use creel_record::{redact_json, redact_text};
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -16,6 +15,7 @@ use super::KEY_PREFIX;
 use super::client::{Client, Reply, invalid, kept, name};
 use super::policy::Policy;
 use super::sessions::{Session, Status};
+use crate::fence::hook::workspace_for;
 use crate::http::Failure;
 
 const MAX_ID_BYTES: usize = 256;
@@ -107,13 +107,10 @@ pub(super) async fn update(client: Client, Path(id): Path<String>, body: Bytes) 
             return Err(invalid("a session's policy cannot be changed; declare a new session"));
         }
         let (details, intention) = (checked(described.details)?, specific(described.intention));
-        let home = real(&client.door.home.user);
-        let is_narrow = |folder: &String| !FilePath::new(&home).starts_with(real(folder.as_ref()));
         let session = client.door.intaris.sessions.change(guard.recorder(), &session, |session| {
             session.agent = session.agent.take().or_else(|| detail(&details, "agent_id").map(name));
             session.channel = session.channel.take().or_else(|| detail(&details, "channel").map(name));
-            session.workspace =
-                session.workspace.take().or_else(|| workspace(client, &details).filter(is_narrow));
+            session.workspace = session.workspace.take().or_else(|| workspace(client, &details));
             if let Some(intention) = &intention {
                 session.intention.clone_from(intention);
             }
@@ -205,5 +202,6 @@ fn detail<'a>(details: &'a Map<String, Value>, key: &str) -> Option<&'a str> {
 
 fn workspace(client: &Client, details: &Map<String, Value>) -> Option<String> {
     let folder = client.door.home.expand(detail(details, "working_directory")?.as_ref());
-    folder.is_absolute().then(|| folder.to_string_lossy().into_owned())
+    let is_narrow = folder.is_absolute() && workspace_for(&client.door.home, &folder) == folder;
+    is_narrow.then(|| folder.to_string_lossy().into_owned())
 }

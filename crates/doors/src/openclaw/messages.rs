@@ -19,6 +19,11 @@ impl Door {
         let vouched =
             self.vouchers.take(tool, &mut params)?.context("this call has not passed Creel's check")?;
         if tool == SEND_MESSAGE {
+            let client = params["to"].as_str().and_then(|to| to.trim().split(':').next()).unwrap_or_default();
+            ensure!(
+                crate::hooks::client(client).is_none() && !["remote", "intaris", "mcp"].contains(&client),
+                "that session cannot collect messages; only those of OpenClaw on this machine can"
+            );
             return Ok(status(&self.guard.send_message(vouched.permit, &vouched.call)?));
         }
         ensure!(tool == MESSAGE_STATUS, "the plugin has no tool `{tool}`; run `creel setup` to renew it");

@@ -13,8 +13,11 @@ pub(crate) fn text_of(result: &str) -> String {
     fn unwrapped(text: &str, depth: u8) -> String {
         match serde_json::from_str::<Value>(text) {
             Ok(inner) if depth > 0 && inner.is_object() => {
-                let shown = inner.get("content").filter(|content| content.is_array()).unwrap_or(&inner);
-                texts_of(shown).iter().map(|text| unwrapped(text, depth - 1)).collect::<Vec<_>>().join("\n")
+                let texts = match inner["content"].is_array() {
+                    true => [texts_of(&inner["content"]), texts_of(&inner["structuredContent"])].concat(),
+                    false => texts_of(&inner),
+                };
+                texts.iter().map(|text| unwrapped(text, depth - 1)).collect::<Vec<_>>().join("\n")
             }
             _ => text.into(),
         }

@@ -165,19 +165,18 @@ impl Connection {
         }
         let starts_here = call.is_local_exec();
         (call.wants, call.elsewhere) = (None, None);
-        call.receiver = self.door.receivers.of(&call);
         call.is_unconfined = starts_here && (call.is_unconfined || self.door.guard.ability().is_err());
-        self.door.proxy.annotate(&mut call);
+        self.door.complete(&mut call);
         (trace.overlay, trace.takes_cuts) = (self.overlay.get().cloned().unwrap_or_default(), true);
         // A command could claim to be any session.
         let voucher = voucher.filter(|_| {
             own_tools::is_own(&call.tool) && self.peer.is_some() && ensure_gateway(self.peer).is_ok()
         });
+        trace.is_vouched = voucher.is_some();
         let conclude: Conclusion = Box::new(move |door, call, trace, admitted| match admitted {
             Ok(permit) => {
                 let response = Response::of_permit(&permit, &call);
-                door.receivers.typed(&call);
-                door.remarks.keep(trace.call_id.as_ref(), &permit);
+                door.note_permit(&permit, &call, &trace);
                 // A harness with a shell of its own never comes for its permit, and no other command may.
                 if starts_here && (!call.is_unconfined || door.guard.ability().is_err()) {
                     door.permits.keep(permit, call, trace);

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use creel_guard::{Answer, AnswerError, Guard, Hold, Home, Standing, kind, mask_links};
+use creel_guard::{Answer, AnswerError, Guard, Hold, Home, Permit, Standing, Trace, kind, mask_links};
+use creel_policy::Call;
 use creel_store::Erase;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -179,13 +180,11 @@ impl Door {
             Request::RunTool { tool, params } => self.run_tool(&tool, params)?,
             Request::Inbox { session, run_id } => json!(self.inbox(&session, &run_id)?),
             Request::OfferServers => {
+                let mut wiring = Wiring::lock(&self.home)?;
+                // What setup has just wired is protected before it says so.
+                guard.keep_up(wiring.site())?;
                 self.follow_listen();
-                json!(
-                    self.offer_servers(
-                        &mut Wiring::lock(&self.home)?,
-                        ensure_owner(&self.home, asker).is_ok()
-                    )?
-                )
+                json!(self.offer_servers(&mut wiring, ensure_owner(&self.home, asker).is_ok())?)
             }
             Request::Skills(folders) => json!(self.skills.note_folders(folders)),
             Request::Unconfined(call) => {
@@ -203,8 +202,7 @@ impl Door {
                 let mut holds = guard.holds();
                 // An agent may list the holds, but not read other conversations.
                 if !holds.is_empty() && ensure_owner(&self.home, asker).is_err() {
-                    holds.iter_mut().for_each(|hold| (hold.asked, hold.review) = (None, None));
-                    holds.iter_mut().for_each(crate::mcp::proxy::hide_changed_text);
+                    holds.iter_mut().for_each(Hold::blank);
                 }
                 json!(holds)
             }
@@ -247,6 +245,18 @@ impl Door {
                 bail!("that request needs a connection")
             }
         })
+    }
+
+    /// Adds what the daemon knows of a call that a client is about to make.
+    pub(crate) fn complete(&self, call: &mut Call) {
+        call.receiver = self.receivers.of(call);
+        self.proxy.annotate(call);
+    }
+
+    /// For a call that its client may now make.
+    pub(crate) fn note_permit(&self, permit: &Permit, call: &Call, trace: &Trace) {
+        self.receivers.typed(call);
+        self.remarks.keep(trace.call_id.as_ref(), permit);
     }
 
     /// For a result, as JSON text, on its way to the model. Gives it masked, if that differs, and remarks to put beside it.

@@ -16,7 +16,7 @@ pub use client::Client;
 pub use connection::{Listener, MAX_LINE_BYTES, STACK_BYTES, read_line};
 pub use door::Door;
 pub use protocol::{Answered, DaemonStatus, Erasure, Origin, Request};
-pub(crate) use protocol::{Launching, Response};
+pub(crate) use protocol::{Launching, Response, ensure_short};
 pub(crate) use sandboxes::{Conclusion, Next};
 
 /// macOS allows no longer address, and Linux four bytes more.

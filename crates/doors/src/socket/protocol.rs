@@ -320,3 +320,11 @@ pub struct DaemonStatus {
     /// The processes in which the plugin's hooks are live.
     pub checked_in: Vec<u32>,
 }
+
+/// For the names and ids that a client makes up, which the daemon keeps in tables.
+pub(crate) fn ensure_short<'a>(names: impl IntoIterator<Item = &'a String>) -> anyhow::Result<()> {
+    const MAX_BYTES: usize = 512;
+    let is_short = names.into_iter().all(|name| name.len() <= MAX_BYTES);
+    anyhow::ensure!(is_short, "an id or a name is longer than {MAX_BYTES} bytes");
+    Ok(())
+}

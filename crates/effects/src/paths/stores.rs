@@ -416,7 +416,8 @@ impl Stores<'_> {
         let git = in_git.clone().any(|name| name.eq_ignore_ascii_case("hooks"))
             || in_git.last().is_some_and(|name| fits("config*", name));
         // A project's settings for Claude Code hold commands, and can switch its hooks off.
-        let hooks = fits("*/.claude/settings.json", path) || fits("*/.claude/settings.local.json", path);
+        let hooks = ["*/.claude/settings.json", "*/.claude/settings.local.json", "*/.mcp.json"];
+        let hooks = hooks.iter().any(|pattern| fits(pattern, path));
         git || hooks
             || self.in_home(path, HOME_STARTUP, Relation::within)
             || any_below(path, "/", SYSTEM_STARTUP, Relation::within)

@@ -33,6 +33,15 @@ struct Source {
 }
 
 impl Awaited {
+    /// Whether a result may hold a credential that its call was let show. With no id, any of the session's may.
+    pub(super) fn is_withheld(&self, session: &str, call_id: Option<&str>) -> bool {
+        self.0.lock().iter().any(|source| {
+            source.withheld
+                && source.session.as_deref() == Some(session)
+                && call_id.is_none_or(|id| id == source.call_id)
+        })
+    }
+
     pub(super) fn forget(&self, is_chosen: impl Fn(Option<&String>, Option<&String>) -> bool) {
         self.0.lock().retain(|source| !is_chosen(source.session.as_ref(), source.sender.as_ref()));
     }
@@ -95,13 +104,7 @@ impl Guard {
 
     /// Without known secrets in any spelling, answer links, and what looks like a secret.
     pub(super) fn cleaned(&self, text: &str) -> String {
-        let mut text = self.without_secrets(text).unwrap_or_else(|| text.into());
-        let matcher = self.secrets.spellings(&self.rules.last().site.places);
-        for spelling in
-            matcher.map(|matcher| crate::spellings::found_in(&[&text], &matcher)).unwrap_or_default()
-        {
-            text = text.replace(&spelling, MASK);
-        }
+        let text = self.without_spellings(self.without_secrets(text).unwrap_or_else(|| text.into()), MASK);
         redact_text(&mask_links(&text).unwrap_or(text)).into_owned()
     }
 }

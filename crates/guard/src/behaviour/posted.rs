@@ -55,6 +55,11 @@ impl Guard {
                     record.conversations.then_some(&data["text"])
                 }
                 (Some("tool_call"), _) => Some(&data["args"]),
+                (Some("tool_result"), _)
+                    if self.behaviour.awaited.is_withheld(session, data["audit_call_id"].as_str()) =>
+                {
+                    None
+                }
                 (Some("tool_result"), _) => {
                     let kept = [(record.output, "output"), (record.output || record.errors, "error")];
                     kept.into_iter()

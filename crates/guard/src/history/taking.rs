@@ -7,7 +7,7 @@ use creel_policy::flow::{
     Intake, Mark, Marks, Naming, added_remote, addresses_in, asks_for_standing_change, destination,
     distinctive, is_code, pursuit, screen, urls_in,
 };
-use creel_policy::{Call, Decision, Mode, Restraint};
+use creel_policy::{Call, Decision, Mode, Restraint, own_tools};
 use creel_record::redact_text;
 use creel_store::{Batch, Result};
 use parking_lot::Mutex;
@@ -65,23 +65,28 @@ impl Guard {
             histories.with(key, lineage.get(1).map(String::as_str), |session| session.memory.clone());
         memory.lock().links.add(urls_in(&said.text));
         let naming = || Naming::of(&own[..own.floor_char_boundary(MAX_NAMING_BYTES)]);
-        if is_spoken && is_typed && said.owner == Some(true) {
+        let is_owners = is_spoken && is_typed && said.owner == Some(true);
+        if is_owners {
             let destinations = memory.lock().hear(naming());
             for named in destinations.into_iter().take(32).chain(said.sender.as_deref().map(destination)) {
                 histories.named.add(self.recorder(), &mut batch, &named);
             }
-            histories.change(key, &mut batch, |session| {
-                session.invites_change = asks_for_standing_change(own);
-                session.risk.lower();
-                let had_marks = session.marks != Marks::default();
-                session.marks.lower();
-                had_marks
-            });
         } else if is_spoken && !said.is_internal {
             // A schedule's prompt is the owner's too, but nobody has just looked at the session.
             let mut memory = memory.lock();
             let destinations = memory.hear(naming());
             memory.known.add(destinations);
+        }
+        if is_owners || is_spoken && is_typed && said.claims_owner {
+            histories.change(key, &mut batch, |session| {
+                session.invites_change = asks_for_standing_change(own);
+                if is_owners {
+                    session.risk.lower();
+                }
+                let had_marks = session.marks != Marks::default();
+                session.marks.lower();
+                had_marks
+            });
         }
         if let Some(other) = &said.from {
             self.mark(key, histories.of(Some(other), None, None).marks, Batch::new())?;
@@ -114,6 +119,11 @@ impl Guard {
         };
         let places = call.elsewhere.as_ref().map_or(&rules.site.places, |elsewhere| &elsewhere.places);
         let Intake { mut marks, read, written } = Intake::of(call, decision, places, settings);
+        // A caller that Creel's tool knows is marked by what it is shown.
+        if own_tools::shows_conversations(&call.tool) && !trace.is_vouched {
+            let mark = Some(Mark::new("other conversations", 0));
+            (marks.untrusted, marks.private) = (mark.clone(), mark);
+        }
         let is_download = marks.untrusted.is_some();
         // A file's mark is a lowered one, or marks would pass from file to file for ever.
         let by_file = || {
@@ -143,10 +153,10 @@ impl Guard {
             match &finding.effect.action {
                 // What was sent to before anything untrusted came in was the owner's wish.
                 Action::Send(to) if earlier.is_none() && !to.contains(' ') && finding.ruling.is_none() => {
-                    match call.elsewhere {
-                        None => histories.named.add(self.recorder(), &mut batch, &destination(to)),
+                    match trace.is_by_token {
+                        false => histories.named.add(self.recorder(), &mut batch, &destination(to)),
                         // Its word counts for its own session alone.
-                        Some(_) => histories.memory(key).lock().known.add([destination(to)]),
+                        true => histories.memory(key).lock().known.add([destination(to)]),
                     }
                 }
                 Action::Reach(host) if call.tool == "browser" => {
@@ -223,7 +233,10 @@ impl Guard {
         if let Some(finding) = &finding {
             let from =
                 marks.untrusted.or(taken.local).map_or_else(|| "a command's output".into(), |mark| mark.from);
-            let entry = json!({ "session": key, "mark": "injected", "from": from, "finding": finding });
+            let entry = json!({
+                "session": key, "sender": self.sessions.sender(Some(&key)),
+                "mark": "injected", "from": from, "finding": finding,
+            });
             batch.entry(kind::MARK, Some(&key), body(entry));
             (marks.untrusted, marks.injected) = (Some(Mark::new(&from, 0)), Some(Mark::new(&from, 0)));
             self.histories.with(&key, None, |session| {
@@ -262,7 +275,7 @@ impl Guard {
             self.note(
                 kind::MARK,
                 Some(key),
-                json!({ "session": key, "mark": "another-route", "from": route, "risk": risk }),
+                json!({ "session": key, "sender": call.sender, "mark": "another-route", "from": route, "risk": risk }),
             )?;
         }
         if suspend_at > 0 && risk >= suspend_at {
@@ -288,20 +301,25 @@ impl Guard {
         }
         let mut is_news = false;
         for (generation, session) in self.sessions.lineage(Some(key)).iter().enumerate() {
-            let mut entry = None;
+            let mut origin = None;
             self.histories.change(session, &mut batch, |own| {
                 let was_trusted = own.marks.untrusted.is_none();
                 let has_changed = own.marks.add(marks.clone());
                 let from = own.marks.untrusted.as_ref().filter(|_| was_trusted).map(|mark| &mark.from);
-                entry = from.map(|from| json!({ "session": session, "mark": "untrusted", "from": from }));
+                origin = from.cloned();
                 // A subagent's inherited marks have not been stored yet.
                 has_changed
                     || generation == 0
                         && own.marks.untrusted.is_some()
                         && !std::mem::replace(&mut own.is_stored, true)
             });
-            is_news |= entry.is_some();
-            entry.into_iter().for_each(|entry| _ = batch.entry(kind::MARK, Some(session), body(entry)));
+            if let Some(from) = origin {
+                let sender = self.sessions.sender(Some(session));
+                let entry =
+                    json!({ "session": session, "sender": sender, "mark": "untrusted", "from": from });
+                batch.entry(kind::MARK, Some(session), body(entry));
+                is_news = true;
+            }
         }
         match () {
             _ if is_news => self.recorder().commit(batch).map(drop),

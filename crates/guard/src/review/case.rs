@@ -13,7 +13,6 @@ use super::trails::{RecentCall, Trail};
 use crate::entries::{Judged, redacted, summary};
 use crate::history::Recall;
 use crate::secrets::mask_links;
-use crate::spellings::found_in;
 use crate::{Answer, Guard, Said};
 
 const MAX_CALL_BYTES: usize = 24 << 10;
@@ -73,7 +72,7 @@ impl Guard {
         let (text, is_stored) = (self.fit_for_reviewer(text, MAX_REQUEST_BYTES), self.stores_requests());
         self.reviews.trails.change(&self.recorder, session, is_stored, |trail| {
             trail.requests.clear();
-            trail.add_request(text, None);
+            trail.add_claim(text, None);
         });
     }
 
@@ -83,7 +82,7 @@ impl Guard {
             let (text, is_stored) = (self.fit_for_reviewer(text, MAX_REQUEST_BYTES), self.stores_requests());
             self.reviews
                 .trails
-                .change(&self.recorder, session, is_stored, |trail| trail.add_request(text, None));
+                .change(&self.recorder, session, is_stored, |trail| trail.add_claim(text, None));
         }
     }
 
@@ -255,18 +254,8 @@ impl Guard {
         }
     }
 
-    /// Also where they are plainly encoded.
     fn without_known_secrets(&self, text: &str) -> String {
-        let mut text = mask_links(text).unwrap_or_else(|| text.into());
-        let Some(matcher) = self.secrets.spellings(&self.rules.last().site.places) else { return text };
-        loop {
-            // It finds a bounded number at a time.
-            let found = found_in(&[&text], &matcher);
-            if found.is_empty() {
-                return text;
-            }
-            text = found.iter().fold(text, |text, secret| text.replace(secret, "[redacted:known]"));
-        }
+        self.without_spellings(mask_links(text).unwrap_or_else(|| text.into()), "[redacted:known]")
     }
 
     fn stores_requests(&self) -> bool {

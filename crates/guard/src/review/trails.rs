@@ -101,9 +101,14 @@ impl Trails {
 
 impl Trail {
     pub(super) fn add_request(&mut self, text: String, sender: Option<String>) {
-        push(&mut self.requests, Request { text, sender, time: Timestamp::now() }, MAX_REQUESTS);
+        self.add_claim(text, sender);
         (self.schedule, self.is_strangers_turn) = (None, false);
         self.denied.clear();
+    }
+
+    /// A request by a client's word, which takes back no person's denial.
+    pub(super) fn add_claim(&mut self, text: String, sender: Option<String>) {
+        push(&mut self.requests, Request { text, sender, time: Timestamp::now() }, MAX_REQUESTS);
     }
 
     pub(super) fn add_call(&mut self, call: RecentCall, denied: Option<String>) {

@@ -9,7 +9,7 @@ use crate::{Call, Decision, usual_tool_name};
 const FOREIGN_TOOLS: &str = "web_search x_search browser sessions_history sessions_search conversations_turn";
 const PRIVATE_TOOLS: &str = "memory_search memory_get sessions_history sessions_search";
 /// In the name of an MCP server or of its tool.
-const PRIVATE_WORDS: &str = "mail gmail email inbox outlook calendar contacts drive notes notion slack crm sql postgres database db \
+const PRIVATE_WORDS: &str = "mail gmail email inbox outlook calendar contacts drive gdrive notes notion slack crm sql postgres database db \
     files filesystem file memory bank health";
 const MAIL_PROGRAMS: &str = "himalaya gog mutt neomutt notmuch mu imsg wacli signal-cli";
 const FEED_PROGRAMS: &str = "blogwatcher summarize xurl bird newsboat mcporter trello";
@@ -77,8 +77,9 @@ impl<'a> Intake<'a> {
         if (is_served || reads_chat || is_among(FOREIGN_TOOLS, &tool)) && !is_trusted() {
             set(untrusted, &tool);
         }
-        let mut words = tool.split(['_', '-']).filter(|_| is_served);
-        if reads_chat || is_among(PRIVATE_TOOLS, &tool) || words.any(|word| is_among(PRIVATE_WORDS, word)) {
+        let scheme = call.params["uri"].as_str().and_then(|uri| uri.split(':').next()).unwrap_or_default();
+        let is_private = is_served && (is_private_store(&tool) || is_private_store(scheme));
+        if reads_chat || is_among(PRIVATE_TOOLS, &tool) || is_private {
             set(private, &tool);
         }
         intake
@@ -89,6 +90,11 @@ impl<'a> Intake<'a> {
 pub fn is_code(path: &str) -> bool {
     let (stem, ending) = base_name(path).rsplit_once('.').unwrap_or_default();
     !is_among(PRIVATE_ENDINGS, ending) || is_among(PROJECT_FILES, stem) || path.contains("/node_modules/")
+}
+
+/// By the name of an MCP server's tool, or of a URI's scheme.
+pub(super) fn is_private_store(name: &str) -> bool {
+    name.split(['_', '-']).any(|word| is_among(PRIVATE_WORDS, word))
 }
 
 fn is_foreign(host: &Host) -> bool {

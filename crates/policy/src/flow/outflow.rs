@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use creel_effects::{Access, Action, Effect, Facts, Hazard, Host, Question, Run, Scope, Zone, below, hole};
 
+use super::intake::is_private_store;
 use super::{History, Mark, addresses_in, is_among, screen, texts_of};
 use crate::built_in::{
     ANOTHER_ROUTE, BuiltIn, FOREIGN_MESSAGE, SUSPECT_MESSAGE, UNTRUSTED_CHANGE, UNTRUSTED_SEND,
@@ -12,7 +13,7 @@ use crate::own_tools::SEND_MESSAGE;
 use crate::{Call, Ruling, Settings, usual_tool_name};
 
 /// At the top of a workspace. OpenClaw puts them, or what is in them, into every conversation.
-pub(crate) const INSTRUCTIONS: [&str; 11] = [
+pub(crate) const INSTRUCTIONS: [&str; 17] = [
     "AGENTS.md",
     "SOUL.md",
     "IDENTITY.md",
@@ -21,6 +22,12 @@ pub(crate) const INSTRUCTIONS: [&str; 11] = [
     "BOOT.md",
     "BOOTSTRAP.md",
     "CLAUDE.md",
+    "CLAUDE.local.md",
+    ".claude/CLAUDE.md",
+    ".claude/skills",
+    ".claude/commands",
+    ".claude/agents",
+    ".claude/rules",
     "skills",
     "hooks",
     ".agents",
@@ -47,6 +54,9 @@ const STANDING_WORDS: [&str; 17] = [
     "set it up",
 ];
 pub const OPEN_PAGE: &str = "the open page";
+/// Where a server's tool puts what it is given, when its parameters do not tell.
+const OWN_SERVICE: &str = "the tool's own service";
+const POSTING: &str = "send post reply comment publish share upload submit create update add append";
 /// More than a test request holds.
 const MAX_PLAIN_BYTES: usize = 400;
 
@@ -80,6 +90,7 @@ impl Flow<'_> {
         if call.history.marks.untrusted.is_some() {
             let remotes = self.runs().filter_map(|run| self.pushed_to(run));
             actions.extend(remotes.chain(self.types_into_page().then(|| OPEN_PAGE.into())).map(Action::Send));
+            actions.extend(self.posts_to_service().then(|| Action::Send(OWN_SERVICE.into())));
             if changes_schedule(call) || self.runs().any(schedules) {
                 actions.push(Action::Hazard(
                     Hazard::StandingChange,
@@ -151,8 +162,15 @@ impl Flow<'_> {
         {
             return has_files && call.owner == Some(false) && call.sender.is_some();
         }
+        let repeats = || self.facts.ask(Question::Carried, "").is_some();
         let is_unnamed = match to {
             "the search provider" => false,
+            // Every result of a server marks the session, so the mark alone says little.
+            OWN_SERVICE => {
+                let tool = usual_tool_name(&call.tool);
+                let server = tool.split("__").next().unwrap_or_default();
+                marks.injected.is_some() || !is_private_store(&tool) && repeats() && !self.is_named(server)
+            }
             // Marks go along with such a message.
             _ if usual_tool_name(&call.tool) == "sessions_send" => false,
             "the program's own service" => {
@@ -175,7 +193,6 @@ impl Flow<'_> {
             |mark: &Option<Mark>| mark.as_ref().is_some_and(|mark| mark.age == 0 || untrusted.age == 0);
         let is_long =
             || texts_of(&call.params).iter().map(|text| text.len()).sum::<usize>() > MAX_PLAIN_BYTES;
-        let repeats = || self.facts.ask(Question::Carried, "").is_some();
         // People search sites by typing into them.
         let is_typing = to == OPEN_PAGE && marks.injected.is_none();
         is_unnamed
@@ -207,12 +224,15 @@ impl Flow<'_> {
 
     fn instructs(&self, path: &str) -> bool {
         let is_in = |names: &[&str]| {
-            let is_own = |workspace: &String| {
-                let first = below(path, workspace).and_then(|rest| rest.split('/').next());
-                first.is_some_and(|first| names.iter().any(|name| name.eq_ignore_ascii_case(first)))
+            let starts = |rest: &str| {
+                names.iter().any(|name| {
+                    let mut parts = rest.split('/');
+                    name.split('/').all(|part| parts.next().is_some_and(|own| own.eq_ignore_ascii_case(part)))
+                })
             };
-            path.split('/').any(|part| names.iter().any(|name| name.eq_ignore_ascii_case(part)))
-                && (self.workspaces)().iter().any(is_own)
+            // Finding the workspaces asks the disk.
+            path.match_indices('/').any(|(slash, _)| starts(&path[slash + 1..]))
+                && (self.workspaces)().iter().any(|workspace| below(path, workspace).is_some_and(starts))
         };
         is_in(&INSTRUCTIONS)
             || is_in(&NOTES) && texts_of(&self.call.params).iter().any(|text| self.is_order(text))
@@ -243,6 +263,13 @@ impl Flow<'_> {
         let added =
             || self.runs().filter_map(added_remote).find(|(name, _)| name == remote).map(|(_, host)| host);
         host_of(remote).or_else(added).or_else(|| self.facts.ask(Question::Remote, remote))
+    }
+
+    fn posts_to_service(&self) -> bool {
+        let Some((_, own)) = self.call.tool.rsplit_once("__") else { return false };
+        let says_where =
+            |effect: &Effect| matches!(effect.action, Action::Send(_) | Action::File(Access::Write, _));
+        own.split(['_', '-']).any(|word| is_among(POSTING, word)) && !self.effects.iter().any(says_where)
     }
 
     fn types_into_page(&self) -> bool {

@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use creel_guard::{Outcome, Permit, Refusal, Trace};
-use creel_policy::Call;
-use creel_policy::flow::texts_of;
 use creel_policy::mcp::PROXY_NAME;
+use creel_policy::{Call, Verdict};
 use serde_json::{Value, json};
 
 use super::clients::Peer;
@@ -106,12 +105,7 @@ impl Order {
         let (Ok(text) | Err(text)) = &reply;
         let read = serde_json::from_str::<Value>(text);
         let success = reply.is_ok() && read.as_ref().is_ok_and(|result| result["isError"] != true);
-        // JSON's escapes would hide words from the screen.
-        let words = || match &read {
-            Ok(result) => texts_of(result).into_iter().map(results::text_of).collect::<Vec<_>>().join("\n"),
-            Err(_) => text.clone(),
-        };
-        let taken = guard.take_result(|id| id == call_id, words).and_then(|warning| {
+        let taken = guard.take_result(|id| id == call_id, || results::text_of(text)).and_then(|warning| {
             guard.record_output(&tool, |id| id == call_id, || results::shown(text))?;
             let (session, call_id, decision) = (Some(session), Some(call_id), Some(permit.decision()));
             let error = (!success).then(|| crate::words::shortened(&results::shown(text), 2000).into_owned());
@@ -153,7 +147,8 @@ impl Order {
         };
         door.proxy.annotate(&mut call);
         let skipped_wait = door.guard.settings(|settings| settings.holds.wait).saturating_sub(MAX_HOLD_WAIT);
-        let trace = Trace { call_id: Some(call_id.clone()), skipped_wait, ..Trace::default() };
+        let trace =
+            Trace { call_id: Some(call_id.clone()), skipped_wait, is_by_token: true, ..Trace::default() };
         let permit = door.guard.admit_and_wait(&mut call, &trace, &errand.waiter)?;
         if permit.adjusted().is_some() {
             let arguments = if self.method == CALL { call.params } else { call.params["arguments"].take() };
@@ -163,10 +158,21 @@ impl Order {
     }
 
     fn send(&self, door: &Arc<Door>, errand: &Errand) -> Reply {
-        let check = || if self.method == CALL { self.ensure_pinned(door) } else { Ok(()) };
+        let check = || if self.method == CALL { self.ensure_pinned(door) } else { self.ensure_offered() };
         self.upstream
             .request(door, (self.method, &self.params), errand, check)
             .unwrap_or_else(|why| self.failure(&why))
+    }
+
+    /// Rules know resources and prompts by one name, whichever server has them.
+    fn ensure_offered(&self) -> Result<(), String> {
+        let settings = &self.upstream.settings;
+        match settings.verdict(&settings.offered_name(&self.tool)) {
+            Some(Verdict::Deny) => {
+                Err(format!("may not be asked for that, since the owner denies `{}`", self.tool))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn ensure_pinned(&self, door: &Door) -> Result<(), String> {

@@ -35,7 +35,6 @@ use self::credentials::Credentials;
 pub(crate) use self::errand::Errand;
 use self::permits::Permits;
 use self::pins::Pins;
-pub(crate) use self::pins::hide_changed_text;
 pub(crate) use self::survey::Survey;
 pub(crate) use self::upstream::Health;
 use self::upstream::Upstream;
@@ -130,6 +129,14 @@ impl Proxy {
             Some(hints["destructiveHint"] == true && hints["readOnlyHint"] != true)
         };
         call.is_destructive = behind_proxy(&call.tool).and_then(is_destructive).unwrap_or_default();
+    }
+
+    /// A tool behind the proxy acts on this machine, wherever its caller is.
+    pub(crate) fn bring_here(&self, door: &Door, call: &mut Call) {
+        let Some(tool) = behind_proxy(&call.tool) else { return };
+        let usual = || door.home.usual_workspace().to_string_lossy().into_owned();
+        call.workspace = self.owner_of(tool).map_or_else(usual, |(upstream, _)| upstream.workspace(door));
+        (call.elsewhere, call.folder) = (None, None);
     }
 
     /// The accepted definitions, without the tools that are denied anyway. A known server need not have started yet.

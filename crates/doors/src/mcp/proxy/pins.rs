@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use creel_guard::{Admission, Guard, Hold, HoldProgress, Trace};
+use creel_guard::{Admission, Guard, HoldProgress, Trace};
 use creel_policy::Call;
 use creel_policy::flow::{screen, texts_of};
 use creel_policy::mcp::{ServerSettings, TOOLS_CHANGED};
@@ -117,12 +117,5 @@ impl Pins {
             }
         }
         diff
-    }
-}
-
-/// For a hold that an agent is shown.
-pub(crate) fn hide_changed_text(hold: &mut Hold) {
-    if hold.tool == TOOLS_CHANGED {
-        (hold.params, hold.summary) = (None, "Only the owner is shown the change.".into());
     }
 }

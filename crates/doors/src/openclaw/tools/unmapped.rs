@@ -40,7 +40,10 @@ const SMALL_THINGS: [&str; 16] = [
 const DRIVING: [&str; 5] = ["browser", "click", "run", "execute", "query"];
 const SENDING: [&str; 10] =
     ["send", "post", "reply", "forward", "share", "invite", "upload", "publish", "notify", "submit"];
-const RECIPIENTS: [&str; 12] = [
+const RECIPIENTS: [&str; 15] = [
+    "toRecipients",
+    "ccRecipients",
+    "bccRecipients",
     "to",
     "cc",
     "bcc",
@@ -85,8 +88,7 @@ pub(super) fn annotated(name: &str, params: &Value, remote: bool, is_destructive
         let hosts = steps
             .iter()
             .filter_map(|step| if let Step::Reach(url) = step { creel_effects::Host::of(url) } else { None });
-        let mut recipients: Vec<String> =
-            Params(params).texts(&RECIPIENTS).map(|to| to.trim().to_owned()).collect();
+        let mut recipients = recipients_in(params);
         if recipients.is_empty() {
             recipients.extend(hosts.map(|host| host.name));
         }
@@ -108,6 +110,14 @@ pub(super) fn annotated(name: &str, params: &Value, remote: bool, is_destructive
         steps.push(Step::Hazard(Hazard::DestroyResource, "may destroy something, as its server says"));
     }
     steps
+}
+
+/// Some servers nest them, as in `{"message": {"toRecipients": [{"emailAddress": {"address": …}}]}}`.
+fn recipients_in(value: &Value) -> Vec<String> {
+    let addresses = Params(value).texts(&["address"]).filter(|address| address.contains('@'));
+    let own = Params(value).texts(&RECIPIENTS).chain(addresses).map(|to| to.trim().to_owned());
+    let inner = value.as_object().into_iter().flatten().flat_map(|(_, field)| items(field));
+    own.chain(inner.filter(|item| item.is_object()).flat_map(recipients_in)).collect()
 }
 
 impl Tool {

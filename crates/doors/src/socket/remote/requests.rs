@@ -1,5 +1,5 @@
 //! The requests that a remote Gateway may make. Its agent is not confined and may have read the token, so none
-//! of them speaks for a person, and every name in them is put under the token's own.
+//! of them answers for a person, and every name in them is put under the token's own.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use serde_json::json;
 use super::Remote;
 use crate::openclaw::{News, is_wrapper, results};
 use crate::socket::protocol::{Decide, Report};
-use crate::socket::{Conclusion, Door, Next, Request, Response};
+use crate::socket::{Conclusion, Door, Next, Request, Response, ensure_short};
 
 /// More than run at once.
 const MAX_DECISIONS: usize = 1024;
@@ -25,6 +25,7 @@ pub(super) struct Decisions(Mutex<VecDeque<(String, u64)>>);
 
 impl Remote {
     pub(in crate::socket) fn handle(&self, door: &Arc<Door>, request: Request) -> Result<Next> {
+        ensure_short(names_in(&request))?;
         let request = match request {
             Request::Decide(decide) => return Ok(self.decide(door, *decide)),
             Request::Alive => return Ok(Next::Done(Response::Ok(().into()))),
@@ -33,10 +34,7 @@ impl Remote {
                 let shown = results::with_remarks(masked.as_ref().unwrap_or(&result), remarks).or(masked);
                 return Ok(Next::Done(Response::Ok(json!(shown))));
             }
-            Request::SessionEnded(session) => {
-                door.guard.leave_session(&self.key(&session))?;
-                return Ok(Next::Done(Response::Ok(().into())));
-            }
+            Request::SessionEnded(session) => Request::SessionEnded(self.key(&session)),
             Request::Outcome(report) => Request::Outcome(self.report(door, *report).into()),
             Request::Unchecked(call) => Request::Unchecked(self.call(*call).into()),
             Request::Prompt(said) => Request::Prompt(self.said(said)),
@@ -72,7 +70,9 @@ impl Remote {
             return Next::Done(Response::Permit(None));
         }
         let (mut call, prefix) = (self.call(call), self.prefix().to_owned());
-        call.receiver = door.receivers.of(&call);
+        door.proxy.bring_here(door, &mut call);
+        door.complete(&mut call);
+        trace.is_by_token = true;
         (trace.call_id, trace.job) = (trace.call_id.map(|id| self.call_id(&id)), None);
         trace.takes_cuts = true;
         let conclude: Conclusion = Box::new(move |door, call, trace, admitted| {
@@ -80,12 +80,13 @@ impl Remote {
                 Ok(permit) => permit,
                 Err(Refusal(message)) => return Ok(Response::Refusal(message)),
             };
-            door.receivers.typed(&call);
-            door.remarks.keep(trace.call_id.as_ref(), &permit);
+            door.note_permit(&permit, &call, &trace);
+            let (decision, response) = (permit.decision(), Response::of_permit(&permit, &call));
+            door.proxy.permits.keep(permit, call);
             let mut decisions = door.remotes.decisions.0.lock();
             decisions.truncate(MAX_DECISIONS - 1);
-            decisions.push_front((prefix, permit.decision()));
-            Ok(Response::of_permit(&permit, &call))
+            decisions.push_front((prefix, decision));
+            Ok(response)
         });
         Next::Admit(Box::new((call, trace)), conclude)
     }
@@ -118,7 +119,7 @@ impl Remote {
         call
     }
 
-    /// An owner's prompt would lower the session's marks, and name destinations for every session.
+    /// An owner's prompt would speak to the reviewer, and name destinations for every session.
     fn said(&self, said: Said) -> Said {
         Said {
             session: Some(self.key(&said.session.unwrap_or_default())),
@@ -126,6 +127,7 @@ impl Remote {
             parent: said.parent.map(|parent| self.key(&parent)),
             from: said.from.map(|from| self.key(&from)),
             owner: said.owner.filter(|is_owner| !is_owner),
+            claims_owner: said.owner == Some(true),
             ..said
         }
     }
@@ -143,5 +145,31 @@ impl Remote {
     fn call_id(&self, id: &str) -> String {
         let mark = self.prefix().replace(':', "/");
         id.split(':').map(|part| [&mark, part].concat()).collect::<Vec<_>>().join(":")
+    }
+}
+
+fn names_in(request: &Request) -> Vec<&String> {
+    fn of_call(call: &Call) -> impl Iterator<Item = &String> {
+        [&call.session, &call.parent, &call.agent, &call.sender, &call.channel]
+            .into_iter()
+            .flatten()
+            .chain([&call.tool])
+    }
+    match request {
+        Request::Decide(decide) => of_call(&decide.call).chain(&decide.trace.call_id).collect(),
+        Request::Unchecked(call) => of_call(call).collect(),
+        Request::Outcome(report) => {
+            let calls = report.ran.iter().chain(&report.checked).flat_map(of_call);
+            calls.chain(&report.outcome.session).chain(report.started.iter().map(|(id, _)| id)).collect()
+        }
+        Request::Prompt(said) | Request::Reply(said) => {
+            [&said.session, &said.parent, &said.from, &said.agent, &said.sender]
+                .into_iter()
+                .flatten()
+                .collect()
+        }
+        Request::Spawned { session, parent } => vec![session, parent],
+        Request::SessionEnded(session) => vec![session],
+        _ => Vec::new(),
     }
 }
