@@ -118,10 +118,7 @@ export interface Api {
     agent: {
       resolveAgentWorkspaceDir(config: Config, agentId: string): string;
       session: {
-        getSessionEntry(key: {
-          agentId: string;
-          sessionKey: string;
-        }):
+        getSessionEntry(key: { agentId: string; sessionKey: string }):
           | {
               spawnedCwd?: string;
               spawnedWorkspaceDir?: string;

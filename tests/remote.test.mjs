@@ -31,7 +31,7 @@ async function daemon(t) {
 
   /** Speaks as an agent could that has read the token. */
   async function dial(given = lab) {
-    const socket = await dialRemote({ url, token: given, plugin: there });
+    const socket = await dialRemote({ url, token: given, plugin: path.join(there, "plugin") });
     t.after(() => socket.destroy());
     const lines = readline.createInterface(socket)[Symbol.asyncIterator]();
     return async (request) => {
@@ -161,7 +161,8 @@ test("the token answers, lifts and clears nothing, and reaches no other session"
   assert.deepEqual(await creel.lines("session"), before);
 
   assert.match((await decide(ask, "write", { path: "a" })).refusal, /read-only/);
-  for (const named of [session, key]) assert.ok((await decide(other, "write", { path: "a" }, named)).permit);
+  for (const named of [session, key])
+    assert.deepEqual(Object.keys(await decide(other, "write", { path: "a" }, named)), ["permit"]);
   await assert.rejects(dial(await token("approver", "strong")), /403.*--role agent/);
 });
 
