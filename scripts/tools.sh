@@ -8,6 +8,13 @@ need() {
   command -v "$1" >/dev/null || install_packages "${@:2}"
 }
 
+# Devices are tested with a real broker and a pseudo-terminal. Debian keeps the broker in /usr/sbin.
+need_device_tools() {
+  [ -x /usr/sbin/mosquitto ] || need mosquitto mosquitto
+  need mosquitto_pub mosquitto-clients
+  for program in openssl socat; do need "$program" "$program"; done
+}
+
 install_packages() {
   local as_root=()
   [ "$(id -u)" = 0 ] || as_root=(sudo)

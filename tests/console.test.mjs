@@ -8,6 +8,7 @@ import path from "node:path";
 import { after, afterEach, before, test } from "node:test";
 import { launch, newPage, openConsole } from "./support/browser.mjs";
 import { Creel, until } from "./support/creel.mjs";
+import { serialBoard } from "./support/devices.mjs";
 import { loadPlugin } from "./support/host.mjs";
 
 const RULES = 'record.output = true\n[[rule]]\nname = "ask-first"\nverdict = "ask"\nwrite = "held*"\n';
@@ -293,4 +294,36 @@ test("a token logs in where a link led, until it logs out or is revoked", async 
   assert.equal((await answers(held))[0].by, "phone");
   await creel.run("token", "revoke", "phone");
   await page.getByLabel("Token").waitFor();
+});
+
+test("a device's page plots its readings, doses and refusals, and a viewer can stop it but not clear that", async (t) => {
+  const board = await serialBoard(home);
+  t.after(() => (creel.configure(RULES), board.close()));
+  const link = `[[device.link]]\nserial = "${board.path}"\ndrives = ["pump"]`;
+  creel.configure(`${RULES}[[device]]\nprofile = "plant"\nrates.pump = 20\ngate.water.evidence = false\n${link}\n`);
+  const call = async (tool, params) =>
+    JSON.parse((await creel.run("device", "call", tool, JSON.stringify(params))).stdout);
+  await until("a reading", async () => board.send({ soil: 12 }) && (await call("plant_status", {})).ok);
+  assert.equal((await call("plant_water", { amountMl: 20, reason: MARKUP })).ok, true);
+  assert.ok((await call("plant_water", { amountMl: 20 })).refused);
+
+  const page = await open("/devices");
+  const soil = page.locator("figure", { hasText: "12%, out of range" });
+  assert.deepEqual([await soil.locator(".mark.allow").count(), await soil.locator(".mark.ask").count()], [1, 1]);
+  await page.getByText("20 of 1000 ml in 24h").waitFor();
+  await page.locator(".episodes").getByText(MARKUP).waitFor();
+
+  const token = (await creel.run("token", "create", "--role", "viewer")).stdout.trim();
+  const post = (action) =>
+    fetch(new URL(`/devices/plant/${action}`, page.url()), {
+      method: "POST",
+      headers: { authorization: `Bearer ${token}` },
+    });
+  assert.deepEqual([(await post("stop")).status, (await post("clear")).status, board.stops.length], [200, 403, 1]);
+  await button(page, "Clear the stop").click();
+  await page.locator("#agree").click();
+  await button(page, "Emergency stop of plant").click();
+  await button(page, "Clear the stop").waitFor();
+  assert.equal(board.stops.length, 2);
+  await creel.run("device", "clear");
 });

@@ -97,6 +97,12 @@ pub(crate) enum Command {
     Behaviour(crate::behaviour::Behaviour),
     /// Lock every agent on this machine to reading, and stop its running commands
     Quarantine(crate::containment::Quarantine),
+    /// List the devices, call one of their tools, stop them, or simulate one
+    #[command(alias = "devices")]
+    Device {
+        #[command(subcommand)]
+        command: Option<crate::device::DeviceCommand>,
+    },
     /// Try the notifiers that creel.toml names
     #[command(subcommand)]
     Notify(NotifyCommand),

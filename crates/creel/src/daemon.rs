@@ -28,6 +28,7 @@ pub(crate) fn serve(home: &Home, detach: bool) -> Result<()> {
     let door = open(home)?;
     door.guard.recorder().keep_index()?;
     door.follow_listen();
+    door.follow_devices();
     let (socket, pid_file) = (home.socket(), home.pid_file());
     replace_file(&pid_file, process::id().to_string().as_bytes())
         .with_context(|| format!("cannot write {}", pid_file.display()))?;
@@ -50,17 +51,20 @@ pub(crate) fn serve(home: &Home, detach: bool) -> Result<()> {
 
     let mut earlier = Vec::new();
     while inode() == own_inode {
-        let events = keep_up(home, &door).unwrap_or_else(|error| vec![format!("{error:#}")]);
+        let mut events = keep_up(home, &door).unwrap_or_else(|error| vec![format!("{error:#}")]);
+        events.extend(door.keep_devices().err().map(|error| format!("{error:#}")));
         events.iter().filter(|event| !earlier.contains(*event)).for_each(|event| warn(event));
         earlier = events;
         if door.guard.settings(|settings| !settings.deny_lists.is_empty()) {
             fetcher.thread().unpark();
         }
         if stopped.recv_timeout(UPKEEP).is_ok() {
+            door.close_devices();
             let _ = [&socket, &pid_file].map(fs::remove_file);
             return Ok(door.guard.recorder().settle()?);
         }
     }
+    door.close_devices();
     // Nobody could reach this daemon, and it would keep the next one from starting.
     let _ = door.guard.recorder().flush();
     bail!("{} was deleted or replaced, so the daemon stops", socket.display())

@@ -195,6 +195,13 @@ fn describe(entry: &Entry, observes: &mut impl FnMut(&str) -> bool) -> String {
                 if has_gone { "has gone" } else { "brings its gates" }
             )
         }
+        kind::DEVICE if body["action"] == "command" => {
+            let (seconds, error) = (&body["seconds"], text("error"));
+            format!("{} of {} for {seconds} s, {} {error}", text("actuator"), text("device"), body["params"])
+        }
+        kind::DEVICE => {
+            format!("{} {}{} {}", text("action"), text("device"), labelled("by", "by"), text("reason"))
+        }
         kind::END => "the conversation is over".into(),
         kind::SPAWN => format!("{}{}", text("session"), labelled("from", "parent")),
         kind::ALARM if body["dismissed_by"].is_null() => format!("a call {}: {}", text("cause"), call()),

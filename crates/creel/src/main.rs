@@ -8,6 +8,7 @@ mod check;
 mod containment;
 mod control;
 mod daemon;
+mod device;
 mod fence;
 mod gate;
 mod holds;
@@ -72,6 +73,7 @@ fn run(command: Command, json: bool) -> Result<ExitCode> {
         Command::Verify(arguments) => return record::verify(home, &arguments, json),
         Command::Notify(NotifyCommand::Test { name }) => return notify::test(home, name, json),
         Command::Reviewer(command) => return reviewer::run(home, command, json),
+        Command::Device { command } => return device::run(home, command, json),
         Command::Serve { detach } => daemon::serve(home, detach),
         Command::Start => control::start_command(home),
         Command::Stop => control::stop_command(home),

@@ -4,6 +4,7 @@ mod api;
 pub mod behaviour;
 mod console;
 mod credentials;
+pub mod devices;
 pub mod fence;
 pub mod hooks;
 pub mod http;

@@ -194,6 +194,7 @@ impl Status {
                 )),
             });
         }
+        self.notes.extend(daemon.device_notes);
         self.notes.extend(daemon.http_problem);
         daemon.checked_in
     }

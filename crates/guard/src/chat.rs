@@ -80,7 +80,7 @@ impl ChatEndpoint {
             max_completion_tokens: None,
         };
         loop {
-            match self.post(&body, deadline)? {
+            match self.post("chat/completions", &self.headers, &body, MAX_REPLY_BYTES, deadline)? {
                 (200, reply) => return read_reply(&reply),
                 (400 | 422, complaint) if body.give_way(&complaint) => {}
                 (status, complaint) => {
@@ -90,17 +90,39 @@ impl ChatEndpoint {
         }
     }
 
+    /// One vector for each text. The endpoint's own headers would name a chat model, so they stay out.
+    pub fn embed(&self, model: &str, texts: &[&str], deadline: Instant) -> Result<Vec<Vec<f32>>, ChatError> {
+        let (body, most) =
+            (serde_json::json!({ "model": model, "input": texts }), MAX_REPLY_BYTES * texts.len() as u64);
+        let (status, reply) = self.post("embeddings", &[], &body, most, deadline)?;
+        if status != 200 {
+            return Err(ChatError::Status { status, said: self.quoted(&reply) });
+        }
+        let reply: Value = serde_json::from_str(&reply).map_err(|_| ChatError::Malformed("is not JSON"))?;
+        let mut items: Vec<&Value> = reply["data"].as_array().into_iter().flatten().collect();
+        items.sort_by_key(|item| item["index"].as_u64());
+        let vectors: Option<Vec<_>> =
+            items.iter().map(|item| serde::Deserialize::deserialize(&item["embedding"]).ok()).collect();
+        vectors.filter(|all| all.len() == texts.len()).ok_or(ChatError::Malformed("lacks an embedding"))
+    }
+
     /// No redirect is followed, since the key and the request would go along.
-    fn post(&self, body: &Body<'_>, deadline: Instant) -> Result<(u16, String), ChatError> {
+    fn post(
+        &self,
+        path: &str,
+        headers: &[(&'static str, String)],
+        body: &impl Serialize,
+        most_bytes: u64,
+        deadline: Instant,
+    ) -> Result<(u16, String), ChatError> {
         let left = deadline.checked_duration_since(Instant::now()).ok_or(ChatError::Timeout)?;
         let client = http_client(left).max_redirects(0).http_status_as_error(false);
         let is_near =
             Host::of(&self.url).is_some_and(|host| matches!(host.scope, Scope::Loopback | Scope::Private));
         let client = if is_near { client.proxy(None) } else { client };
-        let request = client.build().new_agent().post(format!("{}/chat/completions", self.url));
+        let request = client.build().new_agent().post(format!("{}/{path}", self.url));
         let bearer = self.key.as_ref().map(|key| ("authorization", format!("Bearer {key}")));
-        let request = self
-            .headers
+        let request = headers
             .iter()
             .chain(&bearer)
             .fold(request, |request, (name, value)| request.header(*name, value));
@@ -111,8 +133,8 @@ impl ChatEndpoint {
         let body = serde_json::to_string(body).unwrap_or_default();
         let mut response = request.content_type("application/json").send(body).map_err(failure)?;
         let mut reply = Vec::new();
-        let read = response.body_mut().as_reader().take(MAX_REPLY_BYTES + 1).read_to_end(&mut reply);
-        if read.map_err(|error| failure(error.into()))? as u64 > MAX_REPLY_BYTES {
+        let read = response.body_mut().as_reader().take(most_bytes + 1).read_to_end(&mut reply);
+        if read.map_err(|error| failure(error.into()))? as u64 > most_bytes {
             return Err(ChatError::Malformed("is larger than 256 KiB"));
         }
         Ok((response.status().as_u16(), String::from_utf8_lossy(&reply).into_owned()))

@@ -67,6 +67,12 @@ impl Guard {
             return Ok(Contact::Ask(Box::new((call, trace)), host));
         }
         let rules = self.rules_for(&trace)?;
+        if rules.policy.settings.broker_ports().contains(&port) {
+            let why = format!(
+                "Creel's proxy refused it: port {port} is that of a device's broker. Use the device's tools."
+            );
+            return Ok(Contact::Settled(Route::Refused(why)));
+        }
         if host.scope != Scope::Public {
             if !rules.policy.allows_private(&call, &host, port, &self.openings.approved(&call.workspace)) {
                 return Ok(Contact::Settled(private(&host.name, "")));

@@ -28,6 +28,7 @@ pub mod kind {
     pub const SCRIPT: &str = "script";
     pub const ALARM: &str = "alarm";
     pub const SANDBOX: &str = "sandbox";
+    pub const DEVICE: &str = "device";
     pub const MARK: &str = "mark";
     pub const DENIAL: &str = "denial";
     pub const CONTAINMENT: &str = "containment";
@@ -36,13 +37,14 @@ pub mod kind {
     pub const GATE: &str = "gate";
     pub use creel_record::kind::{ERASURE, KEY, POLICY, RESTORE};
 
-    pub const ALL: [&str; 26] = [
+    pub const ALL: [&str; 27] = [
         DECISION,
         MARK,
         ANSWER,
         REVIEW,
         SANDBOX,
         DENIAL,
+        DEVICE,
         OUTCOME,
         PROMPT,
         REPLY,

@@ -272,6 +272,11 @@ impl Guard {
         Ok(rules)
     }
 
+    /// Adds a `[[device]]` table to the settings until the daemon ends, in the place of any earlier one. It may be empty.
+    pub fn attach_device(&self, table: &str) -> Result<()> {
+        self.rules.attach(&self.recorder, table)
+    }
+
     /// Reads the settings as they were last loaded.
     pub fn settings<T>(&self, read: impl FnOnce(&Settings) -> T) -> T {
         read(&self.rules.last().policy.settings)

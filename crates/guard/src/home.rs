@@ -42,6 +42,10 @@ impl Home {
         self.folder.join("programs")
     }
 
+    pub fn profiles(&self) -> PathBuf {
+        self.folder.join("profiles")
+    }
+
     pub fn socket(&self) -> PathBuf {
         self.folder.join("creel.sock")
     }

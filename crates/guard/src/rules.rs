@@ -71,13 +71,15 @@ impl Site {
 
 pub(crate) fn read_sources(home: &Home) -> Result<Sources, LoadError> {
     let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let programs = program_files(home).into_iter().map(|path| Ok((name(&path), read(&path)?)));
-    let programs = programs.collect::<Result<_, LoadError>>()?;
-    Ok(Sources { programs, settings: read(&home.settings())?, ..Sources::default() })
+    let all = |folder: PathBuf| -> Result<_, LoadError> {
+        toml_files(&folder).into_iter().map(|path| Ok((name(&path), read(&path)?))).collect()
+    };
+    let (programs, profiles) = (all(home.programs())?, all(home.profiles())?);
+    Ok(Sources { programs, profiles, settings: read(&home.settings())?, ..Sources::default() })
 }
 
-fn program_files(home: &Home) -> Vec<PathBuf> {
-    let entries = fs::read_dir(home.programs()).into_iter().flatten().flatten();
+fn toml_files(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     // Editors keep their locks and drafts under names that start with a dot.
     let shown = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
     shown
@@ -126,7 +128,7 @@ impl LiveRules {
             recorder.state(LAST_GOOD.0)?.pop().and_then(|(_, text)| serde_json::from_str(&text).ok());
         let (hash, last_good): (String, Sources) = stored.unwrap_or_default();
         let mut recorded = (hash, None);
-        let current = Rules::read(home, site, &last_good);
+        let current = Rules::read(home, site, &Sources { attached: String::new(), ..last_good });
         current.record(recorder, &mut recorded)?;
         Ok(Self {
             home: home.clone(),
@@ -184,6 +186,16 @@ impl LiveRules {
             .map_err(|error| format!("cannot write {}: {error}", path.display()))
     }
 
+    pub(crate) fn attach(&self, recorder: &Recorder, table: &str) -> creel_store::Result<()> {
+        let (mut recorded, old) = (self.recorded.lock(), self.last());
+        let new = Rules::read(
+            &self.home,
+            old.site.clone(),
+            &Sources { attached: table.into(), ..old.sources.clone() },
+        );
+        new.record(recorder, &mut recorded).map(|()| *self.current.write() = new.into())
+    }
+
     pub(crate) fn last(&self) -> Arc<Rules> {
         self.current.read().clone()
     }
@@ -211,7 +223,8 @@ impl LiveRules {
 impl Rules {
     fn read(home: &Home, site: Site, last_good: &Sources) -> Self {
         let watched = watch(home);
-        let loaded = read_sources(home).and_then(|sources| Ok((site.load(home, &sources)?, sources)));
+        let sources = read_sources(home).map(|read| Sources { attached: last_good.attached.clone(), ..read });
+        let loaded = sources.and_then(|sources| Ok((site.load(home, &sources)?, sources)));
         let (policy, sources, problem) = match loaded {
             Ok((policy, sources)) => (policy, sources, None),
             Err(error) => {
@@ -247,11 +260,13 @@ impl Rules {
     }
 
     fn entry(&self) -> Batch {
-        let Sources { settings, programs, overlay } = &self.sources;
+        let Sources { settings, programs, profiles, attached, overlay } = &self.sources;
         let (version, mode) = (env!("CARGO_PKG_VERSION"), self.policy.settings.mode);
         let entry = json!({
             "policy": self.hash, "version": version, "mode": mode,
             "settings": settings, "programs": programs, "places": self.site.places,
+            "profiles": Some(profiles).filter(|profiles| !profiles.is_empty()),
+            "attached": Some(attached).filter(|attached| !attached.is_empty()),
             "overlay": Some(overlay).filter(|overlay| !overlay.is_empty()),
         });
         let mut batch = Batch::new();
@@ -291,6 +306,8 @@ pub(crate) fn rule_tables(proposal: &str) -> impl Iterator<Item = &str> {
 }
 
 fn watch(home: &Home) -> Vec<(PathBuf, Stamp)> {
-    let paths = [home.settings(), home.programs()].into_iter().chain(program_files(home));
+    let folders = [home.programs(), home.profiles()];
+    let paths =
+        folders.iter().flat_map(|folder| toml_files(folder)).chain(folders.clone()).chain([home.settings()]);
     paths.map(|path| (path.clone(), Stamp::of(&path))).collect()
 }

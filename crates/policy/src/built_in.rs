@@ -24,6 +24,9 @@ built_in! {
     PROTECT_GUARD "protect-guard" Deny
         "Only the owner may change Creel, or the settings and plugins of a client that it guards."
         "Tell the owner what you need changed, so that they can do it themselves.";
+    BYPASS_GATES "bypass-gates" Deny
+        "That leads to a device's broker, port or program without passing its gates."
+        "Use the device's tools.";
     WIPE_SYSTEM "wipe-system" Deny
         "That would wipe a home folder or the system."
         "Name the exact files that you mean, inside the workspace or a temp folder.";
@@ -133,7 +136,7 @@ built_in! {
 
 impl BuiltIn {
     pub fn is_locked(&self) -> bool {
-        self.name == PROTECT_GUARD.name
+        [PROTECT_GUARD.name, BYPASS_GATES.name].contains(&self.name)
     }
 
     pub(crate) fn ruling(&self) -> Ruling {

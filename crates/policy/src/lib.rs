@@ -5,6 +5,7 @@ mod built_in;
 mod call;
 pub mod confine;
 mod decision;
+pub mod device;
 mod elsewhere;
 pub mod flow;
 pub mod gates;

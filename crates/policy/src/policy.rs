@@ -33,6 +33,12 @@ pub struct Sources {
     /// The files in `programs/`, by name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub programs: BTreeMap<String, String>,
+    /// The files in `profiles/`, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub profiles: BTreeMap<String, String>,
+    /// The `[[device]]` table of a simulator, while that runs.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub attached: String,
     /// Rules and a `[sandbox]` table that one run adds, such as Fence's settings compile to.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub overlay: String,
@@ -75,6 +81,8 @@ impl Policy {
         let workspace = example_workspace(machine);
         let bare = Machine { facts: &NoFacts, ..machine };
         policy.add_programs(&sources.programs, folder, with_examples.then_some(&workspace), bare)?;
+        policy.settings.devices =
+            crate::device::all(&policy.settings.written_devices, file, sources, folder)?;
         let written = std::mem::take(&mut policy.settings.rules);
         policy.rules = policy.compile(&written, file, machine, with_examples)?;
         let of_servers: String = policy.settings.mcp_servers.iter().map(|server| server.rules()).collect();
@@ -248,7 +256,8 @@ impl Policy {
         let defaults: Vec<Option<Ruling>> = effects
             .iter()
             .map(|effect| {
-                listed(&effect.action, machine.facts)
+                crate::device::bypass(settings, &effect.action, call, machine)
+                    .or_else(|| listed(&effect.action, machine.facts))
                     .or_else(|| default_ruling(&effect.action))
                     .or_else(|| otherwise.clone().filter(|_| !flow.is_expected(&effect.action)))
                     .or_else(|| flow.ruling(effect))

@@ -52,10 +52,15 @@ impl File<'_> {
 }
 
 /// Words the parser's message for someone who does not know serde or the TOML grammar.
-fn explain(message: &str, line: &str) -> Mistake {
+pub(crate) fn explain(message: &str, line: &str) -> Mistake {
     let message = message.trim().replace('\n', "; ");
     if line.trim_start().starts_with("[notify.") {
         return ("this table belongs in another file".into(), MOVE_CREDENTIALS.into());
+    }
+    if line.trim_start().starts_with("[device.") && message.contains("`embedding-model`")
+        || message.contains("unknown field `password`") && message.contains("`rates`")
+    {
+        return ("this belongs in another file".into(), crate::device::MOVE_LOGIN.into());
     }
     let is_servers = message.contains("`others`") && message.starts_with("unknown field `headers`");
     if is_servers || line.trim_start().starts_with("[mcp-server.") && !line.contains(".env]") {

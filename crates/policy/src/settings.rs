@@ -42,6 +42,11 @@ pub struct Settings {
     pub mcp_servers: Vec<crate::mcp::ServerSettings>,
     #[serde(rename = "gate", deserialize_with = "crate::gates::gates")]
     pub gates: Vec<crate::gates::Gate>,
+    /// With their profiles, and any simulator.
+    #[serde(skip)]
+    pub devices: Vec<std::sync::Arc<crate::device::Device>>,
+    #[serde(rename = "device")]
+    pub(crate) written_devices: Vec<Spanned<crate::device::WrittenDevice>>,
     #[serde(rename = "rule")]
     pub(crate) rules: Vec<Spanned<WrittenRule>>,
 }
@@ -120,6 +125,8 @@ impl Default for Settings {
             notifiers: Vec::new(),
             mcp_servers: Vec::new(),
             gates: Vec::new(),
+            devices: Vec::new(),
+            written_devices: Vec::new(),
             rules: Vec::new(),
         }
     }

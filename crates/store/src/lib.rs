@@ -3,6 +3,7 @@
 //! One [`Recorder`] writes to a home folder; any number of [`Reader`]s read it, from any process.
 
 mod batch;
+mod chronicle;
 mod database;
 mod erase;
 mod error;
@@ -19,6 +20,7 @@ mod tables;
 mod writer;
 
 pub use batch::Batch;
+pub use chronicle::{Bucket, Chronicle, Episode};
 pub use creel_record::Entry;
 pub use erase::Erase;
 pub use error::{Error, Result};

@@ -8,6 +8,7 @@ mod check;
 mod console;
 mod containment;
 mod daemon;
+mod devices;
 mod durability;
 mod fence;
 mod flow;

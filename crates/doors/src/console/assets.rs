@@ -16,7 +16,7 @@ macro_rules! assets {
     ($($name:literal)*) => { &[$(($name, include_str!(concat!("../../assets/", $name)))),*] };
 }
 
-const ASSETS: &[(&str, &str)] = assets!["base.css" "frame.css" "parts.css" "pages.css" "behaviour.css" "icon.svg" "icons.svg" "console.js" "live.js" "queue.js" "playback.js"];
+const ASSETS: &[(&str, &str)] = assets!["base.css" "frame.css" "parts.css" "pages.css" "behaviour.css" "devices.css" "icon.svg" "icons.svg" "console.js" "live.js" "queue.js" "playback.js"];
 
 pub(super) fn routes() -> Router<Arc<Door>> {
     ASSETS.iter().fold(Router::new(), |routes, (name, text)| {

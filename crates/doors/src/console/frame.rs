@@ -23,6 +23,7 @@ const NAVIGATION: &[(&str, &str, &str)] = &[
     ("/approvals", "Approvals", "approvals"),
     ("/conversations", "Conversations", "conversations"),
     ("/agents", "Agents", "agents"),
+    ("/devices", "Devices", "devices"),
     ("/rules", "Rules", "rules"),
     ("/servers", "MCP", "servers"),
     ("/record", "Record", "record"),

@@ -9,12 +9,14 @@ mod card;
 mod chart;
 mod containment;
 mod conversations;
+mod devices;
 mod diff;
 pub(crate) mod filters;
 mod frame;
 mod live;
 mod login;
 mod overview;
+mod plot;
 mod record;
 mod rules;
 mod servers;
@@ -46,6 +48,7 @@ pub(crate) fn routes() -> Router<Arc<Door>> {
         .merge(behaviour::routes())
         .merge(agents::routes())
         .merge(containment::routes())
+        .merge(devices::routes())
         .merge(rules::routes())
         .merge(servers::routes())
         .merge(record::routes())

@@ -83,6 +83,11 @@ impl Moment {
                     ..Self::new("plain", title)
                 }
             }
+            kind::DEVICE if parsed["action"] == "stop" => {
+                Self { detail: body.text("reason"), ..Self::new("deny", "Emergency stop") }
+            }
+            kind::DEVICE if parsed["error"].is_null() => Self::minor("plain", "Sent to the device"),
+            kind::DEVICE => Self { detail: body.text("error"), ..Self::new("ask", "Sent to the device") },
             kind::END => Self::new("plain", "The conversation ended"),
             kind::CONTAINMENT => body.containment(),
             kind::ALARM if parsed["dismissed_by"].is_null() => {

@@ -66,7 +66,11 @@ impl Client {
         // Erasing takes as long as the record is large, and the others wait for the network.
         let mut patience = (!matches!(
             request,
-            Request::Erase(_) | Request::Route { .. } | Request::TestNotifiers(_) | Request::TestReviewer
+            Request::Erase(_)
+                | Request::Device(crate::devices::DeviceOrder::Call { .. })
+                | Request::Route { .. }
+                | Request::TestNotifiers(_)
+                | Request::TestReviewer
         ))
         .then_some(PATIENCE);
         self.0.get_ref().set_write_timeout(Some(PATIENCE))?;

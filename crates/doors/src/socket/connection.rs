@@ -131,6 +131,7 @@ impl Connection {
                 waited = skipped;
                 next
             }),
+            Request::Device(order) => door.obey_device_order(order, self.peer),
             Request::Launch(launching) => door.launch(*launching, self.peer),
             Request::StartChild { ticket, argv, folder } => door.start_child(&ticket, &argv, folder),
             Request::Route { ticket, host, port } => door.route(*ticket, &host, port),

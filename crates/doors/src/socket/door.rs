@@ -41,6 +41,7 @@ pub struct Door {
     pub(crate) notifiers: Notifiers,
     pub(crate) proxy: crate::mcp::proxy::Proxy,
     pub(crate) changes: Changes,
+    pub(crate) devices: crate::devices::Devices,
     pub(crate) narrator: Narrator,
     pub(crate) verification: Verification,
     build: String,
@@ -64,6 +65,7 @@ impl Door {
             guard,
             proxy: Default::default(),
             changes: Changes::default(),
+            devices: crate::devices::Devices::new(home),
             narrator: Narrator::default(),
             verification: Verification::default(),
             receivers: Receivers::default(),
@@ -76,6 +78,7 @@ impl Door {
             build,
             http: Mutex::default(),
         });
+        door.devices.serve(&door);
         door.guard.host_reviews(Arc::<Self>::downgrade(&door));
         Ok(door)
     }
@@ -239,6 +242,7 @@ impl Door {
             | Request::Release { .. }
             | Request::Within(_)
             | Request::Hook(_)
+            | Request::Device(_)
             | Request::Launch(_)
             | Request::StartChild { .. }
             | Request::Route { .. } => {
@@ -297,6 +301,7 @@ impl Door {
 
     fn erase(&self, selector: &Erase) -> creel_store::Result<u64> {
         self.intaris.erase(self.guard.recorder(), selector)?;
+        self.devices.chronicle()?.erase(selector)?;
         self.guard.erase(selector)
     }
 
@@ -346,6 +351,7 @@ impl Door {
             reviewer: self.guard.reviewer_status(),
             containments: self.guard.containments(),
             intaris_sessions: intaris::open_sessions(self),
+            device_notes: self.device_statuses().iter().flat_map(|device| device.notes()).collect(),
             remotes: self.remotes.status(),
             checked_in: self.checked_in.lock().clone(),
         }

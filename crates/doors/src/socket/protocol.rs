@@ -97,6 +97,8 @@ pub enum Request {
     /// The command has failed after these. The answer is lines of advice.
     AskAbout(Box<Ticket>, Vec<Denial>),
 
+    Device(crate::devices::DeviceOrder),
+
     Status,
     Holds,
     Openings,
@@ -314,6 +316,9 @@ pub struct DaemonStatus {
     /// The open sessions of Intaris's clients.
     #[serde(default)]
     pub intaris_sessions: usize,
+    /// Stops, and links that are down.
+    #[serde(default)]
+    pub device_notes: Vec<String>,
     /// The Gateways on other machines that have checked in.
     #[serde(default)]
     pub remotes: Vec<super::remote::RemoteStatus>,

@@ -187,7 +187,10 @@ impl Builder<'_> {
             configs.for_each(|path| _ = files.tree.entry(path.clone()).or_insert(Level::Hidden));
         }
         frozen.extend(self.workspaces.iter().map(|folder| format!("{folder}/.openclaw/extensions")));
+        frozen.extend(self.policy.settings.link_files(self.machine));
         files.add_layer(Change::AtMost(Level::Read), frozen.into_iter().collect());
+        let ports = self.policy.settings.serial_ports(self.machine);
+        files.add_layer(Change::AtMost(Level::Hidden), ports.into_iter().collect());
         // The rules let a call read only those of Creel's files that hold no secret.
         let read = self.targets().filter(|(_, _, target)| {
             below(&target.path, &places.creel).is_some_and(|rest| !rest.is_empty())

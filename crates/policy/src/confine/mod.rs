@@ -69,6 +69,9 @@ pub struct Network {
     pub all_local_ports: bool,
     /// Loopback ports that lead out of the sandbox. They are closed whatever else holds.
     pub closed_ports: Vec<u16>,
+    /// Those of devices' brokers. They are closed on every host.
+    #[serde(default)]
+    pub broker_ports: Vec<u16>,
     /// It may reach link-local addresses, where clouds hand out a machine's credentials.
     pub reaches_metadata: bool,
     /// Where its servers can be reached from other machines, though the network is filtered.

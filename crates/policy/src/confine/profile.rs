@@ -234,6 +234,7 @@ impl<'a> Builder<'a> {
             local_ports: settings.local_ports.clone().unwrap_or_default(),
             all_local_ports: settings.local_ports.is_none(),
             closed_ports: DOCKER_PORTS.into_iter().chain(self.start.daemon_port).collect(),
+            broker_ports: self.policy.settings.broker_ports(),
             reaches_metadata: self.opened(Wanted::Host).any(|host| creel_effects::Host::of(host).is_some_and(|host| host.scope == creel_effects::Scope::Metadata))
                 || self.decision.stops().any(|stop| matches!(stop.effect.action, Action::Reach(ref host) if host.scope == creel_effects::Scope::Metadata)),
             exposed: self.start.exposed.to_vec(),

@@ -269,6 +269,7 @@ fn way(network: &Network, wanted: SocketAddr) -> Way {
         // Some clouds put their name server there too.
         Scope::Metadata if !network.reaches_metadata && port == 80 => Way::Closed,
         Scope::Loopback if network.closed_ports.contains(&port) => Way::Closed,
+        _ if network.broker_ports.contains(&port) => Way::Closed,
         _ if !network.is_filtered => Way::Open,
         Scope::Loopback if port == super::PROXY_PORT || network.proxy_ports.contains(&port) => Way::Proxy,
         // A local name server would carry data out.
@@ -326,7 +327,7 @@ mod tests {
 
     #[test]
     fn each_address_has_its_way() {
-        let open = Network { closed_ports: vec![2375], ..Network::default() };
+        let open = Network { closed_ports: vec![2375], broker_ports: vec![1883], ..Network::default() };
         let filtered = Network { is_filtered: true, local_ports: vec![5432], ..open.clone() };
         for (address, when_open, when_filtered) in [
             ("192.0.2.1:443", Way::Open, Way::Closed),
@@ -334,6 +335,7 @@ mod tests {
             ("[::ffff:169.254.169.254]:80", Way::Closed, Way::Closed),
             ("169.254.169.254:53", Way::Open, Way::Closed),
             ("127.0.0.1:2375", Way::Closed, Way::Closed),
+            ("192.0.2.1:1883", Way::Closed, Way::Closed),
             ("0.0.0.0:2375", Way::Closed, Way::Closed),
             ("127.0.0.53:53", Way::Open, Way::Closed),
             ("[::1]:5432", Way::Open, Way::Open),

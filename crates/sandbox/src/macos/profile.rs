@@ -51,7 +51,8 @@ fn add_network(rules: &mut Rules, network: &Network, proxy_ports: &[u16]) -> Res
             .add("allow mach-lookup", NAME_SERVICES.map(service).into_iter().collect::<Result<Vec<_>, _>>()?);
     }
     // On every host, as `localhost` misses loopback when it is spelled `::ffff:127.0.0.1`.
-    rules.add("deny network-outbound", network.closed_ports.iter().map(|port| remote(&format!("*:{port}"))));
+    let closed = network.closed_ports.iter().chain(&network.broker_ports);
+    rules.add("deny network-outbound", closed.map(|port| remote(&format!("*:{port}"))));
     Ok(())
 }
 

@@ -1,0 +1,252 @@
+//! A command to an actuator. It is sent once or not at all, and is never kept for a link that is down.
+
+use std::time::{Duration, Instant};
+
+use creel_policy::device::{Actuator, Link, Transport};
+use serde_json::{Map, Value, json};
+
+use super::links::Message;
+use super::live::{Drive, Live};
+use super::number;
+use crate::words::shortened;
+
+pub(super) struct Command<'a> {
+    pub(super) actuator: &'a Actuator,
+    /// The tool's own parameters.
+    pub(super) fields: Map<String, Value>,
+    /// 0 turns it off.
+    pub(super) seconds: f64,
+}
+
+pub(super) struct Running {
+    id: String,
+    pub(super) link: usize,
+    started: Instant,
+    length: Duration,
+    /// In Unix milliseconds. It also ends when the clock passes that, as after the machine has slept.
+    until: i64,
+}
+
+/// Why nothing reached the wire.
+pub(super) enum Unsent {
+    Absent(String),
+    Refused(String),
+}
+
+pub(super) struct Sent {
+    pub(super) id: String,
+    pub(super) reply: Reply,
+}
+
+pub(super) enum Reply {
+    /// With all that the hardware said.
+    Acknowledged(Map<String, Value>),
+    Failed(String),
+    Silent,
+    /// A plain lamp never gives one.
+    NotExpected,
+}
+
+impl Unsent {
+    pub(super) fn into_words(self) -> String {
+        let (Self::Absent(why) | Self::Refused(why)) = self;
+        why
+    }
+}
+
+impl Running {
+    pub(super) fn left(&self, now_ms: i64) -> Duration {
+        let by_clock = Duration::from_millis((self.until - now_ms).try_into().unwrap_or_default());
+        self.length.saturating_sub(self.started.elapsed()).min(by_clock)
+    }
+}
+
+impl Live {
+    /// The position of an actuator's link, unless the device is stopped.
+    pub(super) fn wired(&self, drive: &Drive, actuator: &str) -> Result<usize, Unsent> {
+        let name = &self.device.name;
+        if let Some(stop) = &drive.stop {
+            return Err(Unsent::Refused(format!(
+                "{stop} Only a person clears it, with `creel device clear {name}`."
+            )));
+        }
+        self.device.link_of(actuator).ok_or_else(|| {
+            Unsent::Absent(format!(
+                "`{name}` has no {actuator}: none of its links in creel.toml has it in `drives`."
+            ))
+        })
+    }
+
+    /// The link that would take a command now. `channel` is one of the actuator's outputs.
+    pub(super) fn ready(
+        &self,
+        drive: &Drive,
+        actuator: &str,
+        channel: Option<&str>,
+    ) -> Result<usize, Unsent> {
+        let position = self.wired(drive, actuator)?;
+        let link = &self.device.links[position];
+        let is_lacking =
+            |channel: &&str| !link.channels.is_empty() && link.channels.iter().all(|own| own != channel);
+        if let Some(channel) = channel.filter(is_lacking) {
+            return Err(Unsent::Absent(format!(
+                "The {actuator} has no {channel}, only {}.",
+                link.channels.join(", ")
+            )));
+        }
+        drive.lines[position]
+            .outlet
+            .as_ref()
+            .map(|_| position)
+            .map_err(|why| unreachable_by(link, actuator, why))
+    }
+
+    /// A second command would cut the first one short, after both have been paid for.
+    pub(super) fn ensure_idle(&self, drive: &Drive, actuator: &str) -> Result<(), Unsent> {
+        match drive
+            .running
+            .get(actuator)
+            .map(|running| running.left(self.now_ms()))
+            .filter(|left| !left.is_zero())
+        {
+            Some(left) => {
+                Err(Unsent::Refused(format!("The {actuator} is busy for {} s more.", left.as_secs() + 1)))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Sends it, and waits for the acknowledgement.
+    pub(super) fn command(
+        &self,
+        Command { actuator, mut fields, seconds }: Command<'_>,
+    ) -> Result<Sent, Unsent> {
+        let (id, now) = (new_id(), self.now_ms());
+        let length = Duration::from_secs_f64(seconds.clamp(0.0, actuator.max_seconds));
+        let channel = actuator.channel.as_ref().and_then(|name| Some(fields.get(name)?.as_str()?.to_owned()));
+        let mut drive = self.drive.lock();
+        let position = self.ready(&drive, &actuator.name, channel.as_deref())?;
+        if !length.is_zero() {
+            self.ensure_idle(&drive, &actuator.name)?;
+        }
+        let link = &self.device.links[position];
+        let text = if link.channels.is_empty() {
+            let expires = jiff::Timestamp::now().as_millisecond() + actuator.ack_within.as_millis() as i64;
+            let own = json!({ "id": id, "actuator": actuator.name, "seconds": number(length.as_secs_f64()), "expires": expires });
+            fields.extend(own.as_object().cloned().unwrap_or_default());
+            Value::from(fields).to_string()
+        } else {
+            let level = actuator.level.as_ref().and_then(|name| fields.get(name)?.as_f64()).unwrap_or(1.0);
+            levels(link, channel.as_deref().filter(|_| !length.is_zero()), level)
+        };
+        let sent = drive.lines[position].send(Message::Command { length }, &text);
+        sent.map_err(|why| unreachable_by(link, &actuator.name, &why))?;
+        let until = now + length.as_millis() as i64;
+        let running = Running { id: id.clone(), link: position, started: Instant::now(), length, until };
+        drive.running.insert(actuator.name.clone(), running);
+        if !link.channels.is_empty() {
+            return Ok(Sent { id, reply: Reply::NotExpected });
+        }
+        let key = (position, id.clone());
+        drive.awaited.insert(key.clone(), None);
+        let is_awaited = |drive: &mut Drive| drive.awaited[&key].is_none() && !self.is_closed();
+        self.changed.wait_while_for(&mut drive, is_awaited, actuator.ack_within);
+        let reply = match drive.awaited.remove(&key).flatten() {
+            Some(Value::Object(said)) => match error_in(&said) {
+                Some(error) => Reply::Failed(error),
+                None => Reply::Acknowledged(said),
+            },
+            _ => Reply::Silent,
+        };
+        Ok(Sent { id, reply })
+    }
+
+    /// For a message with `ack` or `done`.
+    pub(super) fn answered(&self, link: usize, said: Map<String, Value>) {
+        let id = |key: &str| said.get(key).and_then(Value::as_str).unwrap_or_default().to_owned();
+        let (acknowledged, mut drive) = (id("ack"), self.drive.lock());
+        let ended =
+            if error_in(&said).is_some() && !acknowledged.is_empty() { id("ack") } else { id("done") };
+        drive.running.retain(|_, running| running.link != link || running.id != ended);
+        let is_stops =
+            drive.stop.as_ref().is_some_and(|stop| stop.id == acknowledged) && error_in(&said).is_none();
+        let line = &mut drive.lines[link];
+        (line.heard, line.has_acknowledged_stop) = (Instant::now(), line.has_acknowledged_stop || is_stops);
+        if let Some(awaited) = drive.awaited.get_mut(&(link, acknowledged)) {
+            awaited.get_or_insert(said.into());
+        }
+        self.changed.notify_all();
+    }
+
+    /// Ends the commands whose time is up. Gives the reason for a stop, if a watchdog has one.
+    pub(super) fn mind_running(&self, drive: &mut Drive) -> Option<String> {
+        let (now, Drive { running, lines, .. }) = (self.now_ms(), drive);
+        running.retain(|_, running| {
+            let link = &self.device.links[running.link];
+            let turn_off = |line: &mut super::live::Line| line.send(Message::Halt, &levels(link, None, 0.0));
+            !running.left(now).is_zero()
+                || !link.channels.is_empty() && turn_off(&mut lines[running.link]).is_err()
+        });
+        running.iter().find_map(|(name, running)| {
+            let watchdog = self.device.profile.actuator(name)?.watchdog?;
+            let silence = lines[running.link].heard.max(running.started).elapsed();
+            (silence > watchdog && self.device.links[running.link].has_heartbeat()).then(|| {
+                format!("the {name} was running, and its link was silent for {} s", watchdog.as_secs())
+            })
+        })
+    }
+
+    /// Tells all that a link drives to stop.
+    pub(super) fn halt(&self, drive: &mut Drive, position: usize) -> Result<(), String> {
+        let link = &self.device.links[position];
+        let id = drive.stop.as_ref().map_or_else(new_id, |stop| stop.id.clone());
+        match link.drives.is_empty() {
+            true => Ok(()),
+            false => drive.lines[position].send(Message::Halt, &halting(link, &id)),
+        }
+    }
+
+    /// The positions of the links that drive something. A program is slow to start, so those come last.
+    pub(super) fn driving_links(&self) -> Vec<usize> {
+        let links = &self.device.links;
+        let mut driving: Vec<usize> =
+            (0..links.len()).filter(|link| !links[*link].drives.is_empty()).collect();
+        driving.sort_by_key(|link| matches!(links[*link].transport, Transport::Command { .. }));
+        driving
+    }
+
+    pub(super) fn now_ms(&self) -> i64 {
+        self.door.upgrade().map_or_else(jiff::Timestamp::now, |door| door.guard.now()).as_millisecond()
+    }
+}
+
+/// What makes a link's hardware stop.
+pub(super) fn halting(link: &Link, id: &str) -> String {
+    if link.channels.is_empty() {
+        json!({ "stop": true, "id": id }).to_string()
+    } else {
+        levels(link, None, 0.0)
+    }
+}
+
+/// A plain lamp keeps any channel that is not named, so all are.
+fn levels(link: &Link, lit: Option<&str>, level: f64) -> String {
+    let own = |channel: &String| {
+        (channel.clone(), number(if lit == Some(channel) { level.clamp(0.0, 1.0) } else { 0.0 }))
+    };
+    Value::Object(link.channels.iter().map(own).collect()).to_string()
+}
+
+/// It need only differ from recent ones, so a stop does not depend on the system's randomness.
+pub(super) fn new_id() -> String {
+    format!("{:016x}", getrandom::u64().unwrap_or_else(|_| jiff::Timestamp::now().as_nanosecond() as u64))
+}
+
+fn error_in(said: &Map<String, Value>) -> Option<String> {
+    let error = said.get("error").filter(|error| !error.is_null() && **error != false && **error != "")?;
+    Some(shortened(&error.as_str().map_or_else(|| error.to_string(), str::to_owned), 300).into_owned())
+}
+
+fn unreachable_by(link: &Link, actuator: &str, why: &str) -> Unsent {
+    Unsent::Absent(format!("The {actuator} is out of reach: {} {why}. Nothing was sent.", link.address()))
+}

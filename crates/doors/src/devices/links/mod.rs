@@ -1,0 +1,64 @@
+//! The ways to the hardware. Each has a thread, which connects, listens, and connects again.
+
+mod command;
+mod mqtt;
+mod serial;
+
+use std::io::{self, BufRead};
+use std::sync::Arc;
+use std::time::Duration;
+
+use creel_policy::device::Transport;
+
+pub(super) use self::serial::pseudo_terminal;
+use super::live::Live;
+
+/// Of a line or a message from the hardware.
+pub(super) const MAX_MESSAGE_BYTES: usize = 64 << 10;
+/// A stop may be waiting for the link, so this does not grow.
+const RETRY: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Message {
+    Command {
+        length: Duration,
+    },
+    /// If there is no room for it, it takes the place of what has not left yet.
+    Halt,
+    Heartbeat,
+}
+
+/// One connection's way out. It ends with its connection, and so does all that it has not sent.
+pub(super) trait Outlet: Send {
+    /// It never waits. An error, in words that follow the link's address, means that nothing was sent.
+    fn send(&mut self, message: Message, text: &str) -> Result<(), String>;
+}
+
+pub(super) fn keep(live: &Arc<Live>, link: usize) {
+    loop {
+        let ended = match &live.device.links[link].transport {
+            Transport::Mqtt(broker) => mqtt::listen(live, link, broker),
+            Transport::Serial { path, baud } => serial::listen(live, link, path, *baud),
+            Transport::Command { argv, every } => command::listen(live, link, argv, *every),
+        };
+        if let Err(why) = ended {
+            live.disconnected(link, format!("{why:#}"));
+        }
+        if !live.rest(RETRY) {
+            return;
+        }
+    }
+}
+
+/// Hands on each line until the end. One that is too long is skipped.
+pub(super) fn read_lines(mut reader: impl BufRead, mut hear: impl FnMut(&[u8])) -> io::Result<()> {
+    let mut line = Vec::new();
+    while io::Read::take(&mut reader, MAX_MESSAGE_BYTES as u64).read_until(b'\n', &mut line)? > 0 {
+        match line.len() < MAX_MESSAGE_BYTES || line.ends_with(b"\n") {
+            true => hear(&line),
+            false => drop(reader.skip_until(b'\n')?),
+        }
+        line.clear();
+    }
+    Ok(())
+}

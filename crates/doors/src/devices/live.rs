@@ -1,0 +1,192 @@
+//! One device while it is connected: its links' threads, and its pulse.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use creel_guard::Home;
+use creel_policy::device::Device;
+use parking_lot::{Condvar, Mutex};
+use serde_json::{Value, json};
+
+use super::commands::Running;
+use super::links::{self, Message, Outlet};
+use super::senses::Senses;
+use super::stop::Stop;
+use crate::socket::Door;
+
+const HEARTBEAT: Duration = Duration::from_secs(1);
+/// How soon a lamp that cannot time itself is turned off.
+const PULSE: Duration = Duration::from_millis(250);
+const CONNECTING: &str = "is still connecting";
+const FIRST_CONNECTION_PATIENCE: Duration = Duration::from_secs(3);
+
+pub(super) struct Live {
+    pub(super) device: Arc<Device>,
+    /// Empty when only a stop is being sent, with no daemon.
+    pub(super) door: Weak<Door>,
+    pub(super) home: Home,
+    pub(super) senses: Senses,
+    /// Commands and the stop are sent with this locked, so no command follows a stop. Sending never waits.
+    pub(super) drive: Mutex<Drive>,
+    pub(super) changed: Condvar,
+    /// Held while the stop's file is brought up to date.
+    pub(super) latching: Mutex<()>,
+    is_closed: AtomicBool,
+}
+
+pub(super) struct Drive {
+    pub(super) stop: Option<Stop>,
+    /// One for each link.
+    pub(super) lines: Vec<Line>,
+    /// By actuator.
+    pub(super) running: HashMap<String, Running>,
+    /// The commands that wait for an acknowledgement, by link and id.
+    pub(super) awaited: HashMap<(usize, String), Option<Value>>,
+}
+
+pub(super) struct Line {
+    /// Or else what is wrong, in words that follow the link's address.
+    pub(super) outlet: Result<Box<dyn Outlet>, String>,
+    pub(super) heard: Instant,
+    /// The latest message that was not taken, and why.
+    pub(super) dropped: Option<String>,
+    pub(super) has_acknowledged_stop: bool,
+}
+
+impl Live {
+    /// `stop` is that of the device that this one replaces.
+    pub(super) fn start(home: &Home, device: Arc<Device>, door: Weak<Door>, stop: Option<Stop>) -> Arc<Self> {
+        let line = |_| Line {
+            outlet: Err(CONNECTING.into()),
+            heard: Instant::now(),
+            dropped: None,
+            has_acknowledged_stop: false,
+        };
+        let drive = Drive {
+            stop: stop.or_else(|| Stop::read(home, &device.name)),
+            lines: device.links.iter().map(line).collect(),
+            running: HashMap::new(),
+            awaited: HashMap::new(),
+        };
+        let live = Arc::new(Self {
+            senses: Senses::new(&device),
+            device,
+            door,
+            home: home.clone(),
+            drive: drive.into(),
+            changed: Condvar::new(),
+            latching: Mutex::default(),
+            is_closed: false.into(),
+        });
+        for link in 0..live.device.links.len() {
+            live.spawn(move |live| links::keep(live, link));
+        }
+        if !live.device.links.is_empty() {
+            live.spawn(|live| live.pulse());
+        }
+        live
+    }
+
+    pub(super) fn spawn(self: &Arc<Self>, work: impl FnOnce(&Arc<Self>) + Send + 'static) {
+        let live = self.clone();
+        if let Err(error) = thread::Builder::new().name("device".into()).spawn(move || work(&live)) {
+            let fault = || Err(format!("has no thread ({error}); restart the daemon"));
+            self.drive.lock().lines.iter_mut().for_each(|line| line.outlet = fault());
+        }
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.is_closed.load(Ordering::Relaxed)
+    }
+
+    /// Turns off what is running, and lets go of the links.
+    pub(super) fn close(&self) {
+        let mut drive = self.drive.lock();
+        self.is_closed.store(true, Ordering::Relaxed);
+        for link in 0..drive.lines.len() {
+            if drive.running.values().any(|running| running.link == link) {
+                let _ = self.halt(&mut drive, link);
+            }
+            drive.lines[link].outlet = Err("has been closed, as the settings have changed".into());
+        }
+        drop(drive);
+        self.changed.notify_all();
+    }
+
+    pub(super) fn connected(&self, link: usize, outlet: Box<dyn Outlet>) {
+        let mut drive = self.drive.lock();
+        if self.is_closed() {
+            return;
+        }
+        (drive.lines[link].outlet, drive.lines[link].heard) = (Ok(outlet), Instant::now());
+        // A plain lamp stays as it was left, perhaps by a daemon that died.
+        if drive.stop.is_some() || !self.device.links[link].channels.is_empty() {
+            let _ = self.halt(&mut drive, link);
+            drive.running.retain(|_, running| running.link != link);
+        }
+        self.changed.notify_all();
+    }
+
+    pub(super) fn disconnected(&self, link: usize, why: String) {
+        self.drive.lock().lines[link].outlet = Err(why);
+        self.changed.notify_all();
+    }
+
+    /// Waits a little for the links that have not been tried yet.
+    pub(super) fn settle(&self) {
+        let is_connecting = |drive: &mut Drive| {
+            drive.lines.iter().any(|line| line.outlet.as_ref().is_err_and(|why| why == CONNECTING))
+        };
+        self.changed.wait_while_for(&mut self.drive.lock(), is_connecting, FIRST_CONNECTION_PATIENCE);
+    }
+
+    /// Sleeps, and tells whether the device is still wanted.
+    pub(super) fn rest(&self, time: Duration) -> bool {
+        self.changed.wait_while_for(&mut self.drive.lock(), |_| !self.is_closed(), time);
+        !self.is_closed()
+    }
+
+    /// It never touches the disk, so a slow one does not look like Creel's death.
+    fn pulse(&self) {
+        let (mut beats, mut last_beat) = (0u64, Instant::now());
+        while self.rest(PULSE) {
+            let mut drive = self.drive.lock();
+            if last_beat.elapsed() >= HEARTBEAT {
+                (beats, last_beat) = (beats + 1, Instant::now());
+                self.beat(&mut drive, beats);
+            }
+            let silent = self.mind_running(&mut drive);
+            drop(drive);
+            let Some(door) = self.door.upgrade() else { continue };
+            self.forget_stale_readings(&door.guard);
+            if let Some(reason) = silent {
+                let name = self.device.name.clone();
+                let stop = Stop::new(&reason, "watchdog", "watchdog");
+                self.stop(&stop);
+                let _ = thread::Builder::new().spawn(move || door.stop_devices(Some(&name), &stop, None));
+            }
+        }
+    }
+
+    fn beat(&self, drive: &mut Drive, beats: u64) {
+        let beat = json!({ "heartbeat": beats, "stopped": drive.stop.is_some() }).to_string();
+        for (position, link) in self.device.links.iter().enumerate() {
+            if link.has_heartbeat() {
+                if drive.stop.is_some() && !drive.lines[position].has_acknowledged_stop {
+                    let _ = self.halt(drive, position);
+                }
+                let _ = drive.lines[position].send(Message::Heartbeat, &beat);
+            }
+        }
+    }
+}
+
+impl Line {
+    /// After an error, nothing has reached the wire.
+    pub(super) fn send(&mut self, message: Message, text: &str) -> Result<(), String> {
+        self.outlet.as_mut().map_err(|why| why.clone())?.send(message, text)
+    }
+}
