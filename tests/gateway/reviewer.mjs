@@ -60,6 +60,17 @@ test("the Gateway's own model reviews calls, unheard and with no tools, until th
   const [key] = JSON.stringify(messages).match(/agent:creel-reviewer:[\w:-]+/);
   await until("its session to go", async () => !(await operator.request("sessions.describe", { key })).session);
 
+  await t.test("a device's questions and recall use it too, with reviews off", async () => {
+    creel.configure(`${RULES}\n[[device]]\nprofile = "plant"\n`);
+    rig.model.intercept = ({ messages, tools = [] }) =>
+      /potted plant.*Thirsty\?/.test(JSON.stringify(messages)) && tools.length === 0 ? "A little." : undefined;
+    const call = async (tool, params) => (await creel.lines("device", "call", tool, JSON.stringify(params)))[0];
+    assert.deepEqual(await call("plant_ask", { question: "Thirsty?" }), { ok: true, reply: "A little." });
+    for (const note of ["Aphids", "Repotted"]) await call("plant_remember", { note });
+    const { search, note, episodes } = await call("plant_recall", { query: "Aphids" });
+    assert.deepEqual([search, episodes[0].what, episodes.length], ["semantic", "Aphids", 2], note);
+  });
+
   assert.equal((await creel.run("reviewer", "setup", "--remove")).code, 0);
   assert.equal(fs.readFileSync(configFile(), "utf8"), config);
   await until("the agent to go", async () => (await hasAgent()) === false);

@@ -1,13 +1,13 @@
 //! What devices have measured and done, in a database of its own. It is not signed, and no gate relies on it.
 
 use std::collections::HashMap;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
-use rusqlite::{Connection, OpenFlags, Row, params};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Row, params};
 
 use crate::Erase;
-use crate::database::connect;
 use crate::error::{During, Result};
 use crate::home::private_file;
 
@@ -243,11 +243,23 @@ impl Chronicle {
             Some(open) => open,
             None => {
                 private_file().create(true).open(&self.path).during("create", &self.path)?;
-                let open = connect(&self.path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-                open.execute_batch(SCHEMA).map(|()| open).during("open", &self.path)?
+                let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+                let open = self.explained(Connection::open_with_flags(&self.path, flags))?;
+                self.explained(open.execute_batch(SCHEMA)).map(|()| open)?
             }
         };
-        work(&mut open).during("use", &self.path).inspect(|_| *db = Some(open))
+        self.explained(work(&mut open)).inspect(|_| *db = Some(open))
+    }
+
+    /// The usual advice on damage is about the record.
+    fn explained<T>(&self, result: rusqlite::Result<T>) -> Result<T> {
+        match result.as_ref().err().and_then(rusqlite::Error::sqlite_error_code) {
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+                Err(io::Error::other("it is damaged; move it aside to start a new history"))
+                    .during("use", &self.path)
+            }
+            _ => result.during("use", &self.path),
+        }
     }
 }
 

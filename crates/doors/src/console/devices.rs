@@ -22,6 +22,7 @@ use crate::socket::Door;
 /// Each period's name, and its hours.
 const PERIODS: [(&str, i64); 5] =
     [("hour", 1), ("day", 24), ("week", 7 * 24), ("month", 30 * 24), ("year", 365 * 24)];
+const SHORTEST_MS: i64 = 4 * 60_000;
 const POINTS: i64 = 240;
 /// Of each kind.
 const MAX_MARKS: usize = 2000;
@@ -58,30 +59,26 @@ async fn page(visit: Visit, Query(Choice { last }): Query<Choice>) -> Shown {
     let chosen = PERIODS.into_iter().find(|(name, _)| last.as_deref() == Some(name));
     visit
         .show(move |door, frame| {
-            let (end_ms, devices) = (door.guard.now().as_millisecond(), door.device_statuses());
-            let window = |hours: i64| Window { end_ms, length_ms: hours * 3_600_000 };
-            let (period, hours) =
-                chosen.unwrap_or(PERIODS[usize::from(has_older(door, &devices, window(1)))]);
+            let (end_ms, (period, hours)) = (door.guard.now().as_millisecond(), chosen.unwrap_or(PERIODS[1]));
+            let window = Window { end_ms, length_ms: hours * 3_600_000 };
             let panel = |device: DeviceStatus| Panel {
                 gates: door.guard.gate_statuses(Some(&device.name)),
-                past: past(door, &device, window(hours)).map_err(|error| error.to_string()),
+                past: past(door, &device, window, chosen.is_none()).map_err(|error| error.to_string()),
                 device,
             };
-            Ok(Devices { frame, period, panels: devices.into_iter().map(panel).collect() })
+            Ok(Devices { frame, period, panels: door.device_statuses().into_iter().map(panel).collect() })
         })
         .await
 }
 
-/// A device that has just been connected would be a dot on a day's plot.
-fn has_older(door: &Door, devices: &[DeviceStatus], window: Window) -> bool {
-    let mut sensors =
-        devices.iter().flat_map(|device| device.sensors.iter().map(|sensor| (&device.name, &sensor.name)));
-    let (end_ms, length_ms) = (window.end_ms - 2 * window.length_ms, 22 * window.length_ms);
-    sensors.any(|(device, sensor)| {
-        let series =
-            door.devices.chronicle().and_then(|all| all.series(device, sensor, end_ms, length_ms, 1));
-        series.is_ok_and(|series| !series.is_empty())
-    })
+/// Starts the window at the device's first reading in it, since one that is new would be a dot at the edge.
+fn fitted(door: &Door, device: &DeviceStatus, window: Window) -> creel_store::Result<Window> {
+    let (chronicle, mut length_ms) = (door.devices.chronicle()?, SHORTEST_MS);
+    for sensor in &device.sensors {
+        let series = chronicle.series(&device.name, &sensor.name, window.end_ms, window.length_ms, POINTS)?;
+        length_ms = series.first().map_or(length_ms, |first| length_ms.max(window.end_ms - first.start));
+    }
+    Ok(Window { length_ms: length_ms.min(window.length_ms), ..window })
 }
 
 /// The plots, and the latest episodes.
@@ -89,6 +86,7 @@ fn past(
     door: &Door,
     device: &DeviceStatus,
     window: Window,
+    fits: bool,
 ) -> creel_store::Result<(Vec<Plot>, Vec<Episode>)> {
     let (chronicle, mut episodes, mut plots) = (door.devices.chronicle()?, Vec::new(), Vec::new());
     for kind in [episode::ACTION, episode::REFUSAL, episode::STOP] {
@@ -100,6 +98,7 @@ fn past(
         )?);
     }
     episodes.sort_by_key(|episode| (episode.time_ms, episode.number));
+    let window = if fits { fitted(door, device, window)? } else { window };
     let marks = window.marks(&episodes);
     for sensor in &device.sensors {
         let series = chronicle.series(&device.name, &sensor.name, window.end_ms, window.length_ms, POINTS)?;

@@ -42,6 +42,7 @@ pub(super) struct Frame {
     pub(super) holds: usize,
     pub(super) is_quarantined: bool,
     pub(super) only_observes: bool,
+    has_devices: bool,
     path: String,
 }
 
@@ -68,6 +69,7 @@ impl Visit {
                 holds: door.guard.holds().len(),
                 is_quarantined: door.guard.restraint(None) == Some(Restraint::Quarantined),
                 only_observes: door.guard.settings(|settings| settings.mode == Mode::Observe),
+                has_devices: door.guard.has_devices(),
                 path,
             };
             html(&page(&door, frame)?)
@@ -77,8 +79,8 @@ impl Visit {
 }
 
 impl Frame {
-    pub(super) fn navigation(&self) -> &[(&str, &str, &str)] {
-        NAVIGATION
+    pub(super) fn navigation(&self) -> impl Iterator<Item = &(&str, &str, &str)> {
+        NAVIGATION.iter().filter(|(path, ..)| *path != "/devices" || self.has_devices || self.is_at(path))
     }
 
     pub(super) fn is_at(&self, page: &str) -> bool {

@@ -64,7 +64,7 @@ impl Window {
     /// `episodes` are in the order of time.
     pub(super) fn marks(self, episodes: &[Episode]) -> Vec<Mark> {
         let mut marks: Vec<Mark> = Vec::new();
-        for episode in episodes {
+        for episode in episodes.iter().filter(|episode| self.end_ms - episode.time_ms <= self.length_ms) {
             let (x, tone) = (self.x(episode.time_ms), tone(&episode.kind));
             let is_near = |mark: &&mut Mark| mark.tone == tone && (mark.x - x).abs() < MARK_SPACING;
             match marks.iter_mut().rev().take(3).find(is_near) {
@@ -125,11 +125,19 @@ impl Plot {
         }
     }
 
-    /// Through the averages. A lone reading is a dot.
+    /// The readings that are too far from any other to be part of a line.
+    fn dots(&self) -> String {
+        self.stretches().filter(|stretch| stretch.len() == 1).fold(String::new(), |mut path, lone| {
+            self.trace(&mut path, lone.iter().map(|bucket| (bucket.start, bucket.mean())));
+            path + "h0"
+        })
+    }
+
+    /// Through the averages.
     fn line(&self) -> String {
         self.stretches().fold(String::new(), |mut path, stretch| {
             self.trace(&mut path, stretch.iter().map(|bucket| (bucket.start, bucket.mean())));
-            path + "h0"
+            path
         })
     }
 

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::links::Message;
 use super::live::{Drive, Live};
-use super::number;
+use super::{number, whole};
 use crate::words::shortened;
 
 pub(super) struct Command<'a> {
@@ -133,6 +133,9 @@ impl Live {
         let text = if link.channels.is_empty() {
             let expires = jiff::Timestamp::now().as_millisecond() + actuator.ack_within.as_millis() as i64;
             let own = json!({ "id": id, "actuator": actuator.name, "seconds": number(length.as_secs_f64()), "expires": expires });
+            fields
+                .values_mut()
+                .for_each(|value| *value = value.as_f64().map_or_else(|| value.clone(), whole));
             fields.extend(own.as_object().cloned().unwrap_or_default());
             Value::from(fields).to_string()
         } else {
@@ -180,14 +183,14 @@ impl Live {
 
     /// Ends the commands whose time is up. Gives the reason for a stop, if a watchdog has one.
     pub(super) fn mind_running(&self, drive: &mut Drive) -> Option<String> {
-        let (now, Drive { running, lines, .. }) = (self.now_ms(), drive);
+        let (now, Drive { running, lines, stop, .. }) = (self.now_ms(), drive);
         running.retain(|_, running| {
             let link = &self.device.links[running.link];
             let turn_off = |line: &mut super::live::Line| line.send(Message::Halt, &levels(link, None, 0.0));
             !running.left(now).is_zero()
                 || !link.channels.is_empty() && turn_off(&mut lines[running.link]).is_err()
         });
-        running.iter().find_map(|(name, running)| {
+        running.iter().filter(|_| stop.is_none()).find_map(|(name, running)| {
             let watchdog = self.device.profile.actuator(name)?.watchdog?;
             let silence = lines[running.link].heard.max(running.started).elapsed();
             (silence > watchdog && self.device.links[running.link].has_heartbeat()).then(|| {

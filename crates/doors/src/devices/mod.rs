@@ -225,9 +225,13 @@ fn entry(session: Option<&str>, mut body: Value) -> Batch {
     batch
 }
 
-/// To three decimals, and whole if it can be, since firmware may read `500.0` wrongly.
+/// To three decimals.
 fn number(value: f64) -> Value {
+    whole(Some((value * 1000.0).round() / 1000.0).filter(|rounded| rounded.is_finite()).unwrap_or(value))
+}
+
+/// Without a fraction if it has none, since firmware may read `500.0` wrongly.
+fn whole(value: f64) -> Value {
     const EXACT: f64 = 1e15;
-    let rounded = if value.abs() < EXACT / 1000.0 { (value * 1000.0).round() / 1000.0 } else { value };
-    if rounded.fract() == 0.0 && rounded.abs() < EXACT { (rounded as i64).into() } else { rounded.into() }
+    if value.fract() == 0.0 && value.abs() < EXACT { (value as i64).into() } else { value.into() }
 }

@@ -75,6 +75,8 @@ struct Parameter {
     one_of: Vec<String>,
     min: Option<f64>,
     max: Option<f64>,
+    /// It is sent in the place of a number that is left out, so that the hardware does not choose one.
+    default: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
@@ -174,7 +176,11 @@ impl Tool {
 
     /// The call's values for the profile's own parameters, which go to the hardware.
     pub fn sent(&self, params: &Value) -> Map<String, Value> {
-        let values = self.param.keys().map(|name| (name.clone(), params[name].clone()));
+        let value = |(name, parameter): (&String, &Parameter)| {
+            let given = params.get(name).filter(|value| !value.is_null()).cloned();
+            (name.clone(), given.unwrap_or(parameter.default.into()))
+        };
+        let values = self.param.iter().map(value);
         values.filter(|(_, value)| !value.is_null()).collect()
     }
 

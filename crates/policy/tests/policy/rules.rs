@@ -226,7 +226,11 @@ fn the_manual_agrees_with_the_code() {
     let blocks = |page: &'static str| {
         page.split("```toml\n").skip(1).map(|block| block.split("```").next().unwrap().to_owned())
     };
-    for settings in [rules, settings, include_str!("../../../../README.md")].into_iter().flat_map(blocks) {
+    for settings in
+        [rules, settings, include_str!("../../../../docs/devices.md"), include_str!("../../../../README.md")]
+            .into_iter()
+            .flat_map(blocks)
+    {
         World::default().load(&Sources { settings, ..Sources::default() }).unwrap();
     }
     let programs =

@@ -117,6 +117,18 @@ fn a_plain_lamp_gets_every_channel_and_is_turned_off_by_creel() {
 }
 
 #[test]
+fn a_plain_lamp_on_a_broker_goes_out_when_the_daemon_is_killed() {
+    let broker = Broker::plain();
+    let lamp = broker.board("smartplant/light", &["set"]);
+    let link = broker.link("drives = [\"light\"]\nchannels = [\"green\"]");
+    let mut garden = Garden::new(&format!("{PLANT}{link}")).connected();
+    assert_eq!(garden.call("plant_light_treat", json!({ "band": "green", "seconds": 600 }))["ok"], true);
+    until("the light", || lamp.got("green").last() == Some(&json!({ "green": 1 })));
+    garden.daemon = None;
+    until("the dark", || lamp.got("green").last() == Some(&json!({ "green": 0 })));
+}
+
+#[test]
 fn a_program_reads_and_drives_a_heater_and_is_ended_by_the_stop() {
     const SCRIPT: &str = r#"read -r command || exec echo 15,12
         echo "$command" >> ~/commands

@@ -79,6 +79,7 @@ fn a_motor_whose_board_falls_silent_sets_off_the_stop() {
     garden.feed(&board, json!({ "x": 0, "y": 0, "battery": 90, "charging": 0 }));
     assert_eq!(garden.call("plant_move", json!({ "x": 30, "y": 0 }))["ok"], false);
     assert_eq!(garden.call("plant_move", json!({ "x": 1, "y": 1 }))["seconds"], 120);
+    assert_eq!(board.got("actuator")[0]["speed"], 0.15);
     until("the stop", || !board.got("stop").is_empty());
     assert_eq!((&garden.device()["stop"]["by"], board.got("actuator").len()), (&json!("watchdog"), 1));
 }

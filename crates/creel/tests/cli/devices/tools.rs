@@ -80,6 +80,29 @@ fn history_and_diagnosis_follow_the_readings_and_one_camera_is_one_source() {
     garden.user.ok(&["stop"]);
     garden.restart();
     assert_eq!(garden.call("plant_history", json!({ "hours": 9000 }))["stats"]["soil"]["count"], 4);
+
+    garden.user.ok(&["stop"]);
+    garden.user.write(".creel/devices.db", &"damage ".repeat(1000));
+    garden.user.write(".creel/devices.db-wal", "");
+    garden.restart();
+    assert_says(&garden.call("plant_history", json!({})), &["devices.db: it is damaged; move it aside"]);
+    std::fs::remove_file(garden.user.home.join(".creel/devices.db")).unwrap();
+    assert_eq!(garden.call("plant_history", json!({}))["readings"], 0);
+}
+
+#[test]
+fn an_erasure_reaches_the_notes() {
+    let garden = Garden::new(PLANT);
+    garden.pass(-3 * 86_400);
+    garden.call("plant_remember", json!({ "note": "a gift from an aunt" }));
+    garden.pass(3 * 86_400);
+    garden.call("plant_remember", json!({ "note": "a gift from a neighbour" }));
+    garden.user.ok(&["erase", "--older-than", "1d"]);
+    let found = garden.call("plant_recall", json!({ "query": "gift" }))["episodes"].to_string();
+    assert!(found.contains("neighbour") && !found.contains("aunt"), "{found}");
+    let kept = ["devices.db", "devices.db-wal"]
+        .map(|name| std::fs::read(garden.user.home.join(".creel").join(name)).unwrap());
+    assert!(!String::from_utf8_lossy(&kept.concat()).contains("aunt"));
 }
 
 #[test]

@@ -170,7 +170,8 @@ impl Use<'_> {
             Summary::of(&live.senses.samples(sensor, length)).ok_or_else(slow)
         };
         let rest = watch(0.5)?;
-        let fields = actuator.channel.iter().map(|name| (name.clone(), step.into())).collect();
+        let channel = actuator.channel.iter().map(|name| (name.clone(), step.into()));
+        let fields = channel.chain(actuator.level.iter().map(|name| (name.clone(), 1.into()))).collect();
         if let Some(trouble) = self.send(Command { actuator, fields, seconds })?.reply.trouble(&actuator.name)
         {
             return Err(Fault::Failed(trouble));
