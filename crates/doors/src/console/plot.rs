@@ -93,7 +93,7 @@ impl Plot {
         let most = series.iter().map(|bucket| bucket.most).fold(least, f64::max);
         // Noise must not look like a swing, and the edges should be round numbers.
         let spread = (most - least).max(most.abs() / 5.0).max(1.0);
-        let (step, middle) = (10f64.powf(spread.log10().floor()) / 2.0, least.midpoint(most));
+        let (step, middle) = (10u64.pow((spread as u64).ilog10()) as f64 / 2.0, least.midpoint(most));
         let low = ((middle - spread / 2.0) / step).floor() * step;
         let low = if least >= 0.0 { low.max(0.0) } else { low };
         let high = ((low + spread).max(most) / step).ceil() * step;

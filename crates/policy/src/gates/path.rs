@@ -147,7 +147,7 @@ impl Polygon {
 }
 
 pub(super) fn distance(a: Point, b: Point) -> f64 {
-    (a[0] - b[0]).hypot(a[1] - b[1])
+    minus(a, b).iter().map(|side| side * side).sum::<f64>().sqrt()
 }
 
 fn is_in_reach(point: Point) -> bool {

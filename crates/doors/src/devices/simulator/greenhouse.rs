@@ -1,7 +1,6 @@
 //! A potted plant with simple physics, and the firmware around it.
 
 use std::collections::HashMap;
-use std::f64::consts::TAU;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -116,7 +115,7 @@ impl Greenhouse {
                 "motor" => {
                     let [x, y] = &mut self.position;
                     let (east, north) = (field("x").unwrap_or(*x) - *x, field("y").unwrap_or(*y) - *y);
-                    let share = (field("speed").unwrap_or(USUAL_SPEED) * time / east.hypot(north)).min(1.0);
+                    let share = (field("speed").unwrap_or(USUAL_SPEED) * time / length(east, north)).min(1.0);
                     (*x, *y, self.battery) =
                         (*x + east * share, *y + north * share, self.battery - time * 12.0 / 1800.0);
                     if share >= 1.0 {
@@ -135,11 +134,11 @@ impl Greenhouse {
         self.conductivity *= 1.0 - hours * 0.002;
         self.battery = (self.battery + hours * if self.is_docked() { 20.0 } else { -1.0 }).clamp(0.0, 100.0);
         approach(&mut self.wilting, ((32.0 - self.soil) / 32.0).max(0.0), seconds / 120.0);
-        approach(&mut self.excitement, stimulus, seconds / 0.15);
+        approach(&mut self.excitement, stimulus, seconds / 0.1);
     }
 
     fn is_docked(&self) -> bool {
-        self.position[0].hypot(self.position[1]) < 0.05
+        length(self.position[0], self.position[1]) < 0.05
     }
 
     /// What the pot's board publishes.
@@ -172,11 +171,15 @@ impl Greenhouse {
 fn daylight() -> f64 {
     let now = jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::system());
     let minutes = f64::from(now.hour()) * 60.0 + f64::from(now.minute());
-    (-(minutes / 1440.0 * TAU).cos()).max(0.0)
+    (1.0 - (minutes / 360.0 - 2.0).powi(2)).max(0.0)
+}
+
+fn length(x: f64, y: f64) -> f64 {
+    (x * x + y * y).sqrt()
 }
 
 fn approach(value: &mut f64, goal: f64, time_constants: f64) {
-    *value += (goal - *value) * (1.0 - (-time_constants).exp());
+    *value += (goal - *value) * time_constants / (1.0 + time_constants);
 }
 
 fn noise(size: f64) -> f64 {

@@ -24,7 +24,7 @@ pub(super) fn by_words(query: &str, texts: &[&str]) -> Vec<f64> {
             false => stem.contains(&wanted),
         };
         let found: Vec<usize> = (0..texts.len()).filter(|text| texts[*text].iter().any(has)).collect();
-        let weight = (1.0 + texts.len() as f64 / (1 + found.len()) as f64).ln();
+        let weight = (1.0 + texts.len() as f64 / (1 + found.len()) as f64).sqrt();
         found.iter().for_each(|text| scores[*text] += weight);
         whole += weight;
     }
