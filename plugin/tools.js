@@ -1,12 +1,10 @@
-// The tools for agent messaging, and the messages that go ahead of a prompt.
+// The tools for agent messaging and for helpers, and the messages and replies that go ahead of a prompt.
 import { randomBytes } from "node:crypto";
 import { Lost } from "./daemon.js";
 
 /** @import { Daemon } from "./daemon.js" */
 /** @import { Context, Params, Tool } from "./types.js" */
 
-/** What comes of these turns is not kept in the conversation. */
-const UNSEEN_TURNS = ["heartbeat", "memory"];
 const MAX_ATTEMPTS = 3;
 
 const TOOLS = [
@@ -23,6 +21,24 @@ const TOOLS = [
     label: "A message's status",
     description: "Tells whether a message that this session sent is queued, delivered, expired, held or denied.",
     texts: { id: "The id that creel_send_message gave, or that of its hold." },
+  },
+  {
+    name: "dispatch_helper",
+    label: "Hand a task to a helper",
+    description:
+      "Proposes a task for a helper agent, on this machine or another. It returns at once. A person approves, edits or " +
+      "denies the proposal, and the helper's reply comes to this conversation later. creel_list_helpers has the roles.",
+    texts: {
+      role: "The helper's role.",
+      task: "All that the helper needs to know, since it sees nothing of this conversation. At most 15 KiB.",
+    },
+    optional: { host: "The helper's machine, if several have the role.", title: "A few words for the person." },
+  },
+  {
+    name: "creel_list_helpers",
+    label: "List the helpers",
+    description: "Lists the helpers that dispatch_helper can reach, which are alive, and this session's tasks.",
+    texts: {},
   },
 ];
 
@@ -46,8 +62,11 @@ export class Messages {
 
   /** @returns {Tool[]} */
   tools() {
-    return TOOLS.map(({ texts, ...tool }) => {
-      const properties = Object.entries(texts).map(([name, description]) => [name, { type: "string", description }]);
+    return TOOLS.map(({ texts, optional, ...tool }) => {
+      const properties = Object.entries({ ...texts, ...optional }).map(([name, description]) => [
+        name,
+        { type: "string", description },
+      ]);
       const parameters = { type: "object", properties: Object.fromEntries(properties), required: Object.keys(texts) };
       return { ...tool, parameters, execute: (_, params) => this.#run(tool.name, params) };
     });
@@ -72,12 +91,14 @@ export class Messages {
    * @returns {Promise<{ prependContext: string } | undefined>}
    */
   async collect({ sessionKey: session, runId: run_id, trigger = "" }) {
-    if (!session || !run_id || UNSEEN_TURNS.includes(trigger)) return;
+    // What comes of either of these turns is not kept in the conversation.
+    if (!session || !run_id || trigger === "memory") return;
+    const is_passing = trigger === "heartbeat";
     for (let attempt = 1; attempt <= MAX_ATTEMPTS; attempt++) {
       try {
         await this.daemon.connect(this.#isOn);
-        const { ok } = await this.daemon.ask({ inbox: { session, run_id } }).response;
-        this.#isOn = typeof ok === "string";
+        const { ok } = await this.daemon.ask({ inbox: { session, run_id, is_passing } }).response;
+        if (!is_passing) this.#isOn = typeof ok === "string";
         return ok ? { prependContext: String(ok) } : undefined;
       } catch (error) {
         if (!(error instanceof Lost)) return;

@@ -1,6 +1,7 @@
 // Creel on a real OpenClaw Gateway. The calls really run, so all are harmless.
 import "./gateway/calls.mjs";
 import "./gateway/console.mjs";
+import "./gateway/dispatch.mjs";
 import "./gateway/flow.mjs";
 import "./gateway/people.mjs";
 import "./gateway/recording.mjs";

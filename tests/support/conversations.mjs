@@ -72,5 +72,6 @@ export async function startConversations(t, settings = "", configText = "{}") {
   }
 
   const marksOf = async (who) => (await creel.lines("session", "marks")).find(({ session }) => session === who.session);
-  return { creel, config, workspace, hooks: host.hooks, servers, connect, direct, call, ask, say, marksOf };
+  const { hooks, told, services } = host;
+  return { creel, config, workspace, hooks, told, services, servers, connect, direct, call, ask, say, marksOf };
 }

@@ -3,8 +3,9 @@
 use std::process::{self, Command, Stdio};
 use std::{env, io};
 
-use anyhow::Result;
-use creel_doors::http::Token;
+use anyhow::{Result, ensure};
+use creel_doors::dispatch::Order;
+use creel_doors::http::{Role, Token};
 use creel_doors::socket::{Client, Request};
 use creel_guard::Home;
 use serde_json::json;
@@ -42,8 +43,16 @@ fn open_browser(link: &str) -> bool {
 pub(crate) fn token(home: &Home, command: TokenCommand, json: bool) -> Result<()> {
     let by = control::user_name();
     match command {
-        TokenCommand::Create { role, name } => {
-            let (token, secret) = create(home, Request::CreateToken { role, name, by })?;
+        TokenCommand::Create { role, host, name } => {
+            ensure!(
+                host.is_none() || role == Role::Helper,
+                "`--host` is only for `--role helper`; leave it out"
+            );
+            let request = match host {
+                Some(host) => Request::Dispatch(Order::Token { host, name, by }),
+                None => Request::CreateToken { role, name, by },
+            };
+            let (token, secret) = create(home, request)?;
             if json {
                 let mut shown = json!(token);
                 shown["token"] = secret.into();
@@ -57,8 +66,9 @@ pub(crate) fn token(home: &Home, command: TokenCommand, json: bool) -> Result<()
             if json {
                 return Ok(tokens.iter().try_for_each(|token| write_json(&mut io::stdout(), token))?);
             }
-            for Token { id, name, role, created } in &tokens {
-                say!("{id}  {role:8}  {}  {name}", local_time(*created));
+            for Token { id, name, role, created, host } in &tokens {
+                let host = host.as_ref().map(|host| format!(", for {host}")).unwrap_or_default();
+                say!("{id}  {role:8}  {}  {name}{host}", local_time(*created));
             }
             if tokens.is_empty() {
                 say!("There is no token. `creel token create --role viewer` makes one.");

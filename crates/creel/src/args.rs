@@ -72,6 +72,17 @@ pub(crate) enum Command {
         #[arg(long)]
         note: Option<String>,
     },
+    /// Hand a task to a helper, and print the reply; exit 1 unless it is done
+    Dispatch(crate::dispatch::Dispatch),
+    /// List the helpers' tasks, or show or cancel one
+    Tasks {
+        #[command(subcommand)]
+        command: Option<crate::dispatch::TasksCommand>,
+    },
+    /// List the helpers, and which are alive
+    Helpers,
+    /// Work the inbox of another Creel or of a Fathom server, with this machine's helpers
+    Helper(crate::dispatch::Work),
     /// Open the web console, logged in
     Console {
         /// Only print the link
@@ -158,9 +169,12 @@ pub(crate) enum PluginCommand {
 pub(crate) enum TokenCommand {
     /// Print a new token, this once
     Create {
-        /// agent, viewer, approver or admin
+        /// agent, viewer, approver, admin or helper
         #[arg(long)]
         role: Role,
+        /// For a helper: the machine whose inbox it opens
+        #[arg(long)]
+        host: Option<String>,
         /// Its answers are recorded under this name
         #[arg(long)]
         name: Option<String>,

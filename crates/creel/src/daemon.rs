@@ -61,6 +61,7 @@ pub(crate) fn serve(home: &Home, detach: bool) -> Result<()> {
         if stopped.recv_timeout(UPKEEP).is_ok() {
             door.close_devices();
             let _ = [&socket, &pid_file].map(fs::remove_file);
+            door.stop_helpers();
             return Ok(door.guard.recorder().settle()?);
         }
     }
@@ -75,6 +76,7 @@ fn keep_up(home: &Home, door: &Arc<Door>) -> Result<Vec<String>> {
     let (_, problem) = door.guard.rules()?;
     door.follow_notifiers();
     door.follow_servers();
+    door.follow_helpers();
     // A failing index must not keep holds from expiring.
     let unscored =
         door.follow_behaviour().err().map(|error| format!("cannot update the agents' risks: {error}"));

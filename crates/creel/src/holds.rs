@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal};
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use creel_doors::dispatch::Order;
 use creel_doors::socket::{Answered, Request};
 use creel_guard::{AskRoute, Hold, Home, Scope};
 
@@ -25,13 +26,25 @@ pub(crate) struct Approve {
     /// Write that rule without asking in a terminal
     #[arg(short, long, requires = "always")]
     yes: bool,
+    /// For a proposal: give the helper this text in place of the agent's
+    #[arg(long, value_name = "TEXT", conflicts_with_all = ["session", "always"])]
+    task: Option<String>,
 }
 
 pub(crate) fn approve(
     home: &Home,
-    Approve { id, note, session, always, yes }: Approve,
+    Approve { id, note, session, always, yes, task }: Approve,
     json: bool,
 ) -> Result<()> {
+    if let Some(text) = task {
+        let edit = Order::Edit { hold: id, text, note, by: control::user_name() };
+        return report(
+            &Answered { hold: control::ask(home, Request::Dispatch(edit))?, waiting: false },
+            true,
+            Scope::Once,
+            json,
+        );
+    }
     let scope = if always {
         Scope::Always
     } else if session {
@@ -129,9 +142,20 @@ pub(crate) fn answer(
 ) -> Result<()> {
     let answered: Answered =
         control::ask(home, Request::Answer { id, approve, note, by: control::user_name(), scope })?;
-    let Answered { hold, waiting } = &answered;
+    report(&answered, approve, scope, json)
+}
+
+fn report(answered: &Answered, approve: bool, scope: Scope, json: bool) -> Result<()> {
+    let Answered { hold, waiting } = answered;
     match (approve, waiting) {
         _ if json => write_json(&mut io::stdout(), &answered)?,
+        (true, _) if let Some(task) = &hold.task => {
+            say!(
+                "Approved {}. The helper gets the task, and `creel tasks show {}` prints its reply.",
+                hold.id,
+                task.id
+            )
+        }
         (true, false) if hold.opens.is_some() => {
             say!(
                 "Approved {0}. The command can be run again. `creel sandbox forget {0}` takes that back.",

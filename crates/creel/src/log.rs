@@ -202,6 +202,11 @@ fn describe(entry: &Entry, observes: &mut impl FnMut(&str) -> bool) -> String {
         kind::DEVICE => {
             format!("{} {}{} {}", text("action"), text("device"), labelled("by", "by"), text("reason"))
         }
+        kind::TASK => {
+            let more = [("under hold", "hold"), ("by", "by"), ("as", "error"), ("with", "text")];
+            let more = more.map(|(label, name)| labelled(label, name)).concat();
+            format!("{} for {}@{} is {}{more}", text("task"), text("role"), text("host"), text("state"))
+        }
         kind::END => "the conversation is over".into(),
         kind::SPAWN => format!("{}{}", text("session"), labelled("from", "parent")),
         kind::ALARM if body["dismissed_by"].is_null() => format!("a call {}: {}", text("cause"), call()),

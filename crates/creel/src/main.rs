@@ -9,6 +9,7 @@ mod containment;
 mod control;
 mod daemon;
 mod device;
+mod dispatch;
 mod fence;
 mod gate;
 mod holds;
@@ -74,6 +75,10 @@ fn run(command: Command, json: bool) -> Result<ExitCode> {
         Command::Notify(NotifyCommand::Test { name }) => return notify::test(home, name, json),
         Command::Reviewer(command) => return reviewer::run(home, command, json),
         Command::Device { command } => return device::run(home, command, json),
+        Command::Dispatch(arguments) => return dispatch::run(home, arguments, json),
+        Command::Tasks { command } => return dispatch::tasks(home, command, json),
+        Command::Helpers => dispatch::helpers(home, json),
+        Command::Helper(arguments) => dispatch::work(home, arguments),
         Command::Serve { detach } => daemon::serve(home, detach),
         Command::Start => control::start_command(home),
         Command::Stop => control::stop_command(home),

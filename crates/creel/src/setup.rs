@@ -67,6 +67,11 @@ pub(crate) fn run(home: &Home, with_service: bool) -> Result<ExitCode> {
             }
         }
     }
+    match (!wiring.found().is_empty()).then(|| creel_doors::dispatch::declare_openclaw(home)) {
+        Some(Ok(true)) => say!("Declared OpenClaw as a helper. Try `creel dispatch openclaw 'Say hello'`."),
+        Some(Err(error)) => warn(&format!("cannot declare OpenClaw as a helper: {error:#}")),
+        _ => {}
+    }
     any_failed |= !wire_hooks(home, Some(&binary))?;
     drop(wiring);
     if !any_failed && let Err(error) = control::ask::<()>(home, Request::OfferServers) {

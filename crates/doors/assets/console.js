@@ -72,6 +72,7 @@ async function submit(/** @type {HTMLFormElement} */ form, /** @type {HTMLElemen
     const reply = await send(url, body);
     if (form.dataset.into) byId(form.dataset.into).innerHTML = reply.html ?? "";
     if (reply.html === undefined) toast(reply);
+    if (reply.ok && "resets" in form.dataset) form.querySelectorAll("textarea").forEach((field) => (field.value = ""));
   }
   await refresh(true);
 }

@@ -38,14 +38,14 @@ export class Queue {
       this.list.append(card);
       settle(card);
     }
-    // A reviewer's opinion comes later, and moves the buttons below it.
-    const opinions = this.#cards(".review")
-      .map((part) => part.textContent)
+    // A reviewer's opinion or a helper's reply comes later, and moves the buttons below it.
+    const opinions = this.#cards(".review, .task")
+      .map((part) => (part.matches(".task") ? part.offsetHeight || "" : part.textContent))
       .join("");
     if (opinions !== this.#opinions) this.#cards(WAITING).forEach(settle);
     this.#opinions = opinions;
     // Nothing is under the pointer in a hidden tab, which may stay open for days.
-    if (document.hidden) this.#clear(".ended:not(:has([name=note]:not(:placeholder-shown)))");
+    if (document.hidden) this.#clear(".ended:not(:has(.task > *, [name=note]:not(:placeholder-shown)))");
     this.#arrange();
   }
 
@@ -56,7 +56,8 @@ export class Queue {
     const reply = await send();
     this.#answering.delete(card);
     if (!reply.ok && ![404, 409].includes(reply.status)) return reply;
-    card.classList.toggle("sent", reply.ok);
+    // An approved proposal stays, and turns into the reply.
+    card.classList.toggle("sent", reply.ok && !(approves && card.querySelector(".task")));
     if (reply.ok) this.#end(card, approves ? "allow" : "deny", reply.message);
     else this.#end(card, "ask", `Your answer did not count. ${reply.message}.`);
     return undefined;

@@ -5,6 +5,7 @@ pub mod behaviour;
 mod console;
 mod credentials;
 pub mod devices;
+pub mod dispatch;
 pub mod fence;
 pub mod hooks;
 pub mod http;

@@ -1,9 +1,10 @@
-//! What the system tells of other processes.
+//! Other processes: what the system tells of them, what they write, and ending them.
 
 use std::fs;
+use std::io::{BufRead, BufReader, Read};
 use std::os::unix::net::UnixStream;
 
-use rustix::process::{Pid, test_kill_process};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_process};
 
 pub(crate) fn is_alive(pid: u32) -> bool {
     let is_zombie = stat_field(pid, 3).is_some_and(|state| state == "Z");
@@ -26,6 +27,38 @@ pub(crate) fn lineage(pid: u32) -> impl Iterator<Item = u32> {
 pub(crate) fn children(pid: u32) -> Vec<u32> {
     let list = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap_or_default();
     list.split_whitespace().filter_map(|child| child.parse().ok()).collect()
+}
+
+/// All that is below it, also what has left its group.
+pub(crate) fn descendants(pid: u32) -> Vec<u32> {
+    let all = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let all = all.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    all.filter(|other| lineage(*other).skip(1).any(|above| above == pid)).collect()
+}
+
+/// Ends the group that `leader` made, and the `others`.
+pub(crate) fn kill_all(leader: u32, others: &[u32]) {
+    let pid = |id: &u32| i32::try_from(*id).ok().and_then(Pid::from_raw);
+    pid(&leader).into_iter().for_each(|leader| _ = kill_process_group(leader, Signal::KILL));
+    others.iter().filter_map(pid).for_each(|other| _ = kill_process(other, Signal::KILL));
+}
+
+/// Until the stream ends. A line that is longer than `most` comes as `None`.
+pub(crate) fn while_lines(stream: impl Read, most: usize, mut each: impl FnMut(Option<&str>)) {
+    let mut reader = BufReader::with_capacity(64 << 10, stream);
+    loop {
+        let mut line = Vec::new();
+        match reader.by_ref().take(most as u64 + 1).read_until(b'\n', &mut line) {
+            Ok(0) | Err(_) => return,
+            Ok(length) if length <= most || line.ends_with(b"\n") => {
+                each(Some(&String::from_utf8_lossy(&line)))
+            }
+            Ok(_) => {
+                each(None);
+                let _ = reader.skip_until(b'\n');
+            }
+        }
+    }
 }
 
 pub(crate) fn started_with(pid: u32, assignment: &str) -> bool {

@@ -83,6 +83,7 @@ pub enum Hazard {
     OpenAccess,
     ChangeSystem,
     ChangeTools,
+    Dispatch,
     Tamper,
     /// It matters only after untrusted content.
     StandingChange,

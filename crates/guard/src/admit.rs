@@ -125,7 +125,9 @@ impl Guard {
         let mut judged = self.judge(&rules, call, trace)?;
         let turn = self.gates.consult(&rules.policy, &mut judged);
         let (ruling, settings) = (&judged.decision.ruling, &rules.policy.settings);
-        let only_observes = settings.mode == Mode::Observe && ruling.origin != Origin::Locked;
+        // Without Creel an agent could not dispatch at all, so observing must not let it.
+        let only_observes =
+            settings.mode == Mode::Observe && ruling.origin != Origin::Locked && trace.task.is_none();
         let shortfall = judged.gated.as_ref().and_then(|gated| gated.passage.shortfall.as_ref());
         let admitted = match ruling.verdict {
             // Meeting a limit is ordinary, so it raises no risk.
@@ -210,7 +212,7 @@ impl Guard {
         Ok(())
     }
 
-    fn judge<'a>(&self, rules: &'a Rules, call: &'a Call, trace: &'a Trace) -> Result<Judged<'a>> {
+    pub(crate) fn judge<'a>(&self, rules: &'a Rules, call: &'a Call, trace: &'a Trace) -> Result<Judged<'a>> {
         let recall = Recall::new(self, call);
         let consulted = Consulted::new(&recall);
         let decision = rules.policy.decide(call, rules.site.machine(&consulted));

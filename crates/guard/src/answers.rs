@@ -79,11 +79,17 @@ impl Guard {
     }
 
     /// The first answer counts. Also tells whether the call is still waiting, or must be sent again.
-    pub fn answer(
+    pub fn answer(&self, id: &str, answer: Answer, standing: Standing) -> Result<(Hold, bool), AnswerError> {
+        self.answer_edited(id, answer, standing, None)
+    }
+
+    /// The same, with the text that an approved proposal's helper gets in place of the agent's.
+    pub fn answer_edited(
         &self,
         id: &str,
         mut answer: Answer,
         standing: Standing,
+        edited: Option<&str>,
     ) -> Result<(Hold, bool), AnswerError> {
         answer.note = answer.note.map(|note| note.trim().to_owned()).filter(|note| !note.is_empty());
         if answer.note.as_ref().is_some_and(|note| note.chars().count() > MAX_NOTE_CHARS) {
@@ -93,7 +99,7 @@ impl Guard {
         if !answer.approved || self.holds.find(id)?.opens.is_some() {
             answer.scope = Scope::Once;
         }
-        let answered = self.answer_one(id, &answer, standing)?;
+        let answered = self.answer_one(id, &answer, standing, edited)?;
         let hold = &answered.0;
         let is_covered = |other: &Hold| match answer.scope {
             Scope::Once => false,
@@ -103,15 +109,22 @@ impl Guard {
         };
         for other in self.holds().into_iter().filter(is_covered) {
             // Someone else may be first.
-            let _ = self.answer_one(&other.id, &answer, standing);
+            let _ = self.answer_one(&other.id, &answer, standing, None);
         }
         Ok(answered)
     }
 
-    fn answer_one(&self, id: &str, answer: &Answer, standing: Standing) -> Result<(Hold, bool), AnswerError> {
+    fn answer_one(
+        &self,
+        id: &str,
+        answer: &Answer,
+        standing: Standing,
+        edited: Option<&str>,
+    ) -> Result<(Hold, bool), AnswerError> {
         let settings = self.current_rules()?.policy.settings.holds;
         let apply = |hold: &Hold, batch: &mut Batch| {
             ensure_standing(hold, answer.scope, standing)?;
+            let task = self.approved_task(hold, answer, edited, batch)?;
             let proposal = || hold.proposal.as_deref().ok_or(AnswerError::NoRule);
             let grant = match answer.scope {
                 Scope::Once => None,
@@ -126,12 +139,13 @@ impl Guard {
             opening.iter().for_each(|opening| opening.store(batch));
             Ok(move |hold: &Hold, is_awaited: bool| {
                 match answer.approved {
-                    true if !is_awaited => self.sessions.resume(hold),
+                    true if !is_awaited && task.is_none() => self.sessions.resume(hold),
                     false if hold.opens.is_none() && !answer.is_reviewers() => self.take_denial(hold),
                     _ => {}
                 }
                 grant.into_iter().for_each(|grant| self.grants.add(grant));
                 opening.into_iter().for_each(|opening| self.openings.add(opening));
+                task.into_iter().for_each(|task| self.add_task(task));
             })
         };
         self.holds.answer(self.recorder(), id, answer.clone(), settings.retry_within, apply)

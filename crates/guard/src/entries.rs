@@ -33,11 +33,12 @@ pub mod kind {
     pub const DENIAL: &str = "denial";
     pub const CONTAINMENT: &str = "containment";
     pub const MESSAGE: &str = "message";
+    pub const TASK: &str = "task";
     pub const TOKEN: &str = "token";
     pub const GATE: &str = "gate";
     pub use creel_record::kind::{ERASURE, KEY, POLICY, RESTORE};
 
-    pub const ALL: [&str; 27] = [
+    pub const ALL: [&str; 28] = [
         DECISION,
         MARK,
         ANSWER,
@@ -60,6 +61,7 @@ pub mod kind {
         CONTAINMENT,
         GATE,
         MESSAGE,
+        TASK,
         TOKEN,
         POLICY,
         KEY,
@@ -84,6 +86,9 @@ pub struct Trace {
     /// The scheduled job that runs it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<String>,
+    /// The task for a helper that it proposes or starts. The record has its id.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none", serialize_with = "task_id")]
+    pub task: Option<crate::Draft>,
     /// The owner has agreed to the command's own text, as to a job's when it was made. A script may have changed since.
     #[serde(skip)]
     pub is_agreed: bool,
@@ -105,6 +110,10 @@ pub struct Trace {
     /// Creel's own tool will know who calls it.
     #[serde(skip)]
     pub is_vouched: bool,
+}
+
+fn task_id<S: serde::Serializer>(task: &Option<crate::Draft>, serializer: S) -> Result<S::Ok, S::Error> {
+    task.as_ref().map(|task| &task.id).serialize(serializer)
 }
 
 /// A prompt or a reply.

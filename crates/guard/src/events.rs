@@ -24,6 +24,8 @@ pub enum Event {
         sender: Option<String>,
         why: String,
     },
+    /// It has reached the state that it has.
+    Task(Box<crate::Task>),
 }
 
 type Listener = Box<dyn Fn(&Event) + Send + Sync>;

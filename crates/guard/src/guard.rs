@@ -44,6 +44,7 @@ pub struct Guard {
     pub(crate) grants: Grants,
     pub(crate) containments: Containments,
     pub(crate) mail: Mail,
+    pub(crate) tasks: crate::tasks::Tasks,
     pub(crate) metrics: Metrics,
     pub(crate) pace: Pace,
     pub(crate) running: Running,
@@ -68,6 +69,7 @@ impl Guard {
             grants: Grants::open(&recorder)?,
             containments: Containments::open(&recorder)?,
             mail: Mail::open(&recorder)?,
+            tasks: crate::tasks::Tasks::open(&recorder)?,
             metrics: Metrics::new(&listeners),
             pace: Pace::default(),
             running: Running::open(&recorder)?,
@@ -220,6 +222,7 @@ impl Guard {
         let _erasing = self.behaviour.before_erasure(&mut batch, &is_chosen);
         self.histories.erase(&mut batch, selector);
         self.mail.erase(&mut batch, selector);
+        self.tasks.erase(&mut batch, selector);
         self.recorder.commit_later(batch)?;
         self.reviews.erase(&self.recorder, selector)?;
         self.recorder.erase(selector).inspect(|_| self.scripts.forget())
@@ -248,6 +251,7 @@ impl Guard {
         self.settings(|settings| self.pace.prune(&settings.containment));
         self.lift_what_is_over()?;
         self.mail.expire(&self.recorder)?;
+        self.tasks.prune(&self.recorder)?;
         self.holds.expire(&self.recorder)
     }
 

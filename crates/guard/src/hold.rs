@@ -55,6 +55,9 @@ pub struct Hold {
     /// What its sandbox refused, with the workspace in which the answer is remembered.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub opens: Option<(Denial, String)>,
+    /// It is a proposal for a helper. No call waits on it: approving it queues the task.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<crate::Draft>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answer: Option<Answer>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -88,7 +91,7 @@ impl Hold {
     pub fn blank(&mut self) {
         (self.summary, self.params) = ("Only the owner is shown the call.".into(), None);
         (self.reason, self.folder, self.stops, self.effects) = Default::default();
-        (self.session, self.parent, self.sender, self.asked) = Default::default();
+        (self.session, self.parent, self.sender, self.asked, self.task) = Default::default();
         (self.proposal, self.opens, self.answer, self.review, self.review_problem) = Default::default();
     }
 
@@ -131,6 +134,7 @@ impl Hold {
             effects,
             proposal: None,
             opens: judged.opens(),
+            task: judged.trace.task.clone(),
             answer: None,
             review: None,
             review_problem: None,

@@ -129,10 +129,8 @@ impl Holds {
             batch.put(SPACE, &key, json!(hold).to_string());
             recorder.commit(batch)?;
             let waiters = slots.get(&key).map_or(0, |slot| slot.waiters);
-            slots.insert(
-                key,
-                Slot { hold: hold.clone(), waiters, told: judged.call.wants.is_none().then(Instant::now) },
-            );
+            let told = (judged.call.wants.is_none() && hold.task.is_none()).then(Instant::now);
+            slots.insert(key, Slot { hold: hold.clone(), waiters, told });
             if is_new && !hold.is_in_review {
                 self.listeners.tell(&Event::Held(hold.clone()));
             }
@@ -179,6 +177,22 @@ impl Holds {
         let mut holds: Vec<Hold> = waiting.filter(|hold| !hold.is_in_review).cloned().collect();
         holds.sort_by_key(|hold| hold.created);
         holds
+    }
+
+    pub(crate) fn has_waiting(&self, session: &str) -> bool {
+        let is_its = |hold: &Hold| hold.session.as_deref() == Some(session) && hold.answer.is_none();
+        self.slots.lock().values().any(|slot| slot.waiters > 0 && is_its(&slot.hold))
+    }
+
+    /// Those for helpers, also while the reviewer has them.
+    pub(crate) fn proposals(&self) -> Vec<Hold> {
+        self.slots
+            .lock()
+            .values()
+            .map(|slot| &slot.hold)
+            .filter(|hold| hold.task.is_some())
+            .cloned()
+            .collect()
     }
 
     /// The hold, while it has no answer.
@@ -236,8 +250,10 @@ impl Holds {
         let Slot { hold, waiters, told } = slots[&key].clone();
         let is_awaited = waiters > 0 || told.is_some_and(|told| told.elapsed() < MIN_ANSWER_LIFE);
         // A wider answer lives on in what `apply` stores, but its rule may not fit the turn that resumes the work.
-        let (word, is_kept) =
-            (answer.word(), (answer.scope == Scope::Once || !is_awaited) && hold.opens.is_none());
+        let (word, is_kept) = (
+            answer.word(),
+            (answer.scope == Scope::Once || !is_awaited) && hold.opens.is_none() && hold.task.is_none(),
+        );
         let hold = Hold { answer: Some(answer), expires: from_now(lasts.max(MIN_ANSWER_LIFE)), ..hold };
         let mut batch = Batch::new();
         add_answer(&mut batch, &hold, word);

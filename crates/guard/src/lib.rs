@@ -38,6 +38,7 @@ mod secrets;
 mod sessions;
 mod spellings;
 pub mod stored;
+mod tasks;
 
 pub use admit::{Admission, Permit, Refusal};
 pub use alarms::Alarm;
@@ -69,3 +70,4 @@ pub use replace::replace_file;
 pub use review::{Exchange, Review, ReviewDecision, ReviewHost, ReviewRisk, Reviewed, ReviewerStatus, Spent};
 pub use rules::{LoadError, Site};
 pub use secrets::{MASK, Masker, mask_links};
+pub use tasks::{Asker, Draft, Lease, MAX_REPLY_BYTES, MAX_TASK_BYTES, Proposed, Task, TaskError, TaskState};

@@ -212,6 +212,7 @@ impl Guard {
     /// The owner's prompt lowers marks, but the owner has not seen what came ahead of it.
     pub(crate) fn take_messages_again(&self, said: &Said) -> Result<()> {
         let (Some(session), Some(run_id)) = (&said.session, &said.run_id) else { return Ok(()) };
+        self.take_replies(session, run_id)?;
         self.take_messages(session, run_id).map(drop)
     }
 

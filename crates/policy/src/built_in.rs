@@ -114,6 +114,9 @@ built_in! {
     FOREIGN_MESSAGE "foreign-message" Ask
         "That session is a group's, or someone else's."
         "Put it in your reply, so that a person can pass it on.";
+    DISPATCH "dispatch" Ask
+        "A helper acts with its own tools and rights."
+        "Do the work yourself, or tell the owner what you would hand over.";
     ANOTHER_ROUTE "another-route" Ask
         "That has just been denied."
         "Leave it, and tell the owner what you could not do.";
@@ -176,6 +179,7 @@ pub(crate) fn default_ruling(action: &Action) -> Option<Ruling> {
             Hazard::OpenAccess => OPEN_ACCESS,
             Hazard::ChangeSystem => CHANGE_SYSTEM,
             Hazard::ChangeTools => CHANGED_TOOLS,
+            Hazard::Dispatch => DISPATCH,
             Hazard::Tamper => PROTECT_GUARD,
             Hazard::StandingChange => return None,
         },

@@ -9,6 +9,7 @@ pub mod device;
 mod elsewhere;
 pub mod flow;
 pub mod gates;
+pub mod helper;
 pub mod link;
 mod list;
 mod listing;

@@ -123,7 +123,9 @@ fn of_whole_call(call: &Call) -> Option<Conditions> {
 /// By their dotted keys. `None` if a rule cannot say one of them.
 pub(crate) fn telling_params(call: &Call) -> Option<Conditions> {
     let is_message = call.tool == "message" || call.tool.split('_').any(|word| word == "send");
-    let is_idle = |name: &str| TIMING.contains(&name) || is_message && WORDING.contains(&name);
+    let is_task = |name: &str| name == "task" && call.tool == crate::own_tools::DISPATCH_HELPER;
+    let is_idle =
+        |name: &str| TIMING.contains(&name) || is_message && WORDING.contains(&name) || is_task(name);
     let mut conditions = Vec::new();
     let mut fields = call.params.as_object()?.iter().filter(|(name, _)| !is_idle(name));
     fields.try_for_each(|(name, value)| add_params(name, name, value, &mut conditions)).map(|()| conditions)

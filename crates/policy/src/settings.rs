@@ -31,6 +31,9 @@ pub struct Settings {
     pub containment: ContainmentSettings,
     pub flow: FlowSettings,
     pub messaging: MessagingSettings,
+    pub dispatch: crate::helper::DispatchSettings,
+    #[serde(rename = "helper", deserialize_with = "crate::helper::helpers")]
+    pub helpers: Vec<crate::helper::HelperSettings>,
     pub record: RecordSettings,
     pub reviewer: crate::ReviewerSettings,
     pub sandbox: SandboxSettings,
@@ -118,6 +121,8 @@ impl Default for Settings {
             containment: ContainmentSettings::default(),
             flow: FlowSettings::default(),
             messaging: MessagingSettings::default(),
+            dispatch: Default::default(),
+            helpers: Vec::new(),
             record: RecordSettings::default(),
             reviewer: crate::ReviewerSettings::default(),
             sandbox: SandboxSettings::default(),

@@ -166,9 +166,11 @@ fn every_described_route_is_served_to_its_role_and_no_lower() {
         "admin DELETE /v1/quarantine",
         "approver DELETE /v1/containments/{session}",
         "approver DELETE /v1/marks/{session}",
+        "approver DELETE /v1/tasks/{id}",
         "approver POST /v1/containments",
         "approver POST /v1/holds/{id}/answer",
         "approver POST /v1/quarantine",
+        "approver POST /v1/tasks",
     ];
     assert_eq!(changes, expected);
 }

@@ -42,6 +42,8 @@ pub(super) struct Hold {
     review: Option<creel_guard::Review>,
     /// The rules, in TOML, that the scopes `session` and `always` stand for. With none, it can only be approved once.
     proposal: Option<String>,
+    /// For a proposal to a helper, the id of the task that approving it queues.
+    task: Option<String>,
     /// The session's key.
     session: Option<String>,
     parent: Option<String>,
@@ -80,6 +82,7 @@ impl From<creel_guard::Hold> for Hold {
             asked: hold.asked,
             review: hold.review,
             proposal: hold.proposal,
+            task: hold.task.map(|task| task.id),
             session: hold.session,
             parent: hold.parent,
             agent: hold.agent,
@@ -100,6 +103,8 @@ pub(super) struct Answer {
     /// The model receives it.
     #[schema(max_length = 2000)]
     note: Option<String>,
+    /// For a proposal: the text that its helper gets in place of the agent's.
+    task: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -135,10 +140,10 @@ pub(super) async fn answer(
     door: Daemon,
     caller: Caller,
     Path(id): Path<String>,
-    Json(Answer { approve, scope, note }): Json<Answer>,
+    Json(Answer { approve, scope, note, task }): Json<Answer>,
 ) -> Reply<Answered> {
     reply(door, move |door| {
-        let (hold, waiting) = caller.answer(door, &id, approve, note, scope)?;
+        let (hold, waiting) = caller.answer_edited(door, &id, approve, note, scope, task.as_deref())?;
         Ok(Answered { hold: hold.into(), waiting })
     })
     .await

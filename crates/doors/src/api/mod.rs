@@ -11,6 +11,7 @@ mod reply;
 mod rules;
 mod sessions;
 mod statistics;
+mod tasks;
 pub(crate) mod words;
 
 use std::sync::Arc;
@@ -25,8 +26,8 @@ use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-pub(crate) use self::reply::time;
-use self::reply::{Problem, explain, reply};
+use self::reply::{Problem, reply};
+pub(crate) use self::reply::{explain, time};
 use crate::http::{Caller, Failure, Role};
 use crate::socket::Door;
 
@@ -70,11 +71,16 @@ fn described(door: &Arc<Door>) -> Routes {
         .routes(routes!(statistics::statistics))
         .routes(routes!(rules::list_rules))
         .routes(routes!(rules::check))
+        .routes(routes!(tasks::list_helpers))
+        .routes(routes!(tasks::list_tasks))
+        .routes(routes!(tasks::get_task))
         .routes(routes!(record::get_verification, record::verify))
         .routes(routes!(record::export))
         .routes(routes!(events::events));
     let approvers = Routes::default()
         .routes(routes!(holds::answer))
+        .routes(routes!(tasks::dispatch))
+        .routes(routes!(tasks::cancel))
         .routes(routes!(containments::contain))
         .routes(routes!(containments::lift))
         .routes(routes!(behaviour::clear_marks))

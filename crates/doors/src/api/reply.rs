@@ -46,7 +46,7 @@ pub(super) fn encode(value: &impl Serialize) -> serde_json::Result<String> {
 }
 
 /// Gives axum's own refusals, of a method, a query or a body, the shape of ours.
-pub(super) async fn explain(response: Response) -> Response {
+pub(crate) async fn explain(response: Response) -> Response {
     if !response.status().is_client_error() || response.extensions().get::<Failure>().is_some() {
         return response;
     }

@@ -27,6 +27,7 @@ words! {
     creel_policy::AskRoute: Conversation Team Reviewer;
     creel_policy::Restraint: ReadOnly Quarantined RateLimited Suspended Terminated;
     creel_guard::Scope: Once Session Always;
+    creel_guard::TaskState: Queued Running Done Failed Cancelled Interrupted;
     creel_store::Ending: Idle Ended Interval;
 }
 

@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::card::Card;
+use super::helpers::TaskCard;
 use super::timeline::Moment;
 use super::{Frame, Shown, Told, Visit, filters, told};
 use crate::http::{Failure, blocking};
@@ -31,6 +32,8 @@ struct Approvals {
     /// How that one ended, if that is remembered.
     ending: Option<String>,
     answers: Vec<Moment>,
+    /// Those of approved proposals, which their cards turn into.
+    tasks: Vec<TaskCard>,
 }
 
 #[derive(Deserialize)]
@@ -39,6 +42,7 @@ struct Given {
     #[serde(default)]
     scope: Scope,
     note: Option<String>,
+    task: Option<String>,
 }
 
 #[derive(PartialEq, Deserialize)]
@@ -57,7 +61,8 @@ async fn queue(visit: Visit) -> Shown {
         .show(|door, frame| {
             let holds = door.guard.holds().into_iter().take(MAX_CARDS);
             let cards = holds.map(|hold| Card::new(door, hold, frame.caller.role)).collect();
-            Ok(Approvals { frame, cards, only: None, ending: None, answers: recent_answers(door)? })
+            let tasks = TaskCard::latest(door, |task| task.hold.is_some());
+            Ok(Approvals { frame, cards, tasks, only: None, ending: None, answers: recent_answers(door)? })
         })
         .await
 }
@@ -70,20 +75,23 @@ async fn one(visit: Visit, Path(id): Path<String>) -> Shown {
                 Err(AnswerError::Answered(how)) => (Vec::new(), Some(how)),
                 Err(_) => (Vec::new(), None),
             };
-            Ok(Approvals { frame, cards, only: Some(id), ending, answers: recent_answers(door)? })
+            let tasks = TaskCard::latest(door, |task| task.hold.as_ref() == Some(&id));
+            Ok(Approvals { frame, cards, tasks, only: Some(id), ending, answers: recent_answers(door)? })
         })
         .await
 }
 
 async fn answer(Visit { door, caller, .. }: Visit, Path(id): Path<String>, Form(given): Form<Given>) -> Told {
-    let Given { answer, scope, note } = given;
+    let Given { answer, scope, note, task } = given;
     let approved = answer == Word::Approve;
-    let (hold, waits) = blocking(move || caller.answer(&door, &id, approved, note, scope)).await?;
+    let (hold, waits) =
+        blocking(move || caller.answer_edited(&door, &id, approved, note, scope, task.as_deref())).await?;
     told(match scope {
         _ if !approved => "Denied. The call will not run.",
         _ if hold.opens.is_some() => "Approved. The sandbox allows this from now on, in this workspace.",
         Scope::Always => "Approved, and the rule is in creel.toml.",
         Scope::Session => "Approved for this session.",
+        Scope::Once if hold.task.is_some() => "Approved. The helper gets the task.",
         Scope::Once if waits => "Approved. The call goes ahead.",
         Scope::Once => "Approved. The agent had stopped waiting, and may now send the call again.",
     })

@@ -57,7 +57,7 @@ impl Card {
             )
         };
         let command = match hold.params {
-            Some(_) => params.remove("command"),
+            Some(_) => params.remove(if hold.task.is_some() { "task" } else { "command" }),
             None => {
                 Some(format!("{}…", crate::words::shortened(&hold.summary, 600).trim_end_matches('…')).into())
             }
@@ -117,6 +117,11 @@ impl Card {
             }
             _ => words.into(),
         }
+    }
+
+    /// For a proposal to a helper.
+    pub(super) fn task_text(&self) -> Option<&str> {
+        self.hold.task.as_ref().and(self.hold.params.as_ref())?["task"].as_str()
     }
 
     pub(super) fn is_for_team(&self) -> bool {

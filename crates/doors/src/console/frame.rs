@@ -24,6 +24,7 @@ const NAVIGATION: &[(&str, &str, &str)] = &[
     ("/conversations", "Conversations", "conversations"),
     ("/agents", "Agents", "agents"),
     ("/devices", "Devices", "devices"),
+    ("/helpers", "Helpers", "helpers"),
     ("/rules", "Rules", "rules"),
     ("/servers", "MCP", "servers"),
     ("/record", "Record", "record"),

@@ -13,6 +13,7 @@ mod devices;
 mod diff;
 pub(crate) mod filters;
 mod frame;
+mod helpers;
 mod live;
 mod login;
 mod overview;
@@ -51,6 +52,7 @@ pub(crate) fn routes() -> Router<Arc<Door>> {
         .merge(devices::routes())
         .merge(rules::routes())
         .merge(servers::routes())
+        .merge(helpers::routes())
         .merge(record::routes())
         .merge(live::routes())
         .merge(login::routes())

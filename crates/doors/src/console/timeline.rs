@@ -88,6 +88,12 @@ impl Moment {
             }
             kind::DEVICE if parsed["error"].is_null() => Self::minor("plain", "Sent to the device"),
             kind::DEVICE => Self { detail: body.text("error"), ..Self::new("ask", "Sent to the device") },
+            kind::TASK => {
+                let helper = creel_policy::helper::name_of(&body.text("host"), &body.text("role"));
+                let title = format!("Task {} for {helper} is {}", body.text("task"), body.text("state"));
+                let tone = if parsed["error"].is_null() { "plain" } else { "ask" };
+                Self { speech: body.text("text"), detail: body.text("error"), ..Self::new(tone, title) }
+            }
             kind::END => Self::new("plain", "The conversation ended"),
             kind::CONTAINMENT => body.containment(),
             kind::ALARM if parsed["dismissed_by"].is_null() => {

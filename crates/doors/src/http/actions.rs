@@ -18,10 +18,27 @@ impl Caller {
         note: Option<String>,
         scope: Scope,
     ) -> Result<(Hold, bool), Failure> {
+        self.answer_edited(door, id, approved, note, scope, None)
+    }
+
+    /// The same, with another text for a proposal's task.
+    pub(crate) fn answer_edited(
+        &self,
+        door: &Door,
+        id: &str,
+        approved: bool,
+        note: Option<String>,
+        scope: Scope,
+        task: Option<&str>,
+    ) -> Result<(Hold, bool), Failure> {
         self.needs(Role::Approver)?;
         let standing = if self.role == Role::Admin { Standing::Admin } else { Standing::Approver };
         let answer = Answer { approved, by: self.name.clone(), via: self.via.into(), note, scope };
-        door.answer(id, answer, standing).map_err(Failure::of_answer)
+        match task {
+            Some(_) => door.guard.answer_edited(id, answer, standing, task),
+            None => door.answer(id, answer, standing),
+        }
+        .map_err(Failure::of_answer)
     }
 
     /// With no session it binds the machine. Gives the number of commands that it stopped.

@@ -26,6 +26,7 @@ fn routes(door: &Arc<Door>) -> Router<Arc<Door>> {
         // Each door's own.
         .merge(crate::api::routes(door))
         .merge(crate::console::routes())
+        .merge(crate::dispatch::routes())
         .merge(crate::intaris::routes())
         .merge(crate::mcp::routes())
         .merge(crate::notify::routes())

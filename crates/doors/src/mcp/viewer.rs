@@ -20,7 +20,7 @@ pub(super) const MAX_PAGES: usize = 10;
 pub(super) const MAX_TEXT_CHARS: usize = 600;
 
 /// The kinds that are shown, with their fields. Scripts, output, effects and reasons stay out: they may quote a file.
-const SHOWN: [(&str, &[&str]); 10] = [
+const SHOWN: [(&str, &[&str]); 11] = [
     (kind::PROMPT, &["text", "sender"]),
     (kind::REPLY, &["text"]),
     (kind::DECISION, &["tool", "verdict", "result", "rule", "hold"]),
@@ -29,6 +29,7 @@ const SHOWN: [(&str, &[&str]); 10] = [
     (kind::MARK, &["mark"]),
     (kind::CONTAINMENT, &["restraint", "action"]),
     (kind::MESSAGE, &["id", "state"]),
+    (kind::TASK, &["task", "state", "role"]),
     (kind::SPAWN, &[]),
     (kind::END, &[]),
 ];

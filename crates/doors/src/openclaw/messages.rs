@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use creel_effects::visible_json;
 use creel_guard::Message;
-use creel_policy::own_tools::{MESSAGE_STATUS, SEND_MESSAGE};
+use creel_policy::own_tools::{DISPATCH_HELPER, LIST_HELPERS, MESSAGE_STATUS, SEND_MESSAGE};
 use serde_json::{Value, json};
 
 use crate::http::Role;
@@ -16,6 +16,9 @@ const FOOT: &str = "[Creel: end of the messages. The prompt follows.]";
 
 impl Door {
     pub(crate) fn run_tool(&self, tool: &str, mut params: Value) -> Result<Value> {
+        if tool == DISPATCH_HELPER {
+            return self.proposal_status(&params);
+        }
         let vouched =
             self.vouchers.take(tool, &mut params)?.context("this call has not passed Creel's check")?;
         if tool == SEND_MESSAGE {
@@ -25,6 +28,9 @@ impl Door {
                 "that session cannot collect messages; only those of OpenClaw on this machine can"
             );
             return Ok(status(&self.guard.send_message(vouched.permit, &vouched.call)?));
+        }
+        if tool == LIST_HELPERS {
+            return self.list_helpers(vouched.call.session.as_ref());
         }
         ensure!(tool == MESSAGE_STATUS, "the plugin has no tool `{tool}`; run `creel setup` to renew it");
         let id = params["id"].as_str().unwrap_or_default().trim();
@@ -36,11 +42,14 @@ impl Door {
     }
 
     /// What goes ahead of a turn's prompt, which may be nothing. `None` while messaging is off.
-    pub(crate) fn inbox(&self, session: &str, run_id: &str) -> Result<Option<String>> {
-        Ok(self.guard.collect_messages(session, run_id)?.map(|messages| match messages.is_empty() {
+    pub(crate) fn inbox(&self, session: &str, run_id: &str, is_passing: bool) -> Result<Option<String>> {
+        let replies = Some(self.replies(session, run_id, is_passing)?).filter(|replies| !replies.is_empty());
+        let messages = if is_passing { None } else { self.guard.collect_messages(session, run_id)? };
+        let messages = messages.map(|messages| match messages.is_empty() {
             true => String::new(),
             false => format!("{HEAD}\n{}{FOOT}", messages.iter().map(line).collect::<String>()),
-        }))
+        });
+        Ok([replies, messages].into_iter().flatten().reduce(|replies, messages| replies + &messages))
     }
 }
 
@@ -48,9 +57,14 @@ fn status(Message { id, to, state, sent, .. }: &Message) -> Value {
     json!({ "id": id, "to": to, "state": state, "sent": sent })
 }
 
-/// The text can neither leave its string nor start a line. Nor can it spell one of our labels, or one of OpenClaw's.
 fn line(Message { id, from, agent, marks, sent, text, .. }: &Message) -> String {
     let is_untrusted = marks.untrusted.is_some();
-    let line = json!({ "from": from, "agent": agent, "id": id, "sent": sent, "text": text, "untrusted": is_untrusted });
+    inert_line(
+        &json!({ "from": from, "agent": agent, "id": id, "sent": sent, "text": text, "untrusted": is_untrusted }),
+    )
+}
+
+/// A text in it can neither leave its string nor start a line. Nor can it spell one of our labels, or one of OpenClaw's.
+pub(crate) fn inert_line(line: &Value) -> String {
     visible_json(&line.to_string()).replace("[Creel", r"\u005bCreel").replace("<<<", r"\u003c<<") + "\n"
 }

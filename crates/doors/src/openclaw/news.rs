@@ -4,7 +4,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Weak};
 
 use creel_effects::visible;
-use creel_guard::{AskRoute, Event, Hold};
+use creel_guard::{AskRoute, Asker, Event, Hold, Task};
 use creel_policy::confine::Denial;
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -94,7 +94,12 @@ impl Newsroom {
             }
             _ => return,
         };
-        let (Some(news), mut gateways) = (news, self.gateways.lock()) else { return };
+        news.into_iter().for_each(|news| self.send(news, until));
+    }
+
+    /// With no Gateway there for it, it is kept `until` then.
+    pub(crate) fn send(&self, news: News, until: Option<Timestamp>) {
+        let mut gateways = self.gateways.lock();
         gateways.retain(|(_, gateway)| gateway.strong_count() > 0);
         let own = gateways
             .iter()
@@ -113,9 +118,20 @@ impl Newsroom {
 impl News {
     fn new(hold: &Hold, change: Change) -> Option<Self> {
         let Hold { id, session, parent, agent, folder, .. } = hold.clone();
-        let session =
-            session.filter(|_| !crate::intaris::is_polled(hold) && !crate::mcp::proxy::is_own(hold));
+        let session = session.filter(|key| {
+            !key.starts_with(Task::KEY_PREFIX)
+                && !crate::intaris::is_polled(hold)
+                && !crate::mcp::proxy::is_own(hold)
+        });
         Some(Self { hold: id, session: session?, parent, agent, folder, change })
+    }
+
+    /// For the conversation that waits for a task.
+    pub(crate) fn waking(task: &str, asker: &Asker, tell: String) -> Self {
+        let Asker { session, root, agent, folder, .. } = asker.clone();
+        let (parent, change) =
+            (Some(root).filter(|root| *root != session), Change::End { approved: true, tell: Some(tell) });
+        Self { hold: task.into(), session, parent, agent, folder, change }
     }
 
     fn is_for(&self, prefix: &str) -> bool {
@@ -170,6 +186,10 @@ pub(super) fn cut(text: &str, most: usize) -> String {
 /// It becomes a system message, so it repeats nothing that the agent wrote.
 fn late_answer(hold: &Hold) -> Option<String> {
     let (Hold { id, rule, .. }, answer) = (hold, hold.answer.as_ref()?);
+    // An approved proposal runs by itself.
+    if hold.task.is_some() && answer.approved {
+        return None;
+    }
     let next = match (answer.approved, hold.parent.as_ref().and(hold.session.as_ref())) {
         (true, None) => {
             "approved. Send the identical call again now, and go on with the work that it belonged to".into()

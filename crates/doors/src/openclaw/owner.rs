@@ -15,6 +15,7 @@ pub fn ensure_owner(home: &Home, asker: Option<u32>) -> Result<()> {
         gateways.contains(&pid)
             || creel_sandbox::is_supervisor(pid)
             || process::started_with(pid, "OPENCLAW_SHELL=exec")
+            || process::started_with(pid, crate::dispatch::MARKER)
             || crate::hooks::has_started(home, pid)
     };
     ensure!(
@@ -26,8 +27,12 @@ pub fn ensure_owner(home: &Home, asker: Option<u32>) -> Result<()> {
 
 /// Only a Gateway may say what a person in a conversation did, and no command that it started.
 pub(crate) fn ensure_gateway(asker: Option<u32>) -> Result<()> {
-    let is_command =
-        |pid| creel_sandbox::is_confined(pid) || process::started_with(pid, "OPENCLAW_SHELL=exec");
+    let is_command = |pid| {
+        creel_sandbox::is_confined(pid)
+            || ["OPENCLAW_SHELL=exec", crate::dispatch::MARKER]
+                .iter()
+                .any(|mark| process::started_with(pid, mark))
+    };
     ensure!(
         !asker.into_iter().flat_map(process::lineage).any(is_command),
         "a command cannot speak for a person"

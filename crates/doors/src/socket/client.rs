@@ -43,6 +43,14 @@ impl Client {
         self.wait_for(request, |_| {})?.into_value()
     }
 
+    /// The inner error is the daemon's refusal, and the outer one its silence.
+    pub(crate) fn try_ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<Result<T, String>> {
+        match self.wait_for(request, |_| {})? {
+            Response::Error(refusal) => Ok(Err(refusal)),
+            response => response.into_value().map(Ok),
+        }
+    }
+
     /// Also gives the id of a hold that the answer waited for.
     pub fn ask_patiently<T: DeserializeOwned>(&mut self, request: &Request) -> Result<(T, Option<String>)> {
         let hold = Cell::new(None);

@@ -174,6 +174,13 @@ impl Connection {
             own_tools::is_own(&call.tool) && self.peer.is_some() && ensure_gateway(self.peer).is_ok()
         });
         trace.is_vouched = voucher.is_some();
+        if call.tool == own_tools::DISPATCH_HELPER {
+            let refusal =
+                || Response::Refusal("Only Creel's plugin in a Gateway on its machine can dispatch.".into());
+            return Next::Done(
+                voucher.map_or_else(refusal, |voucher| self.door.propose(&voucher, call, trace)),
+            );
+        }
         let conclude: Conclusion = Box::new(move |door, call, trace, admitted| match admitted {
             Ok(permit) => {
                 let response = Response::of_permit(&permit, &call);

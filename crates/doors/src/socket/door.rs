@@ -42,6 +42,7 @@ pub struct Door {
     pub(crate) proxy: crate::mcp::proxy::Proxy,
     pub(crate) changes: Changes,
     pub(crate) devices: crate::devices::Devices,
+    pub(crate) dispatcher: crate::dispatch::Dispatcher,
     pub(crate) narrator: Narrator,
     pub(crate) verification: Verification,
     build: String,
@@ -66,6 +67,7 @@ impl Door {
             proxy: Default::default(),
             changes: Changes::default(),
             devices: crate::devices::Devices::new(home),
+            dispatcher: Default::default(),
             narrator: Narrator::default(),
             verification: Verification::default(),
             receivers: Receivers::default(),
@@ -94,6 +96,11 @@ impl Door {
                     .map_err(|error| format!("cannot listen on {wanted}: {error}; {fix}")),
             ));
         }
+    }
+
+    /// Whether a Gateway on this machine has its calls checked.
+    pub(crate) fn has_gateway(&self) -> bool {
+        !self.checked_in.lock().is_empty()
     }
 
     pub(super) fn port(&self) -> Option<u16> {
@@ -136,6 +143,7 @@ impl Door {
                 | Request::Lift { .. }
                 | Request::ClearMarks { .. }
                 | Request::Behaviour(_)
+                | Request::Dispatch(_)
                 | Request::Dismiss { .. }
                 | Request::Forget { .. }
                 | Request::Erase(_)
@@ -181,7 +189,10 @@ impl Door {
             Request::Reply(said) => json!(guard.hear(kind::REPLY, said)?),
             Request::Spawned { session, parent } => json!(guard.spawned(&session, parent)?),
             Request::RunTool { tool, params } => self.run_tool(&tool, params)?,
-            Request::Inbox { session, run_id } => json!(self.inbox(&session, &run_id)?),
+            Request::Inbox { session, run_id, is_passing } => {
+                json!(self.inbox(&session, &run_id, is_passing)?)
+            }
+            Request::Dispatch(order) => self.obey(order)?,
             Request::OfferServers => {
                 let mut wiring = Wiring::lock(&self.home)?;
                 // What setup has just wired is protected before it says so.

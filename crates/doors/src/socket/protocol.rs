@@ -67,6 +67,9 @@ pub enum Request {
     Inbox {
         session: String,
         run_id: String,
+        /// The client does not keep this turn.
+        #[serde(default)]
+        is_passing: bool,
     },
 
     /// The folders in which the Gateway finds skills.
@@ -140,6 +143,7 @@ pub enum Request {
         by: String,
     },
     Behaviour(crate::behaviour::Inquiry),
+    Dispatch(crate::dispatch::Order),
     Erase(Erasure),
     RotateKey,
     /// The one with this name, or all.

@@ -103,7 +103,7 @@ impl Guard {
     }
 
     /// Without known secrets in any spelling, answer links, and what looks like a secret.
-    pub(super) fn cleaned(&self, text: &str) -> String {
+    pub fn cleaned(&self, text: &str) -> String {
         let text = self.without_spellings(self.without_secrets(text).unwrap_or_else(|| text.into()), MASK);
         redact_text(&mask_links(&text).unwrap_or(text)).into_owned()
     }

@@ -72,8 +72,11 @@ impl FromRequestParts<Arc<Door>> for Caller {
         let (headers, unknown) = (&parts.headers, |message| Failure::new(StatusCode::UNAUTHORIZED, message));
         if let Some(token) = bearer(headers) {
             let holder = door.access.tokens.holder(token);
-            return holder.ok_or_else(|| {
-                unknown("that token is unknown or revoked; the owner can run `creel token create`")
+            return holder.ok_or_else(|| match door.access.tokens.find(token) {
+                Some(_) => {
+                    Failure::new(StatusCode::FORBIDDEN, "a helper's token opens only its host's inbox")
+                }
+                None => unknown("that token is unknown or revoked; the owner can run `creel token create`"),
             });
         }
         let site = parts.extensions.get::<Site>().context("the request was not screened")?;

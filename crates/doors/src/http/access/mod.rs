@@ -29,6 +29,8 @@ pub(crate) struct Access {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
+    /// Opens one host's inbox, and nothing else.
+    Helper,
     /// Has its calls checked. It neither reads the console nor answers.
     Agent,
     Viewer,

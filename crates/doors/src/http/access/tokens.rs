@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Result, bail, ensure};
 use creel_effects::visible;
 use creel_guard::kind;
+use creel_policy::helper;
 use creel_record::redact_text;
 use creel_store::{Batch, Recorder};
 use jiff::Timestamp;
@@ -27,6 +28,9 @@ pub struct Token {
     pub name: String,
     pub role: Role,
     pub created: Timestamp,
+    /// For a helper's token, the one whose inbox it opens.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
 }
 
 pub(crate) struct Tokens {
@@ -53,6 +57,32 @@ impl Tokens {
         name: Option<String>,
         by: &str,
     ) -> Result<(Token, String)> {
+        ensure!(role != Role::Helper, "a helper's token is for one machine; add `--host NAME`");
+        self.add(recorder, role, None, name, by)
+    }
+
+    pub(crate) fn create_for_host(
+        &self,
+        recorder: &Recorder,
+        host: &str,
+        name: Option<String>,
+        by: &str,
+    ) -> Result<(Token, String)> {
+        ensure!(
+            helper::is_name(host) && host != helper::LOCAL,
+            "a host's name is up to 64 letters, digits, `.`, `_` and `-`, other than `local`"
+        );
+        self.add(recorder, Role::Helper, Some(host.into()), name, by)
+    }
+
+    fn add(
+        &self,
+        recorder: &Recorder,
+        role: Role,
+        host: Option<String>,
+        name: Option<String>,
+        by: &str,
+    ) -> Result<(Token, String)> {
         let _changing = self.changing.lock();
         let (id, secret, known) = (secret::random_hex::<4>()?, secret::generate()?, self.list());
         let name = name.map_or_else(|| format!("{role}-{id}"), |name| name.trim().to_owned());
@@ -67,7 +97,8 @@ impl Tokens {
             "there is a token `{name}` already; choose another name, or revoke that one"
         );
         ensure!(known.len() < MAX_TOKENS, "there are {MAX_TOKENS} tokens already; revoke one first");
-        let (token, hash) = (Token { id, name, role, created: Timestamp::now() }, secret::hash(&secret));
+        let (token, hash) =
+            (Token { id, name, role, created: Timestamp::now(), host }, secret::hash(&secret));
         let mut batch = token.entry("created", by);
         batch.put(SPACE, &hash, json!(token).to_string());
         recorder.commit(batch)?;
@@ -98,9 +129,15 @@ impl Tokens {
         tokens
     }
 
+    pub(crate) fn find(&self, secret: &str) -> Option<Token> {
+        self.valid.read().get(&secret::hash(secret)).map(|(token, _)| token.clone())
+    }
+
+    /// A helper's token makes nobody a caller.
     pub(crate) fn holder(&self, secret: &str) -> Option<Caller> {
         let valid = self.valid.read();
-        let (token, alive) = valid.get(&secret::hash(secret))?;
+        let (token, alive) =
+            valid.get(&secret::hash(secret)).filter(|(token, _)| token.role != Role::Helper)?;
         let caller = Caller::new(token.name.clone(), token.role, vec![alive.subscribe()]);
         Some(Caller { token: token.id.clone(), ..caller })
     }
@@ -113,7 +150,9 @@ impl Token {
 
     fn entry(&self, action: &str, by: &str) -> Batch {
         let Self { id, name, role, .. } = self;
-        let body = json!({ "action": action, "id": id, "name": name, "role": role, "by": redact_text(by) });
+        let mut body =
+            json!({ "action": action, "id": id, "name": name, "role": role, "by": redact_text(by) });
+        self.host.iter().for_each(|host| body["host"] = json!(host));
         let mut batch = Batch::new();
         batch.entry(kind::TOKEN, None, body.to_string());
         batch

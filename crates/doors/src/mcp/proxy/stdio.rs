@@ -1,7 +1,7 @@
 //! A server that is a command. Creel's launcher stands in its place, and runs it in a sandbox.
 
 use std::ffi::OsString;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -22,6 +22,7 @@ use super::credentials::Credentials;
 use super::inbox::Inbox;
 use super::wire::MAX_MESSAGE_BYTES;
 use crate::launch::{SERVER, Served};
+use crate::process::while_lines;
 
 /// How long it has to end by itself, once its input is closed.
 const GRACE: Duration = Duration::from_millis(500);
@@ -145,22 +146,4 @@ fn launcher(home: &Home, settings: &ServerSettings, credentials: &Credentials) -
         .current_dir(if is_apart { Path::new("/") } else { &workspace })
         .process_group(0);
     Ok(command)
-}
-
-/// Until the stream ends. A line that is longer than `most` comes as `None`.
-fn while_lines(stream: impl Read, most: usize, mut each: impl FnMut(Option<&str>)) {
-    let mut reader = BufReader::with_capacity(64 << 10, stream);
-    loop {
-        let mut line = Vec::new();
-        match reader.by_ref().take(most as u64 + 1).read_until(b'\n', &mut line) {
-            Ok(0) | Err(_) => return,
-            Ok(length) if length <= most || line.ends_with(b"\n") => {
-                each(Some(&String::from_utf8_lossy(&line)))
-            }
-            Ok(_) => {
-                each(None);
-                let _ = reader.skip_until(b'\n');
-            }
-        }
-    }
 }

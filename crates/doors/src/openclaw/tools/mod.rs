@@ -13,7 +13,7 @@ mod unmapped;
 
 use creel_effects::{Access, Doubt, Hazard, Step};
 use creel_guard::MASK;
-use creel_policy::{Call, own_tools, usual_tool_name};
+use creel_policy::{Call, helper, own_tools, usual_tool_name};
 
 pub(crate) use self::commands::launches;
 use self::commands::{exec, javascript, typed};
@@ -113,6 +113,19 @@ pub(super) fn steps(call: &Call) -> Vec<Step> {
         _ if call.tool_kind.as_deref() == Some("code_mode_exec") => javascript(params),
         _ if call.tool == own_tools::SEND_MESSAGE => {
             vec![Step::Send(format!("the session {}", call.params["to"].as_str().unwrap_or_default().trim()))]
+        }
+        own_tools::DISPATCH | own_tools::DISPATCH_HELPER => {
+            let [host, role] = ["host", "role"].map(|name| call.params[name].as_str().unwrap_or_default());
+            let asks = Step::Hazard(Hazard::Dispatch, "hands a task to a helper");
+            let asks = Some(asks).filter(|_| tool == own_tools::DISPATCH_HELPER);
+            asks.into_iter()
+                .chain([Step::Send(format!("the helper {}", helper::name_of(host, role)))])
+                .collect()
+        }
+        helper::REQUEST => {
+            let doubt =
+                Step::Unknown(Doubt::Unresolved, "asks for a permission that Creel cannot judge".into());
+            [vec![doubt], unmapped::steps(&tool, &call.params, false)].concat()
         }
         // Their parameters are only talked about.
         _ if own_tools::is_own(&call.tool) || call.device.is_some() => return Vec::new(),

@@ -69,6 +69,11 @@ impl Remote {
         if is_wrapper(&call.tool) {
             return Next::Done(Response::Permit(None));
         }
+        if call.tool == creel_policy::own_tools::DISPATCH_HELPER {
+            return Next::Done(Response::Refusal(
+                "A Gateway that is not on Creel's machine cannot dispatch.".into(),
+            ));
+        }
         let (mut call, prefix) = (self.call(call), self.prefix().to_owned());
         door.proxy.bring_here(door, &mut call);
         door.complete(&mut call);
