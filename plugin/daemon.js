@@ -55,7 +55,7 @@ export class Daemon {
    * @param {object} request
    * @returns {{ number: number, response: Promise<Response> }}
    */
-  ask(request) {
+  ask(request, patienceMs = ANSWER_TIMEOUT_MS) {
     const number = ++this.#lastNumber;
     const line = toLine(number, request);
     /** @type {Promise<Response>} */
@@ -68,11 +68,15 @@ export class Daemon {
         if (!("binary" in this.creel)) this.#socket?.destroy();
       };
       // If it was this process that stalled, the answer is already waiting to be read.
-      const timer = setTimeout(() => setImmediate(giveUp), ANSWER_TIMEOUT_MS);
+      const timer = setTimeout(() => setImmediate(giveUp), patienceMs);
       this.#pending.set(number, { resolve, reject, timer });
       this.#socket.write(line);
     });
     return { number, response };
+  }
+
+  close() {
+    this.#socket?.end();
   }
 
   /**

@@ -146,8 +146,16 @@ export interface Api {
     requiredScopes?: string[];
     handler(context: CommandContext): Promise<{ text: string } | { continueAgent: true }>;
   }): void;
-  registerTool?(tool: Tool): void;
+  registerTool?(tool: Tool | ((context: ToolContext) => Tool), options?: { name: string }): void;
   registerService?(service: { id: string; start(): void; stop(): void }): void;
+}
+
+export interface ToolContext {
+  agentId?: string;
+  sessionKey?: string;
+  workspaceDir?: string;
+  requesterSenderId?: string;
+  messageChannel?: string;
 }
 
 export interface Tool {
@@ -155,7 +163,11 @@ export interface Tool {
   label: string;
   description: string;
   parameters: object;
-  execute(toolCallId: string, params: Params): Promise<{ content: { type: string; text: string }[]; details: object }>;
+  execute(
+    toolCallId: string,
+    params: Params,
+    signal?: AbortSignal,
+  ): Promise<{ content: { type: string; text: string }[]; details: object }>;
 }
 
 export interface CommandContext {

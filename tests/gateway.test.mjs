@@ -10,4 +10,5 @@ import "./gateway/sandbox.mjs";
 import "./gateway/servers.mjs";
 import "./gateway/skills.mjs";
 import "./gateway/reviewer.mjs";
+import "./gateway/devices.mjs";
 import "./gateway/upkeep.mjs";

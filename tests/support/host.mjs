@@ -35,7 +35,10 @@ export async function loadPlugin(
         : handler;
     },
     registerAgentToolResultMiddleware: (handler) => (hooks.result = handler),
-    registerTool: (tool) => (tools[tool.name] = tool),
+    registerTool(given) {
+      const tool = typeof given === "function" ? given({ agentId: "main", sessionKey: "agent:main:test" }) : given;
+      tools[tool.name] = tool;
+    },
     registerService: (service) => services.push(service),
   });
 

@@ -48,7 +48,7 @@ pub(crate) enum Command {
     /// Check one command, run it in its sandbox, and record it
     #[command(version, disable_version_flag = true, display_name = "creel")]
     Run(Box<Run>),
-    /// Get the plugin for a Gateway in a container or on another machine
+    /// Get the plugin for a Gateway elsewhere, or one with the device tools
     #[command(subcommand)]
     Plugin(PluginCommand),
     /// Answer one event of Claude Code's hooks, from standard input
@@ -103,6 +103,8 @@ pub(crate) enum Command {
         #[command(subcommand)]
         command: Option<crate::gate::GateCommand>,
     },
+    /// Have a model pursue a goal with the device tools, behind their gates
+    Brain(Box<crate::brain::Brain>),
     /// List each agent's risk, or the summaries of sessions
     #[command(alias = "behavior")]
     Behaviour(crate::behaviour::Behaviour),
@@ -162,7 +164,15 @@ pub(crate) struct Hook {
 #[derive(Subcommand)]
 pub(crate) enum PluginCommand {
     /// Write its files to a folder, and say how to set it up there
-    Export { folder: PathBuf },
+    Export {
+        folder: PathBuf,
+        /// Write a standalone plugin with the device tools instead
+        #[arg(long)]
+        devices: bool,
+        /// Leave out the tools that act
+        #[arg(long, requires = "devices")]
+        read_only: bool,
+    },
 }
 
 #[derive(Subcommand)]

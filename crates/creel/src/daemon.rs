@@ -77,6 +77,7 @@ fn keep_up(home: &Home, door: &Arc<Door>) -> Result<Vec<String>> {
     door.follow_notifiers();
     door.follow_servers();
     door.follow_helpers();
+    door.follow_watch();
     // A failing index must not keep holds from expiring.
     let unscored =
         door.follow_behaviour().err().map(|error| format!("cannot update the agents' risks: {error}"));

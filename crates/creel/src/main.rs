@@ -4,6 +4,7 @@ mod access;
 mod advice;
 mod args;
 mod behaviour;
+mod brain;
 mod check;
 mod containment;
 mod control;
@@ -86,12 +87,16 @@ fn run(command: Command, json: bool) -> Result<ExitCode> {
             fence::show(home, &settings.choice(), toml, json)
         }
         Command::Config(ConfigCommand::Trust) => fence::trust(home),
-        Command::Plugin(PluginCommand::Export { folder }) => setup::export(&folder),
+        Command::Plugin(PluginCommand::Export { folder, devices: false, .. }) => setup::export(&folder),
+        Command::Plugin(PluginCommand::Export { folder, read_only, .. }) => {
+            setup::export_tools(home, &folder, read_only)
+        }
         Command::Holds => holds::list(home, json),
         Command::Approve(arguments) => holds::approve(home, arguments, json),
         Command::Deny { id, note } => holds::answer(home, id, false, note, Default::default(), json),
         Command::Session { command } => containment::session(home, command, json),
         Command::Gate { command } => gate::run(home, command, json),
+        Command::Brain(arguments) => brain::run(home, *arguments, json),
         Command::Behaviour(arguments) => behaviour::list(home, arguments, json),
         Command::Quarantine(arguments) => containment::quarantine(home, arguments, json),
         Command::Sandbox { command: None } => sandbox::list(home, json),

@@ -41,12 +41,17 @@ pub(crate) fn run(home: &Home, command: ReviewerCommand, json: bool) -> Result<E
     Ok(ExitCode::SUCCESS)
 }
 
-fn set_up(home: &Home, settings: &ReviewerSettings, force: bool) -> Result<()> {
+pub(crate) fn add_agent(home: &Home, force: bool) -> Result<()> {
     let (install, told) = Wiring::lock(home)?.add_reviewer(force)?;
     say!("{}:{}", install.config.display(), if told.is_empty() { " already set up." } else { "" });
     for line in &told {
         say!("  {line}");
     }
+    Ok(())
+}
+
+fn set_up(home: &Home, settings: &ReviewerSettings, force: bool) -> Result<()> {
+    add_agent(home, force)?;
     let path = home.settings();
     if settings.url.is_some() {
         say!("To use it, take `url` and `model` out of `[reviewer]` in {}.", path.display());

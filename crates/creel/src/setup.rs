@@ -203,6 +203,26 @@ pub(crate) fn export(folder: &Path) -> Result<()> {
     })
 }
 
+pub(crate) fn export_tools(home: &Home, folder: &Path, read_only: bool) -> Result<()> {
+    use creel_doors::lent::{PLUGIN_ID, export_devices};
+    let mut tools: Vec<creel_doors::devices::DeviceTool> =
+        control::start(home)?.ask(&Request::DeviceTools)?;
+    tools.retain(|tool| !read_only || !tool.acts && !tool.is_stop);
+    export_devices(folder, &tools, home, &std::env::current_exe()?)?;
+    say!(
+        "Wrote {} tools to {}. Copy it to ~/.openclaw/extensions/{PLUGIN_ID}, and add",
+        tools.len(),
+        folder.display()
+    );
+    say!(r#"this to `plugins.entries` in openclaw.json: "{PLUGIN_ID}": {{ "enabled": true }}"#);
+    say!("On another machine it also needs a `config` with this daemon's `url` and an agent's `token`.");
+    if Wiring::read(home).is_set_up() {
+        say!("An OpenClaw that `creel setup` has wired gets every device tool already, from the MCP server");
+        say!("`creel-devices`. To leave it only these, set `mcp.servers.creel-devices.enabled` to false.");
+    }
+    Ok(())
+}
+
 pub(crate) fn remove(home: &Home) -> Result<ExitCode> {
     ensure_owner(home, Some(process::id()))?;
     let mut wiring = if home.folder.exists() { Wiring::lock(home)? } else { Wiring::read(home) };

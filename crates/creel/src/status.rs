@@ -80,6 +80,9 @@ fn print(status: &Status) -> Result<()> {
     if let Some(reviewer) = &status.reviewer {
         say!("Reviewer  {}", crate::reviewer::describe(reviewer));
     }
+    if let Some(watch) = &status.watch {
+        say!("Watch     {}", crate::brain::describe(watch));
+    }
     for client in &status.clients {
         let how = match (client.guarded, client.gateway) {
             (true, _) if let Some(coverage) = &client.coverage => format!("guarded; {coverage}"),

@@ -2,6 +2,7 @@
 
 mod api;
 pub mod behaviour;
+pub mod brain;
 mod console;
 mod credentials;
 pub mod devices;
@@ -11,6 +12,7 @@ pub mod hooks;
 pub mod http;
 mod intaris;
 pub mod launch;
+pub mod lent;
 mod mcp;
 pub mod notify;
 pub mod openclaw;

@@ -22,13 +22,23 @@ impl ReviewHost for Door {
 
 impl Door {
     fn model_endpoint(&self, settings: &ReviewerSettings) -> Result<ChatEndpoint> {
+        self.endpoint_with(settings, self.model_key("reviewer")?)
+    }
+
+    pub(crate) fn model_key(&self, table: &str) -> Result<Option<String>> {
         let key = || {
-            let credentials = Credentials::read(&self.home, &["reviewer"])?;
+            let credentials = Credentials::read(&self.home, &[table])?;
             credentials.allow_only(&["key"])?;
             anyhow::Ok(credentials.optional("key")?.map(str::to_owned))
         };
-        let key =
-            key().with_context(|| format!("[reviewer] in {}", credentials::file(&self.home).display()))?;
+        key().with_context(|| format!("[{table}] in {}", credentials::file(&self.home).display()))
+    }
+
+    pub(crate) fn endpoint_with(
+        &self,
+        settings: &ReviewerSettings,
+        key: Option<String>,
+    ) -> Result<ChatEndpoint> {
         let agent = format!("openclaw/{REVIEWER_AGENT}");
         let mut endpoint = match &settings.url {
             Some(url) => {
@@ -55,9 +65,13 @@ impl Door {
         Ok(endpoint)
     }
 
-    /// Whether it is a turn that this Creel started for a review. No other can be, since its key is signed.
     pub(crate) fn is_review(&self, said: &Said) -> bool {
-        let session = said.session.as_deref().filter(|_| said.agent.as_deref() == Some(REVIEWER_AGENT));
+        self.is_own_turn(said.agent.as_deref(), said.session.as_deref())
+    }
+
+    /// Whether this Creel started the turn, to ask the Gateway's model. No other can be, since its key is signed.
+    pub(crate) fn is_own_turn(&self, agent: Option<&str>, session: Option<&str>) -> bool {
+        let session = session.filter(|_| agent == Some(REVIEWER_AGENT));
         let nonce = session.and_then(|session| session.rsplit_once('-')?.1.get(..NONCE_CHARS));
         nonce.is_some_and(|nonce| session == Some(&self.review_session(nonce)))
     }

@@ -34,6 +34,7 @@ pub struct Status {
     pub containments: Vec<Containment>,
     pub notifiers: Vec<NotifierStatus>,
     pub reviewer: Option<ReviewerStatus>,
+    pub watch: Option<crate::brain::WatchStatus>,
     /// Each makes the exit code 1.
     pub problems: Vec<String>,
     pub notes: Vec<String>,
@@ -163,7 +164,7 @@ impl Status {
                 problem.as_ref()?
             ))
         }));
-        self.reviewer = daemon.reviewer;
+        (self.reviewer, self.watch) = (daemon.reviewer, daemon.watch);
         self.notes.extend(self.reviewer.iter().filter_map(|reviewer| {
             Some(format!(
                 "the reviewer gives no opinions: {}. `creel reviewer test` tries it now",

@@ -56,11 +56,6 @@ impl Permit {
     pub fn adjusted(&self) -> Option<&str> {
         self.adjusted.as_deref()
     }
-
-    /// Whether a second decision on the call would be charged again.
-    pub fn is_gated(&self) -> bool {
-        !self.charges.is_empty()
-    }
 }
 
 impl Refusal {

@@ -1,6 +1,7 @@
 //! Rules and verdicts. Nothing here touches the machine, so a live check, `creel check` and a
 //! replay all decide alike.
 
+mod brain;
 mod built_in;
 mod call;
 pub mod confine;
@@ -24,6 +25,7 @@ mod reviewer;
 mod rule;
 mod settings;
 
+pub use brain::{BrainSettings, WatchSettings};
 pub use built_in::{BUILT_IN, BuiltIn};
 pub use call::{Call, Receiver, is_same_key, usual_tool_name};
 pub use decision::{AskRoute, Decision, Finding, Origin, Ruling, Verdict};

@@ -92,13 +92,13 @@ impl Ruling {
     }
 }
 
-fn base_url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+pub(crate) fn base_url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
     let url = url::Url::parse(&String::deserialize(deserializer)?).ok();
     let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or_else(|| D::Error::custom("this is not a URL; try \"https://api.example.com/v1\""))?;
     if url.query().is_some() || url.password().is_some() || !url.username().is_empty() {
         return Err(D::Error::custom(
-            "the agent may read this URL, so it can have no login and no query; try `key` under `[reviewer]` in credentials.toml",
+            "the agent may read this URL, so it can have no login and no query; try `key` under the same heading in credentials.toml",
         ));
     }
     Ok(Some(url.as_str().trim_end_matches('/').trim_end_matches("/chat/completions").into()))

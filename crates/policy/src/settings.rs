@@ -36,6 +36,7 @@ pub struct Settings {
     pub helpers: Vec<crate::helper::HelperSettings>,
     pub record: RecordSettings,
     pub reviewer: crate::ReviewerSettings,
+    pub brain: crate::BrainSettings,
     pub sandbox: SandboxSettings,
     #[serde(rename = "deny-list")]
     pub deny_lists: Vec<ListSettings>,
@@ -125,6 +126,7 @@ impl Default for Settings {
             helpers: Vec::new(),
             record: RecordSettings::default(),
             reviewer: crate::ReviewerSettings::default(),
+            brain: crate::BrainSettings::default(),
             sandbox: SandboxSettings::default(),
             deny_lists: Vec::new(),
             notifiers: Vec::new(),

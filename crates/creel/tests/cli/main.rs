@@ -4,6 +4,7 @@
 mod api;
 mod approvals;
 mod behaviour;
+mod brain;
 mod check;
 mod console;
 mod containment;

@@ -14,7 +14,7 @@ use super::live::Live;
 use super::tools::{self, Use};
 use crate::socket::Door;
 
-pub(super) const NO_DEVICES: &str =
+pub(crate) const NO_DEVICES: &str =
     "no device is declared; add a `[[device]]` table to creel.toml, or run `creel device simulate`";
 
 /// Why a tool gave no answer.

@@ -22,6 +22,7 @@ use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(crate) use self::calls::NO_DEVICES;
 use self::live::Live;
 pub use self::orders::DeviceOrder;
 pub use self::simulator::Simulator;

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::event::{Event, command_in, denial};
 use super::{Fired, HookClient};
 use crate::fence::hook::workspace_for;
+use crate::lent::Settled;
 use crate::openclaw::{Spoken, ensure_owner, heed_prompt};
 use crate::process;
 use crate::socket::{Conclusion, Door, Next, Response, ensure_short};
@@ -61,7 +62,11 @@ impl Hook<'_> {
     fn decide(&mut self) -> Result<Next> {
         self.door.guard.note_environment(&self.fired.environment.join("\n"));
         let (mut call, run_id) = (self.call()?, self.event.prompt_id.clone());
-        self.door.complete(&mut call);
+        match self.door.settle_device_call(&mut call) {
+            Some(Settled::Passed) => return Ok(Next::Done(Response::Ok(Value::Null))),
+            Some(Settled::Refused(why)) => return Ok(Next::Done(Response::Ok(denial(&why)))),
+            None => self.door.complete(&mut call),
+        }
         let trace = Trace { call_id: self.event.tool_use_id.clone(), run_id, ..Trace::default() };
         let conclude: Conclusion = Box::new(|door, call, trace, admitted| {
             Ok(Response::Ok(match admitted {

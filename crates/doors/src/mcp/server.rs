@@ -31,19 +31,19 @@ struct Handler {
 }
 
 pub(super) fn route(server: &'static Server) -> MethodRouter<Arc<Door>> {
-    any(move |State(door), caller, request| serve(door, server, caller, request))
+    any(move |State(door), caller: Caller, request| async move {
+        serve(Handler { door, server, role: caller.role }, &caller, request).await
+    })
 }
 
-async fn serve(
-    door: Arc<Door>,
-    server: &'static Server,
-    caller: Caller,
+pub(crate) async fn serve(
+    handler: impl ServerHandler + Clone,
+    caller: &Caller,
     request: Request,
 ) -> Result<Response, Failure> {
     if caller.login.is_some() {
         return Err(Failure::new(StatusCode::UNAUTHORIZED, "send `Authorization: Bearer TOKEN`"));
     }
-    let handler = Handler { door, server, role: caller.role };
     // The daemon's screen has checked Host and Origin, and knows of `public-url`.
     let config = StreamableHttpServerConfig::default()
         .disable_allowed_hosts()

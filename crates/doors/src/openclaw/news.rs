@@ -118,8 +118,9 @@ impl Newsroom {
 impl News {
     fn new(hold: &Hold, change: Change) -> Option<Self> {
         let Hold { id, session, parent, agent, folder, .. } = hold.clone();
+        let own = [Task::KEY_PREFIX, crate::brain::SESSION_PREFIX, crate::lent::SESSION_PREFIX];
         let session = session.filter(|key| {
-            !key.starts_with(Task::KEY_PREFIX)
+            !own.iter().any(|prefix| key.starts_with(prefix))
                 && !crate::intaris::is_polled(hold)
                 && !crate::mcp::proxy::is_own(hold)
         });

@@ -93,16 +93,19 @@ impl Plugin {
 
 /// Writes the plugin for a Gateway elsewhere. It holds no secret, and another user may be the one to load it.
 pub fn export_plugin(folder: &Path) -> Result<()> {
-    let is_empty = fs::read_dir(folder).map_or(true, |mut entries| entries.next().is_none());
+    let is_earlier = ["launches.js", "openclaw.plugin.json"].iter().all(|name| folder.join(name).exists());
+    write_export(folder, &FILES, is_earlier && !folder.join(POINTER).exists())
+}
+
+/// `is_earlier` says that the folder holds an export of the same kind.
+pub(crate) fn write_export(folder: &Path, files: &[(&str, &str)], is_earlier: bool) -> Result<()> {
     ensure!(
-        is_empty
-            || ["remote.js", "openclaw.plugin.json"].iter().all(|name| folder.join(name).exists())
-                && !folder.join(POINTER).exists(),
+        is_earlier || fs::read_dir(folder).map_or(true, |mut entries| entries.next().is_none()),
         "{} holds other files; give a new folder, or that of an earlier export",
         folder.display()
     );
     let write = || {
-        for (name, text) in FILES {
+        for (name, text) in files {
             replace_file(&folder.join(name), text.as_bytes())?;
             fs::set_permissions(folder.join(name), Permissions::from_mode(0o644))?;
         }

@@ -36,7 +36,7 @@ impl Door {
                 tokens.create(recorder, Role::Agent, Some(TOKEN_NAME.into()), "setup")?.1
             }
         };
-        wiring.offer(&Offer { url, token, servers: self.guard.settings(crate::mcp::offered) })
+        wiring.offer(&Offer { url, token, servers: crate::mcp::offered(&self.guard) })
     }
 }
 

@@ -16,7 +16,16 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// Longer than the daemon lets a call wait, and shorter than a client lets its hook.
 const LONGEST_HOLD: Duration = Duration::from_secs(315);
 
+const SILENT: &str = "the daemon does not answer; run `creel stop`, then `creel start`";
+
 pub struct Client(BufReader<UnixStream>);
+
+/// What comes before the end of a long piece of work.
+pub enum Progress<T> {
+    /// With the hold's id.
+    Held(String),
+    Step(T),
+}
 
 impl Client {
     /// `None` when no daemon is running.
@@ -70,7 +79,6 @@ impl Client {
         once_held: Option<Duration>,
         on_hold: impl Fn(&str),
     ) -> Result<Response> {
-        const SILENT: &str = "the daemon does not answer; run `creel stop`, then `creel start`";
         // Erasing takes as long as the record is large, and the others wait for the network.
         let mut patience = (!matches!(
             request,
@@ -84,20 +92,33 @@ impl Client {
         self.0.get_ref().set_write_timeout(Some(PATIENCE))?;
         self.send(1, request).ok().context(SILENT)?;
         loop {
-            let mut line = String::new();
-            let _ = self
-                .0
-                .get_ref()
-                .set_read_timeout(std::mem::replace(&mut patience, once_held))
-                .and_then(|()| self.0.read_line(&mut line));
-            match serde_json::from_str(line.strip_prefix("1 ").context(SILENT)?)
-                .ok()
-                .context(OTHER_VERSION)?
-            {
+            match self.receive(std::mem::replace(&mut patience, once_held))? {
                 Response::Held(id) => on_hold(&id),
                 response => return Ok(response),
             }
         }
+    }
+
+    /// Waits for as long as the work takes.
+    pub fn follow<Step: DeserializeOwned, T: DeserializeOwned>(
+        &mut self,
+        request: &Request,
+        mut hear: impl FnMut(Progress<Step>) -> Result<()>,
+    ) -> Result<T> {
+        self.send(1, request).ok().context(SILENT)?;
+        loop {
+            match self.receive(None)? {
+                Response::Held(id) => hear(Progress::Held(id))?,
+                Response::Step(step) => hear(Progress::Step(Response::Ok(step).into_value()?))?,
+                response => return response.into_value(),
+            }
+        }
+    }
+
+    fn receive(&mut self, patience: Option<Duration>) -> Result<Response> {
+        let mut line = String::new();
+        let _ = self.0.get_ref().set_read_timeout(patience).and_then(|()| self.0.read_line(&mut line));
+        serde_json::from_str(line.strip_prefix("1 ").context(SILENT)?).ok().context(OTHER_VERSION)
     }
 
     /// For a report that needs no answer.

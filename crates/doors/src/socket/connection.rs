@@ -19,10 +19,10 @@ use parking_lot::Mutex;
 
 use super::protocol::{Decide, Response};
 use super::remote::Remote;
-use super::sandboxes::{Conclusion, Next};
+use super::sandboxes::{Conclusion, Next, Work};
 use super::{Door, Request, with_address};
 use crate::mcp::Vouched;
-use crate::openclaw::{News, ensure_gateway, is_wrapper};
+use crate::openclaw::{News, ensure_gateway, ensure_owner, is_wrapper};
 use crate::{hooks, process};
 
 /// Twice the longest command, which leaves room for JSON's escapes.
@@ -33,6 +33,8 @@ pub const STACK_BYTES: usize = 32 << 20;
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 /// On one remote connection. Each has a thread.
 const MAX_WAITERS: usize = 64;
+
+const FAILED: &str = "Creel failed on it; the daemon's log has the details";
 
 pub struct Listener(UnixListener);
 
@@ -104,9 +106,7 @@ impl Connection {
                 Ok(request) => this.handle(number, request),
                 Err(error) => Some(Response::Error(format!("it cannot be read: {error}"))),
             }));
-            let response = response.unwrap_or_else(|_| {
-                Some(Response::Error("Creel failed on it; the daemon's log has the details".into()))
-            });
+            let response = response.unwrap_or_else(|_| Some(Response::Error(FAILED.into())));
             response.inspect(|response| this.send(number, response));
         }
         this.check_in(None);
@@ -132,6 +132,21 @@ impl Connection {
                 next
             }),
             Request::Device(order) => door.obey_device_order(order, self.peer),
+            Request::UseDevice(asked) => ensure_gateway(self.peer).map(|()| {
+                let Call { tool, params, agent, session, sender, channel, workspace, .. } = asked.call;
+                let call =
+                    Call { tool, params, agent, session, sender, channel, workspace, ..Call::default() };
+                let overlay = self.overlay.get().cloned().unwrap_or_default();
+                door.take_device_call(
+                    call,
+                    Trace { call_id: asked.trace.call_id, overlay, ..Trace::default() },
+                )
+            }),
+            Request::Think(task) => ensure_owner(&door.home, self.peer).map(|()| {
+                Next::Work(Box::new(move |door, waiter, tell| {
+                    Ok(serde_json::json!(door.think(&task, false, waiter, tell)?))
+                }))
+            }),
             Request::Launch(launching) => door.launch(*launching, self.peer),
             Request::StartChild { ticket, argv, folder } => door.start_child(&ticket, &argv, folder),
             Request::Route { ticket, host, port } => door.route(*ticket, &host, port),
@@ -156,6 +171,7 @@ impl Connection {
         match next {
             Ok(Next::Done(response)) => Some(response),
             Ok(Next::Admit(asked, conclude)) => self.admit(number, *asked, waited, conclude),
+            Ok(Next::Work(work)) => self.work(number, work),
             Err(error) => Some(failure(error)),
         }
     }
@@ -163,6 +179,9 @@ impl Connection {
     fn decide(&self, Decide { mut call, mut trace, voucher, .. }: Decide) -> Next {
         if is_wrapper(&call.tool) {
             return Next::Done(Response::Permit(None));
+        }
+        if let Some(settled) = self.door.settle_device_call(&mut call) {
+            return settled.into();
         }
         let starts_here = call.is_local_exec();
         (call.wants, call.elsewhere) = (None, None);
@@ -233,6 +252,25 @@ impl Connection {
             }
         };
         Some(conclude(&self.door, call, trace, admitted).unwrap_or_else(failure))
+    }
+
+    fn work(self: &Arc<Self>, number: u64, work: Work) -> Option<Response> {
+        if !self.has_room_for(number) {
+            return Some(Response::Error(format!("at most {MAX_WAITERS} calls may wait")));
+        }
+        let (this, telling) = (self.clone(), Arc::downgrade(self));
+        let waiter = Arc::new(Waiter::telling(move |hold| {
+            telling.upgrade().inspect(|this| this.send(number, &Response::Held(hold.id.clone())));
+        }));
+        self.waiters.lock().insert(number, waiter.clone());
+        let working = spawn(move || {
+            let tell = |step| this.send(number, &Response::Step(step));
+            let done = catch_unwind(AssertUnwindSafe(|| work(&this.door, &waiter, &tell)));
+            this.waiters.lock().remove(&number);
+            let done = done.unwrap_or_else(|_| Err(anyhow::anyhow!(FAILED)));
+            this.send(number, &done.map_or_else(failure, Response::Ok));
+        });
+        working.err().map(|error| Response::Error(format!("it cannot be started: {error}")))
     }
 
     fn has_room_for(&self, number: u64) -> bool {

@@ -44,6 +44,7 @@ pub struct Door {
     pub(crate) devices: crate::devices::Devices,
     pub(crate) dispatcher: crate::dispatch::Dispatcher,
     pub(crate) narrator: Narrator,
+    pub(crate) watch: crate::brain::Watch,
     pub(crate) verification: Verification,
     build: String,
     /// The address that was asked for, and what came of that.
@@ -63,6 +64,7 @@ impl Door {
             access: Access::open(guard.recorder())?,
             intaris: Intaris::open(guard.recorder())?,
             notifiers: Notifiers::open(home, &guard)?,
+            watch: crate::brain::Watch::open(&guard)?,
             guard,
             proxy: Default::default(),
             changes: Changes::default(),
@@ -223,6 +225,8 @@ impl Door {
             Request::Flush => json!(guard.flush()?),
             Request::Gates => json!(guard.rules().map(|_| guard.gate_statuses(None))?),
             Request::Gate { order, by } => json!(guard.order_gates(&order, &by, "cli")?),
+            Request::DeviceTools => json!(self.device_tools()),
+            Request::BrainStats => json!(self.brain_stats()?),
             Request::Marks => json!(guard.marks()),
             Request::ClearMarks { session, by } => json!(guard.clear_marks(&session, &by, "cli")?),
             Request::Behaviour(inquiry) => json!(self.inquire(inquiry)?),
@@ -254,6 +258,8 @@ impl Door {
             | Request::Within(_)
             | Request::Hook(_)
             | Request::Device(_)
+            | Request::UseDevice(_)
+            | Request::Think(_)
             | Request::Launch(_)
             | Request::StartChild { .. }
             | Request::Route { .. } => {
@@ -360,6 +366,7 @@ impl Door {
             alarms,
             notifiers,
             reviewer: self.guard.reviewer_status(),
+            watch: self.watch_status(),
             containments: self.guard.containments(),
             intaris_sessions: intaris::open_sessions(self),
             device_notes: self.device_statuses().iter().flat_map(|device| device.notes()).collect(),

@@ -12,7 +12,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 
-pub use client::Client;
+pub use client::{Client, Progress};
 pub use connection::{Listener, MAX_LINE_BYTES, STACK_BYTES, read_line};
 pub use door::Door;
 pub use protocol::{Answered, DaemonStatus, Erasure, Origin, Request};

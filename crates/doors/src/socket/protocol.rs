@@ -63,6 +63,8 @@ pub enum Request {
         tool: String,
         params: Value,
     },
+    /// From an exported plugin. The answer is the tool's result.
+    UseDevice(Box<Decide>),
     /// The answer is the text to put ahead of this turn's prompt, or null while messaging is off.
     Inbox {
         session: String,
@@ -108,6 +110,8 @@ pub enum Request {
     Containments,
     Marks,
     Gates,
+    DeviceTools,
+    BrainStats,
     /// Writes Creel's MCP servers into each wired client's settings.
     OfferServers,
     /// Writes the entries that nothing was waiting for.
@@ -149,6 +153,7 @@ pub enum Request {
     /// The one with this name, or all.
     TestNotifiers(Option<String>),
     TestReviewer,
+    Think(Box<crate::brain::Task>),
     /// The answer is a link to the console, and the same at `public-url`.
     LogIn {
         by: String,
@@ -248,6 +253,8 @@ pub(crate) enum Response {
     Refusal(String),
     /// With the hold's id. A permit or a refusal follows.
     Held(String),
+    /// Of a long piece of work. Its end follows.
+    Step(Value),
     Launch(Box<Launch>),
     Route(Route),
     Ok(Value),
@@ -315,6 +322,8 @@ pub struct DaemonStatus {
     pub notifiers: Vec<crate::notify::NotifierStatus>,
     #[serde(default)]
     pub reviewer: Option<creel_guard::ReviewerStatus>,
+    #[serde(default)]
+    pub watch: Option<crate::brain::WatchStatus>,
     #[serde(default)]
     pub containments: Vec<Containment>,
     /// The open sessions of Intaris's clients.

@@ -1,11 +1,13 @@
 //! The requests of commands that start, and of their sandboxes.
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 use creel_effects::{Launch as Command, below};
-use creel_guard::{Contact, Permit, Refusal, Ticket, Trace};
+use creel_guard::{Contact, Permit, Refusal, Ticket, Trace, Waiter};
 use creel_policy::Call;
 use creel_policy::confine::{Denial, Route, Wanted};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Door;
 use super::protocol::{Launching, Origin, Response};
@@ -16,7 +18,12 @@ pub(crate) enum Next {
     Done(Response),
     /// The call goes through the pipeline, where it may wait. The function then makes the response.
     Admit(Box<(Call, Trace)>, Conclusion),
+    /// It takes long, so it gets a thread.
+    Work(Work),
 }
+
+/// The function that it is given tells the client of each step.
+pub(crate) type Work = Box<dyn FnOnce(&Arc<Door>, &Waiter, &dyn Fn(Value)) -> Result<Value> + Send>;
 
 pub(crate) type Conclusion =
     Box<dyn FnOnce(&Door, Call, Trace, std::result::Result<Permit, Refusal>) -> Result<Response> + Send>;

@@ -26,8 +26,8 @@ pub(crate) use self::written::gates;
 use crate::rule::{has_param, names};
 use crate::{Call, usual_tool_name};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "WrittenGate", into = "WrittenGate")]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(into = "WrittenGate")]
 pub struct Gate {
     /// Its ledger and its consent go by this.
     pub name: String,

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::de::Error;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{CUE_LASTS, Demand, Evidence, Fence, Gate, Hours, Person, Reserve, Risk};
@@ -70,6 +71,27 @@ impl From<Gate> for WrittenGate {
     }
 }
 
+impl<'de> Deserialize<'de> for Gate {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(GateVisitor)
+    }
+}
+
+/// A mistake that is found while the table is read gets that table's line.
+struct GateVisitor;
+
+impl<'de> Visitor<'de> for GateVisitor {
+    type Value = Gate;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a `[[gate]]` table")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Gate, A::Error> {
+        WrittenGate::deserialize(MapAccessDeserializer::new(table))?.try_into().map_err(A::Error::custom)
+    }
+}
+
 impl TryFrom<WrittenGate> for Gate {
     type Error = String;
 
@@ -123,7 +145,10 @@ impl WrittenGate {
             is_name(claim) && (0.0..=1.0).contains(&demand.score) && demand.sources > 0
         };
         let mistakes = [
-            (!is_name(&self.name), "the name is no word; try letters, digits, `-` and `_`"),
+            (
+                !(1..=MAX_NAME_BYTES).contains(&self.name.trim().len()),
+                "the name is empty or too long; try a word",
+            ),
             (
                 of_amount && self.amount.is_none(),
                 "nothing is measured; try `amount = \"PARAMETER\"`, or `budget` and `per` alone to count calls",

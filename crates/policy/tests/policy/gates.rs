@@ -1,7 +1,7 @@
 //! Gates, with their inputs given.
 
 use creel_policy::gates::{Cue, Gate, Inputs, Millionths, Passage, Reading, Spending};
-use creel_policy::{Call, Settings};
+use creel_policy::{Call, Settings, Sources};
 use serde_json::{Value, json};
 
 const MINUTE: u64 = 60_000;
@@ -198,4 +198,10 @@ fn a_gate_that_would_not_do_what_it_says_is_a_mistake() {
         let mistake = read(tables).unwrap_err();
         assert!(mistake.contains(said), "{tables}: {mistake}");
     }
+    let settings =
+        "[[gate]]\nname = 'a b'\ntool = 't'\ncool-down = '1m'\n[[gate]]\nname = 'c'\ntool = 't'".into();
+    assert_eq!(
+        crate::World::default().load(&Sources { settings, ..Sources::default() }).unwrap_err().line,
+        5
+    );
 }

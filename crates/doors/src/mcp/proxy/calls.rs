@@ -17,7 +17,7 @@ use crate::openclaw::results;
 use crate::socket::Door;
 
 /// Clients give up after a minute, and the model should learn of the hold before that.
-const MAX_HOLD_WAIT: Duration = Duration::from_secs(45);
+pub(crate) const MAX_HOLD_WAIT: Duration = Duration::from_secs(45);
 const CALL: &str = "tools/call";
 
 /// A request for one server, ready to be sent.
@@ -76,7 +76,7 @@ impl Order {
         params: Value,
         errand: &Errand,
     ) -> Reply {
-        if let Some((_used_up, call)) = door.proxy.permits.take(&self.tool, &params) {
+        if let Some((_used_up, call, _)) = door.proxy.permits.take(&self.tool, &params) {
             return match door
                 .guard
                 .restraint(call.session.as_deref())

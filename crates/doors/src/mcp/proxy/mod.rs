@@ -28,7 +28,7 @@ use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
 use tokio::sync::{AcquireError, Semaphore, SemaphorePermit};
 
-pub(crate) use self::calls::{Judged, Order};
+pub(crate) use self::calls::{Judged, MAX_HOLD_WAIT, Order};
 use self::clients::Clients;
 pub(crate) use self::clients::is_own;
 use self::credentials::Credentials;

@@ -19,9 +19,9 @@ const LIFE: Duration = Duration::from_mins(10);
 pub(crate) struct Permits(Mutex<VecDeque<(Permit, Call, Instant)>>);
 
 impl Permits {
-    /// Drops the permit of a call that is not for the proxy.
+    /// Drops the permit of a call that is neither for the proxy nor for a device.
     pub(crate) fn keep(&self, permit: Permit, call: Call) {
-        if behind_proxy(&call.tool).is_some() {
+        if served(&call).is_some() {
             let mut kept = self.0.lock();
             kept.push_back((permit, call, Instant::now()));
             if kept.len() > MAX_PERMITS {
@@ -30,18 +30,21 @@ impl Permits {
         }
     }
 
-    /// The oldest for exactly this call, with the call as the hook gave it.
-    pub(super) fn take(&self, tool: &str, params: &Value) -> Option<(Permit, Call)> {
+    /// The oldest for exactly this call, with the call as the hook gave it, and its age.
+    pub(crate) fn take(&self, tool: &str, params: &Value) -> Option<(Permit, Call, Duration)> {
         let mut kept = self.0.lock();
         kept.retain(|(.., since)| since.elapsed() < LIFE);
-        let index = kept
-            .iter()
-            .position(|(_, call, _)| behind_proxy(&call.tool) == Some(tool) && call.params == *params)?;
-        kept.remove(index).map(|(permit, call, _)| (permit, call))
+        let index =
+            kept.iter().position(|(_, call, _)| served(call) == Some(tool) && call.params == *params)?;
+        kept.remove(index).map(|(permit, call, since)| (permit, call, since.elapsed()))
     }
 
     /// The call has ended, so its permit is of no more use.
     pub(crate) fn discard(&self, decision: u64) {
         self.0.lock().retain(|(permit, ..)| permit.decision() != decision);
     }
+}
+
+fn served(call: &Call) -> Option<&str> {
+    call.device.map(|_| call.tool.as_str()).or_else(|| behind_proxy(&call.tool))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::{Result, bail};
-use creel_guard::{Refusal, Said};
+use creel_guard::{Refusal, Said, Trace};
 use creel_policy::Call;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -28,6 +28,11 @@ impl Remote {
         ensure_short(names_in(&request))?;
         let request = match request {
             Request::Decide(decide) => return Ok(self.decide(door, *decide)),
+            Request::UseDevice(asked) => {
+                let call_id = asked.trace.call_id.map(|id| self.call_id(&id));
+                let trace = Trace { call_id, is_by_token: true, ..Trace::default() };
+                return Ok(door.take_device_call(self.call(asked.call), trace));
+            }
             Request::Alive => return Ok(Next::Done(Response::Ok(().into()))),
             Request::Mask { tool, call_id, result } => {
                 let (masked, remarks) = door.take_result(&tool, &self.call_id(&call_id), &result, false)?;
@@ -75,6 +80,9 @@ impl Remote {
             ));
         }
         let (mut call, prefix) = (self.call(call), self.prefix().to_owned());
+        if let Some(settled) = door.settle_device_call(&mut call) {
+            return settled.into();
+        }
         door.proxy.bring_here(door, &mut call);
         door.complete(&mut call);
         trace.is_by_token = true;
@@ -161,7 +169,9 @@ fn names_in(request: &Request) -> Vec<&String> {
             .chain([&call.tool])
     }
     match request {
-        Request::Decide(decide) => of_call(&decide.call).chain(&decide.trace.call_id).collect(),
+        Request::Decide(decide) | Request::UseDevice(decide) => {
+            of_call(&decide.call).chain(&decide.trace.call_id).collect()
+        }
         Request::Unchecked(call) => of_call(call).collect(),
         Request::Outcome(report) => {
             let calls = report.ran.iter().chain(&report.checked).flat_map(of_call);
