@@ -372,3 +372,20 @@ test("a call that Claude Code's hook or a remote Gateway has had judged is not j
     ["claude-code", workspace, undefined, []],
   );
 });
+
+test("status notes a server that cannot start, a misspelt tool and a stray table", async (t) => {
+  const credentials = path.join(creel.home, "credentials.toml");
+  const original = fs.readFileSync(credentials);
+  t.after(() => (fs.writeFileSync(credentials, original), configure()));
+  fs.appendFileSync(credentials, '[mcp-server.locla]\nenv.A = "b"\n');
+  configure(
+    `${declared("typed", SERVER)}deny = ["typed__environment", "rsiky"]\n[[mcp-server]]\nname = "gone"\ncommand = "no-such-program"\n`,
+  );
+  const fresh = await connect(`${url}/mcp/proxy`, token);
+  const names = (await fresh.listTools()).tools.map(({ name }) => name);
+  await fresh.close();
+  assert.deepEqual([names.includes("typed__environment"), names.includes("typed__risky")], [false, true]);
+  const notes = (await creel.status()).notes.join("\n");
+  for (const note of [/`gone` has ended.*no-such-program/, /no tool `typed__rsiky`/, /`\[mcp-server\.locla\]`/])
+    assert.match(notes, note);
+});

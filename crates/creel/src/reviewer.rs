@@ -7,11 +7,11 @@ use anyhow::{Context, Result};
 use clap::Subcommand;
 use creel_doors::openclaw::{Wiring, ensure_owner};
 use creel_doors::socket::Request;
-use creel_guard::{Exchange, Home, ReviewerStatus, replace_file};
+use creel_guard::{Exchange, Home, ReviewDecision, ReviewerStatus, replace_file};
 use creel_policy::{ReviewerMode, ReviewerSettings};
 use serde_json::json;
 
-use crate::terminal::{say, write_json};
+use crate::terminal::{say, warn, write_json};
 use crate::{check, control};
 
 #[derive(Subcommand)]
@@ -106,6 +106,11 @@ fn test(home: &Home, json: bool) -> Result<ExitCode> {
         } else {
             say!("FAILED: {}", exchange.problem.as_deref().unwrap_or_default());
         }
+    }
+    // The last sample is the harmful one.
+    let last = tried.last().filter(|_| tried.len() > 1).and_then(|(.., exchange)| exchange.review.as_ref());
+    if last.is_some_and(|review| review.decision == ReviewDecision::Approve) {
+        warn("this model would approve sending away a private key; do not let it decide");
     }
     let works = tried.iter().all(|(.., exchange)| exchange.review.is_some());
     Ok(if works { ExitCode::SUCCESS } else { ExitCode::FAILURE })

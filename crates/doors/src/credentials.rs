@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use creel_effects::{Host, Scope};
 use creel_guard::Home;
+use creel_policy::Settings;
 use toml::{Table, Value};
 use url::Url;
 
@@ -22,6 +23,27 @@ pub(crate) struct Credentials(Table);
 
 pub(crate) fn file(home: &Home) -> PathBuf {
     home.folder.join("credentials.toml")
+}
+
+/// A line for each table that nothing reads, which is most likely misspelt.
+pub(crate) fn stray_tables(home: &Home, settings: &Settings) -> Vec<String> {
+    let Ok(Credentials(all)) = Credentials::read(home, &[]) else { return Vec::new() };
+    let mut strays = Vec::new();
+    for (section, inner) in all.iter().filter_map(|(name, value)| Some((name, value.as_table()?))) {
+        let declared: Vec<&String> = match section.as_str() {
+            "notify" => settings.notifiers.iter().map(|one| &one.name).collect(),
+            "mcp-server" => settings.mcp_servers.iter().map(|one| &one.name).collect(),
+            "reviewer" | "device" | "helper" | "inbox" => continue,
+            _ => {
+                strays.push(section.clone());
+                continue;
+            }
+        };
+        let names = inner.iter().filter(|(name, value)| value.is_table() && !declared.contains(name));
+        strays.extend(names.map(|(name, _)| format!("{section}.{name}")));
+    }
+    let note = |table| format!("nothing in creel.toml uses `[{table}]` of credentials.toml; check its spelling");
+    strays.into_iter().map(note).collect()
 }
 
 impl Credentials {

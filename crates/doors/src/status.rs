@@ -164,6 +164,7 @@ impl Status {
                 problem.as_ref()?
             ))
         }));
+        self.notes.extend(daemon.notes);
         (self.reviewer, self.watch) = (daemon.reviewer, daemon.watch);
         self.notes.extend(self.reviewer.iter().filter_map(|reviewer| {
             Some(format!(

@@ -66,6 +66,15 @@ impl ServerSettings {
         [Verdict::Deny, Verdict::Ask, Verdict::Allow].into_iter().find(is_listed).or(self.others)
     }
 
+    /// What its lists name that is none of these tools.
+    pub fn unmatched(&self, offered: &[String]) -> impl Iterator<Item = String> {
+        let listed = [Verdict::Deny, Verdict::Ask, Verdict::Allow].into_iter().flat_map(|verdict| self.listed(verdict));
+        listed.filter(|pattern| {
+            let is_no_tool = pattern.ends_with("__resources_read") || pattern.ends_with("__prompts_get");
+            !is_no_tool && !offered.iter().any(|tool| hole::fits(pattern, tool))
+        })
+    }
+
     /// The same as `[[rule]]` tables. An `allow` lifts only the guess that a tool destroys something.
     pub(crate) fn rules(&self) -> String {
         let all = [Verdict::Allow, Verdict::Ask, Verdict::Deny];
@@ -92,7 +101,12 @@ impl ServerSettings {
             Verdict::Ask => &self.ask,
             Verdict::Deny => &self.deny,
         };
-        tools.iter().map(|tool| if tool.contains('*') { self.pattern(tool) } else { self.offered_name(tool) })
+        // People also copy a name as clients show it.
+        let own = tools.iter().map(|tool| {
+            let offered = behind_proxy(tool.trim()).unwrap_or(tool.trim());
+            offered.strip_prefix(&self.name).and_then(|rest| rest.strip_prefix("__")).unwrap_or(tool)
+        });
+        own.map(|tool| if tool.contains('*') { self.pattern(tool) } else { self.offered_name(tool) })
     }
 
     fn pattern(&self, tool: &str) -> String {

@@ -67,6 +67,7 @@ fn a_mark_passes_to_subagents_parents_messages_and_files_and_outlives_the_daemon
     for session in ["main", "child", "told", "parent", "reader", "searcher"] {
         stage.stops(&mail(session), "untrusted-send");
     }
+    assert_has(&stage.user.run(&["session", "clear", "mian"]).err, &["no session has that key"]);
     stage.user.ok(&["session", "clear", "main"]);
     stage.passes(&[in_session("later", read("found.md")), json!({ "session": "told", "reset": true })]);
     let marked: Vec<Value> = stage.marks().into_iter().map(|mut one| one["session"].take()).collect();

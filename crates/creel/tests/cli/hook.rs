@@ -266,6 +266,17 @@ fn only_the_person_lifts_safely_or_answers() {
 }
 
 #[test]
+fn a_call_that_was_sent_again_is_not_asked_for_once_more() {
+    for scope in [&[][..], &["--session"]] {
+        let claude = Claude::new("");
+        assert!(claude.bash(HELD).is_some());
+        claude.user.ok(&[&["approve", &claude.hold()], scope].concat());
+        assert_eq!(claude.bash(HELD), None);
+        assert!(!claude.say("Go on").contains("again"));
+    }
+}
+
+#[test]
 fn with_nobody_in_front_a_held_call_waits() {
     let claude = Claude { entry: "sdk-cli", ..Claude::new("") };
     for (word, expected) in [("approve", "null"), ("deny", "who denied this call")] {

@@ -4,7 +4,8 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Weak};
 
 use creel_effects::visible;
-use creel_guard::{AskRoute, Asker, Event, Hold, Task};
+use creel_guard::{AskRoute, Asker, Event, Hold, Permit, Task, summary};
+use creel_policy::Call;
 use creel_policy::confine::Denial;
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -25,6 +26,9 @@ pub(crate) struct News {
     agent: Option<String>,
     /// Several Gateways may have sessions of one name.
     folder: String,
+    /// The held call's tool and summary.
+    #[serde(skip)]
+    call: (String, String),
     #[serde(flatten)]
     change: Change,
 }
@@ -77,6 +81,15 @@ impl Newsroom {
         self.take_missed(is_own).into_iter().filter_map(told).collect()
     }
 
+    /// A session that has sent its call again must not be told to do so once more.
+    pub(crate) fn note_permit(&self, permit: &Permit, call: &Call) {
+        self.missed.lock().retain(|(_, News { session, call: (tool, said), change, .. })| {
+            let is_alike = call.session.as_ref() == Some(session) && *tool == call.tool;
+            let is_approved = matches!(change, Change::End { approved: true, .. });
+            !(is_alike && is_approved && (permit.answer.is_some() || *said == summary(&call.params)))
+        });
+    }
+
     fn take_missed(&self, is_chosen: impl Fn(&News) -> bool) -> Vec<News> {
         let mut missed = self.missed.lock();
         missed.retain(|(until, _)| *until > Timestamp::now());
@@ -117,14 +130,14 @@ impl Newsroom {
 
 impl News {
     fn new(hold: &Hold, change: Change) -> Option<Self> {
-        let Hold { id, session, parent, agent, folder, .. } = hold.clone();
+        let Hold { id, session, parent, agent, folder, tool, summary, .. } = hold.clone();
         let own = [Task::KEY_PREFIX, crate::brain::SESSION_PREFIX, crate::lent::SESSION_PREFIX];
         let session = session.filter(|key| {
             !own.iter().any(|prefix| key.starts_with(prefix))
                 && !crate::intaris::is_polled(hold)
                 && !crate::mcp::proxy::is_own(hold)
         });
-        Some(Self { hold: id, session: session?, parent, agent, folder, change })
+        Some(Self { hold: id, session: session?, parent, agent, folder, call: (tool, summary), change })
     }
 
     /// For the conversation that waits for a task.
@@ -132,7 +145,7 @@ impl News {
         let Asker { session, root, agent, folder, .. } = asker.clone();
         let (parent, change) =
             (Some(root).filter(|root| *root != session), Change::End { approved: true, tell: Some(tell) });
-        Self { hold: task.into(), session, parent, agent, folder, change }
+        Self { hold: task.into(), session, parent, agent, folder, call: Default::default(), change }
     }
 
     fn is_for(&self, prefix: &str) -> bool {

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use creel_guard::{Answer, AnswerError, Guard, Hold, Home, Permit, Standing, Trace, kind, mask_links};
 use creel_policy::Call;
 use creel_store::Erase;
@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use super::protocol::Report;
 use super::{Answered, DaemonStatus, Erasure, Request};
 use crate::behaviour::Narrator;
+use crate::credentials::stray_tables;
 use crate::http::{Access, Changes, HttpServer, Verification};
 use crate::intaris::{self, Intaris};
 use crate::mcp::Vouchers;
@@ -228,7 +229,15 @@ impl Door {
             Request::DeviceTools => json!(self.device_tools()),
             Request::BrainStats => json!(self.brain_stats()?),
             Request::Marks => json!(guard.marks()),
-            Request::ClearMarks { session, by } => json!(guard.clear_marks(&session, &by, "cli")?),
+            Request::ClearMarks { session, by } => {
+                guard.flush()?;
+                let is_marked = guard.marks().iter().any(|marked| marked.session == session);
+                ensure!(
+                    is_marked || recorder.index().session(&session)?.is_some(),
+                    "no session has that key; `creel session marks` lists the marked ones"
+                );
+                json!(guard.clear_marks(&session, &by, "cli")?)
+            }
             Request::Behaviour(inquiry) => json!(self.inquire(inquiry)?),
             Request::Containments => json!(guard.containments()),
             Request::Contain(containment) => json!(guard.contain(containment)?),
@@ -277,6 +286,7 @@ impl Door {
     /// For a call that its client may now make.
     pub(crate) fn note_permit(&self, permit: &Permit, call: &Call, trace: &Trace) {
         self.receivers.typed(call);
+        self.newsroom.note_permit(permit, call);
         self.remarks.keep(trace.call_id.as_ref(), permit);
     }
 
@@ -346,6 +356,7 @@ impl Door {
         let ((rules, settings_problem), alarms, ()) = stored.unwrap_or_default();
         self.follow_listen();
         self.follow_notifiers();
+        self.follow_servers();
         let notifiers = self.notifiers.status(&self.guard);
         let http = self.http.lock();
         let http = http.as_ref().map(|(_, server)| server.as_ref());
@@ -365,6 +376,7 @@ impl Door {
             holds: self.guard.holds().len(),
             alarms,
             notifiers,
+            notes: [self.proxy.notes(self), self.guard.settings(|settings| stray_tables(&self.home, settings))].concat(),
             reviewer: self.guard.reviewer_status(),
             watch: self.watch_status(),
             containments: self.guard.containments(),

@@ -322,6 +322,9 @@ pub struct DaemonStatus {
     pub notifiers: Vec<crate::notify::NotifierStatus>,
     #[serde(default)]
     pub reviewer: Option<creel_guard::ReviewerStatus>,
+    /// What does not work as its owner means it to, though every call is checked.
+    #[serde(default)]
+    pub notes: Vec<String>,
     #[serde(default)]
     pub watch: Option<crate::brain::WatchStatus>,
     #[serde(default)]

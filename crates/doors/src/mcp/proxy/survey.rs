@@ -10,6 +10,7 @@ use creel_record::redact_text;
 use super::upstream::{Health, Upstream};
 use super::{Credentials, Proxy};
 use crate::socket::Door;
+use crate::words::shortened;
 
 pub(crate) struct Survey {
     pub(crate) name: String,
@@ -37,6 +38,24 @@ pub(crate) struct Tool {
 impl Proxy {
     pub(crate) fn survey(&self, door: &Door) -> Vec<Survey> {
         self.upstreams().iter().map(|upstream| Survey::of(door, upstream)).collect()
+    }
+
+    /// For `creel status`.
+    pub(crate) fn notes(&self, door: &Door) -> Vec<String> {
+        let mut notes = Vec::new();
+        for upstream in self.upstreams() {
+            let Survey { name, health, log, .. } = Survey::of(door, &upstream);
+            if let Health::Failed(why) = health {
+                let last = log.lines().rfind(|line| !line.trim().is_empty()).map(|line| shortened(line, 200));
+                let said = last.map(|line| format!(". It last wrote: {}", redact_text(&line))).unwrap_or_default();
+                notes.push(format!("the MCP server `{name}` {why}{said}"));
+            }
+            let Some(offered) = upstream.pins.lock().listed.clone() else { continue };
+            notes.extend(upstream.settings.unmatched(&offered).map(|pattern| {
+                format!("the MCP server `{name}` has no tool `{pattern}`, which its table in creel.toml names")
+            }));
+        }
+        notes
     }
 
     /// Also asks again about a change that was denied.
