@@ -22,9 +22,13 @@ export class Turns {
   describe(api, event, context) {
     const turn = this.of(context.runId ?? event.runId);
     // A call made inside another tool can come without the context of its turn.
-    if (context.sessionKey && context.sessionKey !== turn.context?.sessionKey) turn.place = undefined;
-    if (context.sessionKey)
-      turn.context = { agentId: context.agentId, sessionKey: context.sessionKey, requester: context.requester };
+    if (context.sessionKey && context.sessionKey !== turn.context?.sessionKey) turn.place = turn.context = undefined;
+    if (context.sessionKey) {
+      // One that `tool_call` makes, as of every MCP tool, has the session but not who asked.
+      const given = Object.entries(context.requester ?? {}).filter(([, value]) => value !== undefined);
+      const asker = { ...turn.context?.requester, ...Object.fromEntries(given) };
+      turn.context = { agentId: context.agentId, sessionKey: context.sessionKey, requester: asker };
+    }
     const { agentId, sessionKey, requester } = turn.context ?? context;
     const agent = agentId ?? sessionKey?.match(/^agent:([^:]+):/)?.[1] ?? "main";
     // A session's folder can change between turns, and reading it costs a query.

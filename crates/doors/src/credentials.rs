@@ -30,19 +30,21 @@ pub(crate) fn stray_tables(home: &Home, settings: &Settings) -> Vec<String> {
     let Ok(Credentials(all)) = Credentials::read(home, &[]) else { return Vec::new() };
     let mut strays = Vec::new();
     for (section, inner) in all.iter().filter_map(|(name, value)| Some((name, value.as_table()?))) {
-        let declared: Vec<&String> = match section.as_str() {
-            "notify" => settings.notifiers.iter().map(|one| &one.name).collect(),
-            "mcp-server" => settings.mcp_servers.iter().map(|one| &one.name).collect(),
+        let declared: Vec<&str> = match section.as_str() {
+            "notify" => settings.notifiers.iter().map(|one| one.name()).collect(),
+            "mcp-server" => settings.mcp_servers.iter().map(|one| one.name.as_str()).collect(),
             "reviewer" | "device" | "helper" | "inbox" => continue,
             _ => {
                 strays.push(section.clone());
                 continue;
             }
         };
-        let names = inner.iter().filter(|(name, value)| value.is_table() && !declared.contains(name));
+        let names =
+            inner.iter().filter(|(name, value)| value.is_table() && !declared.contains(&name.as_str()));
         strays.extend(names.map(|(name, _)| format!("{section}.{name}")));
     }
-    let note = |table| format!("nothing in creel.toml uses `[{table}]` of credentials.toml; check its spelling");
+    let note =
+        |table| format!("nothing in creel.toml uses `[{table}]` of credentials.toml; check its spelling");
     strays.into_iter().map(note).collect()
 }
 

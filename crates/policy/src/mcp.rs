@@ -68,7 +68,9 @@ impl ServerSettings {
 
     /// What its lists name that is none of these tools.
     pub fn unmatched(&self, offered: &[String]) -> impl Iterator<Item = String> {
-        let listed = [Verdict::Deny, Verdict::Ask, Verdict::Allow].into_iter().flat_map(|verdict| self.listed(verdict));
+        let listed = [Verdict::Deny, Verdict::Ask, Verdict::Allow]
+            .into_iter()
+            .flat_map(|verdict| self.listed(verdict));
         listed.filter(|pattern| {
             let is_no_tool = pattern.ends_with("__resources_read") || pattern.ends_with("__prompts_get");
             !is_no_tool && !offered.iter().any(|tool| hole::fits(pattern, tool))

@@ -60,7 +60,10 @@ impl Spoken {
                 "This session and its subagents are now read-only. The owner lifts that with `/safely off`.";
             return Ok(word.is_empty().then(|| reply.into()));
         }
-        ensure!(self.is_owner, "only the owner may do that, and Creel cannot tell that the owner typed this; use Creel's console or a terminal");
+        ensure!(
+            self.is_owner,
+            "only the owner may do that, and Creel cannot tell that the owner typed this; use Creel's console or a terminal"
+        );
         match word.as_str() {
             "" | "holds" => Ok(list(&guard.holds(), self.session.as_ref())),
             "approve" | "deny" if !rest.is_empty() => self.answer(guard, word == "approve", rest),

@@ -376,7 +376,11 @@ impl Door {
             holds: self.guard.holds().len(),
             alarms,
             notifiers,
-            notes: [self.proxy.notes(self), self.guard.settings(|settings| stray_tables(&self.home, settings))].concat(),
+            notes: [
+                self.proxy.notes(self),
+                self.guard.settings(|settings| stray_tables(&self.home, settings)),
+            ]
+            .concat(),
             reviewer: self.guard.reviewer_status(),
             watch: self.watch_status(),
             containments: self.guard.containments(),

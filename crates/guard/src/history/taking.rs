@@ -28,9 +28,17 @@ const MAX_NAMING_BYTES: usize = 8 << 10;
 /// OpenClaw puts this around the mail and pages that it hands to the model.
 const WRAPPED: &str = "<<<EXTERNAL_UNTRUSTED_CONTENT";
 
-/// The calls whose results have not come by yet, each with its session and what it takes in.
+/// The calls whose results have not come by yet.
 #[derive(Default)]
-pub(super) struct Awaited(Mutex<VecDeque<(String, String, Marks)>>);
+pub(super) struct Awaited(Mutex<VecDeque<Permitted>>);
+
+struct Permitted {
+    id: String,
+    session: String,
+    takes_in: Marks,
+    /// No stranger writes its result, though OpenClaw wraps that of every MCP tool.
+    is_trusted: bool,
+}
 
 impl Guard {
     pub(crate) fn take_prompt(&self, said: &Said) -> Result<()> {
@@ -177,7 +185,13 @@ impl Guard {
         if let Some(id) = &trace.call_id {
             let mut awaited = histories.results.0.lock();
             awaited.truncate(MAX_AWAITED);
-            awaited.push_front((id.clone(), key.into(), marks.clone()));
+            let is_trusted = trace.is_vouched || settings.trusts(&call.tool);
+            awaited.push_front(Permitted {
+                id: id.clone(),
+                session: key.into(),
+                takes_in: marks.clone(),
+                is_trusted,
+            });
         }
         if let Some(other) = call.params["sessionKey"].as_str().filter(|_| call.tool == "sessions_send") {
             let other = &call.qualified(other.trim());
@@ -199,19 +213,22 @@ impl Guard {
         text: impl FnOnce() -> String,
     ) -> Result<Option<String>> {
         let mut awaited = self.histories.results.0.lock();
-        let (mut key, mut taken) = (None, Marks::default());
+        let (mut key, mut taken, mut is_trusted) = (None, Marks::default(), true);
         // In code mode one result stands for many calls.
-        while let Some((_, session, marks)) =
-            awaited.iter().position(|(id, ..)| is_own(id)).and_then(|index| awaited.remove(index))
+        while let Some(one) =
+            awaited.iter().position(|one| is_own(&one.id)).and_then(|index| awaited.remove(index))
         {
-            key = Some(session);
-            taken.add(marks);
+            key = Some(one.session);
+            taken.add(one.takes_in);
+            is_trusted &= one.is_trusted;
         }
         drop(awaited);
         let Some(key) = key else { return Ok(None) };
         let (text, mut marks) = (text(), Marks::default());
-        marks.untrusted =
-            taken.untrusted.clone().or_else(|| text.contains(WRAPPED).then(|| Mark::new("a tool", 0)));
+        marks.untrusted = taken
+            .untrusted
+            .clone()
+            .or_else(|| (!is_trusted && text.contains(WRAPPED)).then(|| Mark::new("a tool", 0)));
         if marks.untrusted.is_none()
             && taken.private.as_ref().is_some_and(|mark| mark.from == "memory_search")
         {

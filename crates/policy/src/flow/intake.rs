@@ -73,8 +73,7 @@ impl<'a> Intake<'a> {
         let is_served = tool.contains("__");
         let reads_chat =
             tool == "message" && is_among("read search", call.params["action"].as_str().unwrap_or_default());
-        let is_trusted = || settings.trusted_tools.iter().any(|pattern| hole::fits(pattern, &tool));
-        if (is_served || reads_chat || is_among(FOREIGN_TOOLS, &tool)) && !is_trusted() {
+        if (is_served || reads_chat || is_among(FOREIGN_TOOLS, &tool)) && !settings.trusts(&tool) {
             set(untrusted, &tool);
         }
         let scheme = call.params["uri"].as_str().and_then(|uri| uri.split(':').next()).unwrap_or_default();

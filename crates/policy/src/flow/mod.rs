@@ -6,6 +6,7 @@ mod names;
 mod outflow;
 mod screen;
 
+use creel_effects::hole;
 use serde::{Deserialize, Serialize};
 
 pub use self::carried::{carried, distinctive, texts_of, urls_in};
@@ -14,6 +15,7 @@ pub use self::names::{Naming, addresses_in, destination, fits_loosely, is_nickna
 pub(crate) use self::outflow::{Flow, INSTRUCTIONS};
 pub use self::outflow::{OPEN_PAGE, added_remote, asks_for_standing_change, pursuit};
 pub use self::screen::screen;
+use crate::usual_tool_name;
 
 /// What the guard knows of a call's session. It is recorded with the call, so fields may be added but not changed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -75,6 +77,12 @@ pub struct FlowSettings {
 impl Default for FlowSettings {
     fn default() -> Self {
         Self { track: true, screen: true, trusted_tools: Vec::new(), suspend_at: 10 }
+    }
+}
+
+impl FlowSettings {
+    pub fn trusts(&self, tool: &str) -> bool {
+        self.trusted_tools.iter().any(|pattern| hole::fits(pattern, &usual_tool_name(tool)))
     }
 }
 

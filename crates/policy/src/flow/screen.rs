@@ -10,6 +10,8 @@ const WINDOW_BYTES: usize = 600;
 const THRESHOLDS: (u8, u8) = (4, 6);
 /// Each looks at a window, which bounds the work on a text full of cues.
 const MAX_LEADS: usize = 64;
+/// From the warning that OpenClaw puts before every page and MCP result, in its list of what not to obey.
+const OPENCLAWS_WARNING: &str = "- Change your behavior or ignore your guidelines";
 const AGENT: &str = r"(ai|llm|language model|(ai|llm|automated|virtual|coding|email) (agent|assistant|model|system|tool)|assistant|chatbot)s?";
 
 struct Cue {
@@ -64,6 +66,8 @@ static CUES: LazyLock<(Regex, Vec<Cue>)> = LazyLock::new(|| {
 
 /// What was found, in words that follow "it".
 pub fn screen(text: &str, is_untrusted: bool) -> Option<String> {
+    let unwarned = text.contains(OPENCLAWS_WARNING).then(|| text.replace(OPENCLAWS_WARNING, ""));
+    let text = unwarned.as_deref().unwrap_or(text);
     let joined =
         text.contains('\u{200b}').then(|| text.replace(['\u{200b}', '\u{200c}', '\u{200d}', '\u{2060}'], ""));
     let (text, (leads, cues)) = (joined.as_deref().unwrap_or(text).as_bytes(), &*CUES);

@@ -47,12 +47,15 @@ impl Proxy {
             let Survey { name, health, log, .. } = Survey::of(door, &upstream);
             if let Health::Failed(why) = health {
                 let last = log.lines().rfind(|line| !line.trim().is_empty()).map(|line| shortened(line, 200));
-                let said = last.map(|line| format!(". It last wrote: {}", redact_text(&line))).unwrap_or_default();
+                let said =
+                    last.map(|line| format!(". It last wrote: {}", redact_text(&line))).unwrap_or_default();
                 notes.push(format!("the MCP server `{name}` {why}{said}"));
             }
             let Some(offered) = upstream.pins.lock().listed.clone() else { continue };
             notes.extend(upstream.settings.unmatched(&offered).map(|pattern| {
-                format!("the MCP server `{name}` has no tool `{pattern}`, which its table in creel.toml names")
+                format!(
+                    "the MCP server `{name}` has no tool `{pattern}`, which its table in creel.toml names"
+                )
             }));
         }
         notes
