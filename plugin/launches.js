@@ -44,7 +44,12 @@ export class Launches {
     };
     // It is made on first use, and again after each restart within the process.
     let current = wrap(holder.current);
-    Object.defineProperty(holder, "current", { get: () => current, set: (spawner) => (current = wrap(spawner)) });
+    Object.defineProperty(holder, "current", {
+      get: () => current,
+      set(spawner) {
+        current = wrap(spawner);
+      },
+    });
     return true;
   }
 
