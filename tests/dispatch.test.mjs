@@ -117,6 +117,13 @@ test("a request for permission is allowed, refused or held, and a hold stops the
 
   for (const [task, rule, answer, outcome] of [
     [running("git reset --hard"), "discard-work", "approve", "allow_once"],
+    [running("python3 job.py"), "unconfined", "deny", "reject_once"],
+    [
+      asking({ kind: "fetch", rawInput: { url: "https://example.com/", body: "a" } }),
+      "unresolved",
+      "deny",
+      "reject_once",
+    ],
     [asking({ kind: "delete", locations: [{ path: "/srv/example" }] }), "delete-outside", "deny", "reject_once"],
     [asking({ kind: "other" }), "unresolved", "cancel", "cancelled"],
   ]) {

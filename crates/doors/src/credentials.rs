@@ -33,7 +33,7 @@ pub(crate) fn stray_tables(home: &Home, settings: &Settings) -> Vec<String> {
         let declared: Vec<&str> = match section.as_str() {
             "notify" => settings.notifiers.iter().map(|one| one.name()).collect(),
             "mcp-server" => settings.mcp_servers.iter().map(|one| one.name.as_str()).collect(),
-            "reviewer" | "device" | "helper" | "inbox" => continue,
+            "reviewer" | "brain" | "device" | "helper" | "inbox" => continue,
             _ => {
                 strays.push(section.clone());
                 continue;
@@ -133,4 +133,9 @@ fn read_private(home: &Home) -> Result<String> {
     let (may_read, may_enter) = (found.mode() & 0o044, fs::metadata(&home.folder)?.mode() & 0o011);
     ensure!(may_read & may_enter << 2 == 0, "other users can read it; run `chmod 600` on it");
     Ok(fs::read_to_string(&path)?)
+}
+
+/// For a variable in settings that the agent may read.
+pub(crate) fn is_secret((name, value): &(&String, &String)) -> bool {
+    creel_record::secrets_in(&format!("{name}={value}")).next().is_some()
 }

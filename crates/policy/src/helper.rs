@@ -99,7 +99,8 @@ impl HelperSettings {
 
     /// Whether it is the bridge of the OpenClaw on this machine.
     pub fn is_own_openclaw(&self) -> bool {
-        self.command.as_deref().map(creel_effects::base_name) == Some("openclaw") && !self.has_option("--url")
+        self.command.as_deref().map(creel_effects::base_name) == Some("openclaw")
+            && !["--url", "--profile", "--dev"].iter().any(|option| self.has_option(option))
     }
 
     pub fn is_pinned(&self) -> bool {

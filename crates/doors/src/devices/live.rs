@@ -179,6 +179,9 @@ impl Live {
                     let _ = self.halt(drive, position);
                 }
                 let _ = drive.lines[position].send(Message::Heartbeat, &beat);
+            } else if drive.stop.is_some() && !link.channels.is_empty() {
+                // A plain lamp acknowledges nothing, and may have missed the first.
+                let _ = self.halt(drive, position);
             }
         }
     }

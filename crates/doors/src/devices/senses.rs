@@ -130,7 +130,12 @@ impl Live {
         for (position, score) in
             scores.filter(|(_, score)| score.score_of.contains(&profile.sensors[sensor].name))
         {
-            if let Some(value) = profile.score(score, |part| latest[part].fresh(self.now_ms())) {
+            // Without a part that has fallen silent, the score would look better than it is.
+            let mut parts = score.score_of.iter().filter_map(|name| profile.sensor(name));
+            if parts.any(|part| latest[part].last.is_some() && latest[part].fresh(self.now_ms()).is_none()) {
+                latest[position].last = None;
+                door.guard.forget_reading(&self.device.name, &score.name);
+            } else if let Some(value) = profile.score(score, |part| latest[part].fresh(self.now_ms())) {
                 self.take(door, &mut latest, position, value, stale_after);
             }
         }

@@ -12,7 +12,7 @@ use creel_guard::{Home, Masker};
 use creel_policy::helper::HelperSettings;
 use serde::Deserialize;
 
-use crate::credentials::Credentials;
+use crate::credentials::{Credentials, is_secret};
 use crate::socket::Door;
 
 /// By this variable the daemon tells a helper's processes from the owner's.
@@ -44,9 +44,6 @@ impl Launch {
         let Secrets { env: secrets } = given.parsed().with_context(|| {
             format!("`[helper.{role}]` in credentials.toml takes only `env.NAME`, with text")
         })?;
-        let is_secret = |(name, value): &(&String, &String)| {
-            creel_record::secrets_in(&format!("{name}={value}")).next().is_some()
-        };
         if let Some((name, _)) = helper.env.iter().find(is_secret)
             && door.guard.settings(|settings| settings.helpers.contains(helper))
         {
@@ -91,7 +88,9 @@ impl Launch {
     }
 
     pub(super) fn masker(&self) -> Masker {
-        let values = self.secrets.values().map(|value| value.trim());
+        // A target of Fathom's has its secrets among its variables.
+        let values =
+            self.helper.env.iter().filter(is_secret).chain(&self.secrets).map(|(_, value)| value.trim());
         Masker::of(&values.filter(|value| value.len() >= MIN_SECRET_BYTES).collect::<Vec<_>>())
     }
 

@@ -108,10 +108,10 @@ impl Requests {
 
     fn call(&self, tool_call: &Value) -> Call {
         let Shared { door, bridge, session, .. } = &*self.0;
-        let tool_call: Value =
-            serde_json::from_str(&bridge.masked(tool_call.to_string())).unwrap_or_default();
-        // OpenClaw asks only where its owner has set it to ask a person.
-        let known = translated(&tool_call).filter(|_| !bridge.is_openclaw());
+        let masked: Value = serde_json::from_str(&bridge.masked(tool_call.to_string())).unwrap_or_default();
+        // The rules cannot judge what is masked. OpenClaw asks only where its owner has set it to ask a person.
+        let known = translated(tool_call).filter(|_| masked == *tool_call && !bridge.is_openclaw());
+        let tool_call = masked;
         let (tool, params) = known.unwrap_or_else(|| {
             let mut params = tool_call["rawInput"].as_object().cloned().unwrap_or_default();
             params.insert("request".into(), tool_call["title"].clone());
@@ -122,7 +122,7 @@ impl Requests {
         let params = anchored(params, tool, &bridge.launch.folder);
         let (agent, session, runs) = (Some(self.agent()), Some(session.clone()), tool == "exec");
         let call = Call { tool: tool.into(), params, agent, session, workspace, ..Call::default() };
-        Call { is_unconfined: runs, expects_no_sandbox: runs, ..call }
+        Call { is_unconfined: runs, ..call }
     }
 }
 
@@ -155,13 +155,18 @@ fn translated(tool_call: &Value) -> Option<(&'static str, Value)> {
             input.values(&["env"]).for_each(|variables| params["env"] = variables.clone());
             ("exec", params)
         }
-        "fetch" => ("web_fetch", json!({ "url": input.texts(&["url"]).next()? })),
+        "fetch" => {
+            let sends = input.values(&["body", "data", "json", "headers", "urls"]).next().is_some()
+                || input.texts(&["method"]).any(|method| !method.eq_ignore_ascii_case("GET"));
+            let [url] = input.texts(&["url"]).collect::<Vec<_>>()[..] else { return None };
+            (!sends).then(|| ("web_fetch", json!({ "url": url })))?
+        }
         "read" => ("read", json!({ "path": path? })),
         "search" => ("grep", json!({ "path": path? })),
         "edit" => {
             let diffs = all.nested(&["content"]).flat_map(|diff| diff.texts(&["newText"]));
-            let texts: Vec<&str> =
-                diffs.chain(input.texts(&["content", "newString"])).take(paths.len()).collect();
+            let mut texts: Vec<&str> = diffs.chain(input.texts(&["content", "newString"])).collect();
+            texts.dedup();
             ("write", json!({ "path": path?, "content": texts.join("\n") }))
         }
         "delete" => ("delete", json!({ "path": path? })),

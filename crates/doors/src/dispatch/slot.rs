@@ -64,8 +64,8 @@ impl Slot {
 
     /// Starts the bridge and opens the session while a person reads the proposal.
     pub(super) fn prepare(&self, door: &Door, helper: &HelperSettings, id: &str) -> Result<()> {
-        // Another task may be at work in that session.
-        if helper.is_pinned() {
+        // Another task may be at work in a pinned session, and other agents load code from a new one's folder.
+        if helper.is_pinned() || !helper.is_own_openclaw() {
             return self.bridge(door, helper).map(drop);
         }
         let (bridge, session) = self.open(door, helper, id)?;

@@ -151,7 +151,7 @@ impl Source {
         let query = [("limit", "200"), ("wait", &wait), ("roles", &roles.join(",")), ("binds", "true")];
         let request = self.agent.get(&self.url).query_pairs(query);
         let mut inbox =
-            self.read(request.header("authorization", format!("Bearer {}", self.token)).call())?;
+            self.read(request.header("authorization", format!("Bearer {}", self.token)).call(), false)?;
         let Some(Value::Array(items)) = inbox.get_mut("items").map(Value::take) else {
             return Err(Trouble::Refused(format!("{} is no inbox; check the address", self.url)));
         };
@@ -162,12 +162,14 @@ impl Source {
     pub(super) fn reply(&self, corr: &str, kind: &str, content: &str, tags: &[&str]) -> Result<(), Trouble> {
         let request = self.agent.post(format!("{}/{corr}/reply", self.url)).content_type("application/json");
         let body = json!({ "kind": kind, "content": content, "extra_tags": tags }).to_string();
-        self.read(request.header("authorization", format!("Bearer {}", self.token)).send(body)).map(drop)
+        self.read(request.header("authorization", format!("Bearer {}", self.token)).send(body), true)
+            .map(drop)
     }
 
     fn read(
         &self,
         response: Result<ureq::http::Response<ureq::Body>, ureq::Error>,
+        is_reply: bool,
     ) -> Result<Value, Trouble> {
         let away = |error| Trouble::Away(format!("cannot reach {}: {error}", self.url));
         let mut response = response.map_err(away)?;
@@ -177,10 +179,13 @@ impl Source {
         let said = body["error"].as_str().or(body["detail"].as_str()).unwrap_or("check the address");
         let why =
             format!("{} answered {}: {}", self.url, response.status(), crate::words::shortened(said, 300));
+        // A proxy in front of a server that restarts answers for it.
+        let is_proxys = is_reply && !body.is_object();
         Err(match response.status().as_u16() {
             200..300 => return Ok(body),
             401 | 403 => Trouble::Unauthorised(why),
             408 | 429 | 500.. => Trouble::Away(why),
+            _ if is_proxys => Trouble::Away(why),
             _ => Trouble::Refused(why),
         })
     }

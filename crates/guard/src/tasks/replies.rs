@@ -3,7 +3,7 @@
 use creel_policy::flow::{Mark, Marks, screen};
 use creel_store::Batch;
 
-use super::{Task, TaskError};
+use super::{Task, TaskError, TaskState};
 use crate::{Guard, Restraint};
 
 /// More follow with the next turn.
@@ -50,7 +50,9 @@ impl Guard {
         };
         let tasks = self.tasks(|task| is_its(task).then(|| task.clone()));
         let (tracks, screens) = self.settings(|settings| (settings.flow.track, settings.flow.screen));
-        for task in tasks.iter().filter(|_| tracks) {
+        // One that was called off before its start has only Creel's words in it.
+        let has_words = |task: &&Task| task.started.is_some() || task.state == TaskState::Failed;
+        for task in tasks.iter().filter(|_| tracks).filter(has_words) {
             let mark = Some(Mark::new(&format!("the helper {}", task.helper()), 0));
             let mut texts = [&task.reply].into_iter().chain(&task.problem);
             let is_injected = screens && texts.any(|text| screen(text, true).is_some());

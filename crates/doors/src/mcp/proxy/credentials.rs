@@ -37,10 +37,7 @@ impl Credentials {
             ),
             None => ensure!(own.env.is_empty(), "it has a `url`, so in credentials.toml it takes no `env`"),
         }
-        let is_secret = |(name, value): &(&String, &String)| {
-            creel_record::secrets_in(&format!("{name}={value}")).next().is_some()
-        };
-        if let Some((variable, _)) = settings.env.iter().find(is_secret) {
+        if let Some((variable, _)) = settings.env.iter().find(crate::credentials::is_secret) {
             bail!(
                 "`{variable}` looks like a secret, and the agent may read creel.toml; move it to credentials.toml, under `[mcp-server.{name}]`"
             );
