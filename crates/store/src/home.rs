@@ -12,6 +12,15 @@ use crate::error::{During, Error, Result};
 #[derive(Clone)]
 pub(crate) struct Home(PathBuf);
 
+pub(crate) struct Lock(File);
+
+impl Drop for Lock {
+    /// Closing is not enough: a child that another thread is just starting has a copy of the descriptor.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
 impl Home {
     pub(crate) fn at(folder: &Path) -> Result<Self> {
         std::path::absolute(folder).map(Self).during("find", folder)
@@ -29,13 +38,13 @@ impl Home {
         self.0.join("keys")
     }
 
-    /// Makes the folder if need be, and takes the right to write in it until the file is closed.
-    pub(crate) fn lock(&self) -> Result<File> {
+    /// Makes the folder if need be, and takes the right to write in it until the lock is dropped.
+    pub(crate) fn lock(&self) -> Result<Lock> {
         create_private_folder(&self.0)?;
         let path = self.0.join("record.lock");
         let file = private_file().create(true).open(&path).during("open", &path)?;
         match file.try_lock() {
-            Ok(()) => Ok(file),
+            Ok(()) => Ok(Lock(file)),
             Err(TryLockError::WouldBlock) => Err(Error::Locked(self.0.clone())),
             Err(TryLockError::Error(cause)) => Err(cause).during("lock", &path),
         }

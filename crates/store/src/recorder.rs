@@ -1,6 +1,5 @@
 //! The one writer of a home's record.
 
-use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -11,7 +10,7 @@ use parking_lot::Mutex;
 use crate::batch::Batch;
 use crate::erase::{Erase, erase};
 use crate::error::{During, Result};
-use crate::home::Home;
+use crate::home::{Home, Lock};
 use crate::index::Index;
 use crate::keys::{Hasher, Keys};
 use crate::queue::{Queue, Receipt};
@@ -30,7 +29,7 @@ pub struct Recorder {
     keys: Keys,
     hasher: Hasher,
     /// Declared last, so that it is released after the database is closed.
-    _lock: File,
+    _lock: Lock,
 }
 
 impl Recorder {
@@ -159,6 +158,8 @@ impl Drop for Recorder {
 
 #[cfg(test)]
 mod tests {
+    use std::fs::File;
+
     use creel_record::Trust;
 
     use super::*;
