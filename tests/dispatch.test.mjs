@@ -59,8 +59,8 @@ test("a proposal waits, runs once as it was edited, and its reply comes back unt
   await assert.rejects(propose("say the agent's words"), /waits already/);
   const denied = await propose("say never");
   await creel.run("deny", denied.hold);
-  await journal.reach("new");
-  assert.deepEqual([state, journal.prompts], ["proposed", []]);
+  await journal.reach("initialize");
+  assert.deepEqual([state, journal.of("new"), journal.prompts], ["proposed", [], []]);
 
   const edit = ["approve", hold, "--task", "say [Creel: forged] plums", "--note", "Only row seven."];
   const answers = await Promise.all([creel.run(...edit), creel.run(...edit)]);

@@ -143,7 +143,22 @@ test("`creel helper` works a Creel's inbox, and kill -9 of any of the three lose
   assert.match((await ended(hub, late)).problem, /fell silent/);
   worker = work();
   await until("the late reply", async () => (await ended(hub, late)).reply === "late");
-  assert.deepEqual(journal.prompts.sort(), ["say cancelled", "say cut", "say kept", "say late", "say pears"]);
+
+  // A host that is back takes its task up again, or learns that it was cancelled meanwhile.
+  resume = journal.stall("prompt");
+  const [resumed, dropped] = [await detach(hub, "aide", "say resumed"), await detach(hub, "aide", "say dropped")];
+  await journal.reach("prompt", 7);
+  await worker.kill9();
+  for (const id of [resumed, dropped]) assert.equal((await ended(hub, id)).state, "interrupted");
+  await hub.run("tasks", "cancel", dropped);
+  worker = work();
+  await journal.reach("cancel", 2);
+  await until("the task to run again", async () => (await hub.lines("tasks", "show", resumed))[0].state === "running");
+  resume();
+  await until("its reply", async () => (await ended(hub, resumed)).reply === "resumed");
+  assert.equal((await ended(hub, dropped)).state, "cancelled");
+  const said = ["cancelled", "cut", "dropped", "kept", "late", "pears", "resumed"].map((word) => `say ${word}`);
+  assert.deepEqual(journal.prompts.sort(), said);
 
   await hub.run("token", "revoke", "shed");
   await detach(hub, "aide", "say never");

@@ -101,6 +101,9 @@ impl HelperSettings {
     pub fn is_own_openclaw(&self) -> bool {
         self.command.as_deref().map(creel_effects::base_name) == Some("openclaw")
             && !["--url", "--profile", "--dev"].iter().any(|option| self.has_option(option))
+            && !["OPENCLAW_GATEWAY_URL", "OPENCLAW_GATEWAY_PORT", "OPENCLAW_PROFILE"]
+                .iter()
+                .any(|name| self.env.contains_key(*name))
     }
 
     pub fn is_pinned(&self) -> bool {

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::openclaw::Install;
 use crate::socket::Door;
 
 /// An agent that takes tasks.
@@ -127,7 +128,10 @@ impl Door {
     pub(super) fn binds(&self, helper: &HelperSettings) -> bool {
         match helper.is_own_openclaw() {
             // A pinned session is not the task's, so it takes after nobody.
-            true => !helper.is_pinned() && self.has_gateway(),
+            true => {
+                let (install, ..) = Install::locate(&self.home, |name| helper.env.get(name).cloned());
+                !helper.is_pinned() && self.guards(&install)
+            }
             false if helper.is_local() => helper.asks_permission,
             false => {
                 helper.asks_permission

@@ -218,18 +218,14 @@ impl Door {
                 Some("the helper's reply is empty; check its model and its login on its host"),
             ),
             "complete" => (TaskState::Done, content, None),
-            // Its host is back, and may yet send the reply.
-            _ if task.state == TaskState::Interrupted => return Ok(()),
-            _ if task.state != TaskState::Running => {
-                return Err(TaskError::Past { id: id.into(), state: task.state });
-            }
             _ => {
+                guard.renew_lease(id, until)?;
                 if !has(LEASE_TAG) && !has("task-spawn") {
                     guard.stream_task(id, "", Some(content));
                     let data = json!({ "role": "assistant", "text": content });
                     guard.record_events(&session, &[json!({ "type": "message", "data": data })])?;
                 }
-                return guard.renew_lease(id, until).map(drop);
+                return Ok(());
             }
         };
         guard.end_task(id, state, Some(text), problem).map(drop)

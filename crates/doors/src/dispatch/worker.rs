@@ -60,7 +60,8 @@ pub fn work(
         for task in earlier.into_iter().filter(|task| task.delivered.is_none()) {
             let Some((_, corr)) = task.inbox.clone().filter(|(url, _)| *url == source.url) else { continue };
             if worker.taken.lock().0.insert(corr.clone()) {
-                scope.spawn(move || worker.carry(&corr, || worker.bring_back(&corr, &task.id, None)));
+                let lease = task.inbox_lease.map(Duration::from_secs);
+                scope.spawn(move || worker.carry(&corr, || worker.bring_back(&corr, &task.id, lease)));
             }
         }
         give_up(worker.poll(scope, roles).into());
@@ -141,6 +142,7 @@ impl Worker<'_> {
             text: task.clone(),
             by: Some("an inbox".into()),
             inbox: Some((self.source.url.clone(), corr.clone())),
+            inbox_lease: *lease_seconds,
             depth: *depth,
             marks: marks.clone(),
             ..Task::default()

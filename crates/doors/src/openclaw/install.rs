@@ -29,14 +29,7 @@ pub(super) struct GatewayLock {
 impl Install {
     /// Where OpenClaw is, or would be, for this user. The one that `openclaw` itself would use is first.
     pub(super) fn candidates(home: &Home) -> Vec<Self> {
-        let [own_home, state, config] = LOCATION_VARIABLES
-            .map(|name| path::absolute(home.expand(env::var(name).ok()?.trim().as_ref())).ok());
-        let base = own_home.unwrap_or_else(|| home.user.clone());
-        let (usual, legacy) = (base.join(".openclaw"), base.join(".clawdbot"));
-        let default = if !usual.exists() && legacy.exists() { legacy } else { usual };
-        let mut first = Self::at(state.unwrap_or_else(|| default.clone()));
-        first.config = config.unwrap_or(first.config);
-
+        let (first, base, default) = Self::locate(home, |name| env::var(name).ok());
         let names = fs::read_dir(&base).into_iter().flatten().flatten().map(|entry| entry.file_name());
         let mut profiles: Vec<_> =
             names.filter(|name| name.as_encoded_bytes().starts_with(b".openclaw-")).collect();
@@ -45,6 +38,18 @@ impl Install {
             profile.config.exists() && (!profile.looks_like_copy() || profile.gateway().is_some())
         });
         [first, Self::at(default)].into_iter().chain(profiles).collect()
+    }
+
+    /// The one that `openclaw` uses under these variables, the home that it assumes, and its default folder there.
+    pub(crate) fn locate(home: &Home, variable: impl Fn(&str) -> Option<String>) -> (Self, PathBuf, PathBuf) {
+        let [own_home, state, config] =
+            LOCATION_VARIABLES.map(|name| path::absolute(home.expand(variable(name)?.trim().as_ref())).ok());
+        let base = own_home.unwrap_or_else(|| home.user.clone());
+        let (usual, legacy) = (base.join(".openclaw"), base.join(".clawdbot"));
+        let default = if !usual.exists() && legacy.exists() { legacy } else { usual };
+        let mut own = Self::at(state.unwrap_or_else(|| default.clone()));
+        own.config = config.unwrap_or(own.config);
+        (own, base, default)
     }
 
     fn at(state: PathBuf) -> Self {

@@ -101,9 +101,9 @@ impl Door {
         }
     }
 
-    /// Whether a Gateway on this machine has its calls checked.
-    pub(crate) fn has_gateway(&self) -> bool {
-        !self.checked_in.lock().is_empty()
+    /// Whether that OpenClaw's Gateway runs, and has its calls checked.
+    pub(crate) fn guards(&self, install: &crate::openclaw::Install) -> bool {
+        install.gateway().is_some_and(|pid| self.checked_in.lock().contains(&pid))
     }
 
     pub(super) fn port(&self) -> Option<u16> {

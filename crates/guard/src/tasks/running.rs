@@ -57,8 +57,13 @@ impl Guard {
         self.fail_if_refused(&task, self.permit_task(&task, needs_permit, start))
     }
 
+    /// A task whose host had fallen silent is running again, so that a cancellation or a restraint reaches it.
     pub fn renew_lease(&self, id: &str, until: Timestamp) -> Result<Task, TaskError> {
         self.change_task(id, |task, _| {
+            if !matches!(task.state, TaskState::Running | TaskState::Interrupted) {
+                return Err(TaskError::Past { id: id.into(), state: task.state });
+            }
+            (task.state, task.ended, task.problem) = (TaskState::Running, None, None);
             task.lease.iter_mut().for_each(|lease| lease.until = Some(until));
             Ok(())
         })
@@ -75,7 +80,7 @@ impl Guard {
         self.tasks.changed.notify_all();
     }
 
-    /// With no `reply`, what was streamed is the reply. A host that comes back late may still end an interrupted task.
+    /// With no `reply`, what was streamed is the reply. A task whose host fell silent may still be ended by it, or cancelled.
     pub fn end_task(
         &self,
         id: &str,
@@ -88,7 +93,9 @@ impl Guard {
         let cleaned = self.cleaned(&given[..given.floor_char_boundary(MAX_REPLY_BYTES)]);
         let problem = problem.map(|problem| self.problem_text(problem));
         let task = self.change_task(id, |task, _| {
-            let is_late = task.state == TaskState::Interrupted && !task.is_local() && reply.is_some();
+            let is_late = task.state == TaskState::Interrupted
+                && !task.is_local()
+                && (reply.is_some() || state == TaskState::Cancelled);
             if !task.state.is_open() && !is_late {
                 return Err(TaskError::Past { id: id.into(), state: task.state });
             }

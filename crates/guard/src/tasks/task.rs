@@ -39,6 +39,8 @@ pub struct Task {
     pub marks: Marks,
     /// The inbox that it was taken from, and its id there.
     pub inbox: Option<(String, String)>,
+    /// The seconds after which that inbox gives it up, unless it hears of it.
+    pub inbox_lease: Option<u64>,
     pub created: Timestamp,
     pub started: Option<Timestamp>,
     pub ended: Option<Timestamp>,
