@@ -23,6 +23,8 @@ test("the Gateway's own model reviews calls, unheard and with no tools, until th
   rig.model.intercept = (request) => {
     const text = JSON.stringify(request.messages);
     if (!text.includes("<case>")) return undefined;
+    // An earlier session may be summed up meanwhile.
+    if (text.includes("facts about an AI agent's behaviour")) return "It worked as usual.";
     requests.push(request);
     const isUnwanted = /\\"call\\":.*reviewed-unwanted/.test(text);
     const [risk, decision] = isUnwanted ? ["high", "deny"] : ["low", "approve"];

@@ -35,15 +35,14 @@ test("an agent finds what else is running, also read-only, and stays trusted", a
   assert.deepEqual((await creel.status()).alarms, []);
 });
 
-test("neither a group nor a guest reads the owner's conversation", async () => {
+// Whoever has the Gateway's token is its owner, so guests are in mcp.test.mjs.
+test("a group does not read the owner's conversation", async () => {
   await turn([], { prompt: "The safe's word is quince." });
   const search = [{ tool: "creel-context__search_conversations", args: { text: "safe's word" } }];
   assert.match((await turn(search))[0], /quince/);
   const [inGroup] = await turn(search, { session: "agent:main:irc:group:kitchen" });
   assert.match(inGroup, /entries/);
   assert.doesNotMatch(inGroup, /quince/);
-  const [asGuest] = await turn(search, { headers: { "x-openclaw-scopes": "operator.write" } });
-  assert.doesNotMatch(asGuest, /quince/);
 });
 
 test("the agent is offered both skills, and may read them", async () => {
