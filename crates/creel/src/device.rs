@@ -123,11 +123,16 @@ fn call(home: &Home, tool: String, params: Option<&str>) -> Result<ExitCode> {
 
 fn stop(home: &Home, device: Option<String>, reason: String, json: bool) -> Result<ExitCode> {
     let by = control::user_name();
+    let directly = |checker: Checker| {
+        stop_without_daemon(home, checker.settings(), device.as_deref(), &Stop::new(&reason, &by, "cli"))
+    };
+    let order = DeviceOrder::Stop { device: device.clone(), reason: reason.clone(), by: by.clone() };
     let result: Value = match alone(home) {
-        Some(checker) => {
-            stop_without_daemon(home, checker.settings(), device.as_deref(), &Stop::new(&reason, &by, "cli"))?
-        }
-        None => ask(home, DeviceOrder::Stop { device, reason, by })?,
+        Some(checker) => directly(checker)?,
+        // The daemon may hang.
+        None => ask(home, order).or_else(|error| {
+            Checker::open(home, Wiring::read(home).site()).map_err(|_| error).and_then(directly)
+        })?,
     };
     let texts = |key: &str| {
         result[key].as_array().into_iter().flatten().filter_map(Value::as_str).collect::<Vec<_>>()

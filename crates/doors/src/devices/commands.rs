@@ -1,5 +1,6 @@
 //! A command to an actuator. It is sent once or not at all, and is never kept for a link that is down.
 
+use std::thread;
 use std::time::{Duration, Instant};
 
 use creel_policy::device::{Actuator, Link, Transport};
@@ -9,6 +10,9 @@ use super::links::Message;
 use super::live::{Drive, Live};
 use super::{number, whole};
 use crate::words::shortened;
+
+/// A plain lamp acknowledges nothing, so it is told this many times more to go out.
+const LAMP_REPEATS: u8 = 2;
 
 pub(super) struct Command<'a> {
     pub(super) actuator: &'a Actuator,
@@ -85,6 +89,9 @@ impl Live {
         channel: Option<&str>,
     ) -> Result<usize, Unsent> {
         let position = self.wired(drive, actuator)?;
+        if drive.probing.get(actuator).is_some_and(|prober| *prober != thread::current().id()) {
+            return Err(Unsent::Refused(format!("The {actuator} is busy with a probe.")));
+        }
         let link = &self.device.links[position];
         let is_lacking =
             |channel: &&str| !link.channels.is_empty() && link.channels.iter().all(|own| own != channel);
@@ -144,6 +151,7 @@ impl Live {
         };
         let sent = drive.lines[position].send(Message::Command { length }, &text);
         sent.map_err(|why| unreachable_by(link, &actuator.name, &why))?;
+        drive.lines[position].halts_owed = 0;
         let until = now + length.as_millis() as i64;
         let running = Running { id: id.clone(), link: position, started: Instant::now(), length, until };
         drive.running.insert(actuator.name.clone(), running);
@@ -171,10 +179,13 @@ impl Live {
         let ended =
             if error_in(&said).is_some() && !acknowledged.is_empty() { id("ack") } else { id("done") };
         drive.running.retain(|_, running| running.link != link || running.id != ended);
-        let is_stops =
-            drive.stop.as_ref().is_some_and(|stop| stop.id == acknowledged) && error_in(&said).is_none();
+        let is_stops = drive.stop.as_ref().is_some_and(|stop| stop.id == acknowledged);
         let line = &mut drive.lines[link];
-        (line.heard, line.has_acknowledged_stop) = (Instant::now(), line.has_acknowledged_stop || is_stops);
+        line.heard = Instant::now();
+        if is_stops {
+            line.has_acknowledged_stop |= error_in(&said).is_none();
+            line.halts_owed = u8::from(!line.has_acknowledged_stop);
+        }
         if let Some(awaited) = drive.awaited.get_mut(&(link, acknowledged)) {
             awaited.get_or_insert(said.into());
         }
@@ -186,7 +197,10 @@ impl Live {
         let (now, Drive { running, lines, stop, .. }) = (self.now_ms(), drive);
         running.retain(|_, running| {
             let link = &self.device.links[running.link];
-            let turn_off = |line: &mut super::live::Line| line.send(Message::Halt, &levels(link, None, 0.0));
+            let turn_off = |line: &mut super::live::Line| {
+                line.halts_owed = LAMP_REPEATS;
+                line.send(Message::Halt, &levels(link, None, 0.0))
+            };
             !running.left(now).is_zero()
                 || !link.channels.is_empty() && turn_off(&mut lines[running.link]).is_err()
         });
@@ -203,9 +217,20 @@ impl Live {
     pub(super) fn halt(&self, drive: &mut Drive, position: usize) -> Result<(), String> {
         let link = &self.device.links[position];
         let id = drive.stop.as_ref().map_or_else(new_id, |stop| stop.id.clone());
-        match link.drives.is_empty() {
-            true => Ok(()),
-            false => drive.lines[position].send(Message::Halt, &halting(link, &id)),
+        let line = &mut drive.lines[position];
+        let sent =
+            if link.drives.is_empty() { Ok(()) } else { line.send(Message::Halt, &halting(link, &id)) };
+        line.unsent_halt = sent.clone().err();
+        line.halts_owed = line.halts_owed.max(sent.is_err().into());
+        sent
+    }
+
+    /// Turns off what is running, and latches nothing.
+    pub(super) fn halt_running(&self, drive: &mut Drive) {
+        for link in self.driving_links() {
+            if drive.running.values().any(|running| running.link == link) && self.halt(drive, link).is_ok() {
+                drive.running.retain(|_, running| running.link != link);
+            }
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
-use std::thread;
+use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use creel_guard::Home;
@@ -43,6 +43,8 @@ pub(super) struct Drive {
     pub(super) lines: Vec<Line>,
     /// By actuator.
     pub(super) running: HashMap<String, Running>,
+    /// By actuator. Another call's command would change what a probe measures, and that is evidence.
+    pub(super) probing: HashMap<String, ThreadId>,
     /// The commands that wait for an acknowledgement, by link and id.
     pub(super) awaited: HashMap<(usize, String), Option<Value>>,
 }
@@ -54,6 +56,10 @@ pub(super) struct Line {
     /// The latest message that was not taken, and why.
     pub(super) dropped: Option<String>,
     pub(super) has_acknowledged_stop: bool,
+    /// Why the latest halt did not reach the wire.
+    pub(super) unsent_halt: Option<String>,
+    /// How many heartbeats bring a halt again, unless a command comes first.
+    pub(super) halts_owed: u8,
 }
 
 impl Live {
@@ -64,11 +70,14 @@ impl Live {
             heard: Instant::now(),
             dropped: None,
             has_acknowledged_stop: false,
+            unsent_halt: None,
+            halts_owed: 0,
         };
         let drive = Drive {
             stop: stop.or_else(|| Stop::read(home, &device.name)),
             lines: device.links.iter().map(line).collect(),
             running: HashMap::new(),
+            probing: HashMap::new(),
             awaited: HashMap::new(),
         };
         let live = Arc::new(Self {
@@ -106,11 +115,9 @@ impl Live {
     pub(super) fn close(&self) {
         let mut drive = self.drive.lock();
         self.is_closed.store(true, Ordering::Relaxed);
-        for link in 0..drive.lines.len() {
-            if drive.running.values().any(|running| running.link == link) {
-                let _ = self.halt(&mut drive, link);
-            }
-            drive.lines[link].outlet = Err("has been closed, as the settings have changed".into());
+        self.halt_running(&mut drive);
+        for line in &mut drive.lines {
+            line.outlet = Err("has been closed, as the settings have changed".into());
         }
         drop(drive);
         self.changed.notify_all();
@@ -174,14 +181,18 @@ impl Live {
     fn beat(&self, drive: &mut Drive, beats: u64) {
         let beat = json!({ "heartbeat": beats, "stopped": drive.stop.is_some() }).to_string();
         for (position, link) in self.device.links.iter().enumerate() {
-            if link.has_heartbeat() {
-                if drive.stop.is_some() && !drive.lines[position].has_acknowledged_stop {
-                    let _ = self.halt(drive, position);
-                }
-                let _ = drive.lines[position].send(Message::Heartbeat, &beat);
-            } else if drive.stop.is_some() && !link.channels.is_empty() {
-                // A plain lamp acknowledges nothing, and may have missed the first.
+            let line = &mut drive.lines[position];
+            // A plain lamp never acknowledges. A program is slow to start, and is run again only if it has failed.
+            let lacks_stop = drive.stop.is_some()
+                && !line.has_acknowledged_stop
+                && (link.has_heartbeat() || !link.channels.is_empty());
+            let is_owed = line.halts_owed > 0;
+            line.halts_owed = line.halts_owed.saturating_sub(1);
+            if lacks_stop || is_owed {
                 let _ = self.halt(drive, position);
+            }
+            if link.has_heartbeat() {
+                let _ = drive.lines[position].send(Message::Heartbeat, &beat);
             }
         }
     }

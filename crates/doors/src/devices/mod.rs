@@ -16,7 +16,7 @@ use std::time::Instant;
 
 use creel_guard::{DeviceGates, Event, Home};
 use creel_policy::device::{Device, Kind, Tool};
-use creel_policy::{Call, Settings};
+use creel_policy::{Call, Restraint, Settings};
 use creel_store::{Batch, Chronicle, Episode};
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
@@ -130,7 +130,7 @@ impl Door {
         let wanted = || self.guard.settings(|settings| settings.devices.clone());
         let is_followed = devices.live.read().iter().map(|live| &live.device).eq(&wanted());
         let Some(door) = devices.door.get().filter(|_| !is_followed) else { return };
-        devices.listening.call_once(|| self.listen_for_refusals(door.clone()));
+        devices.listening.call_once(|| self.heed_events(door.clone()));
         let (_one_at_a_time, wanted) = (devices.following.lock(), wanted());
         let (kept, gone): (Vec<_>, Vec<_>) =
             devices.all().into_iter().partition(|live| wanted.contains(&live.device));
@@ -171,9 +171,9 @@ impl Door {
         let _ = self.devices.chronicle().and_then(Chronicle::write);
     }
 
-    fn listen_for_refusals(&self, door: Weak<Door>) {
-        self.guard.listen(move |event| {
-            if let (Event::Refused { tool, session, sender, why }, Some(door)) = (event, door.upgrade()) {
+    fn heed_events(&self, door: Weak<Door>) {
+        self.guard.listen(move |event| match (event, door.upgrade()) {
+            (Event::Refused { tool, session, sender, why }, Some(door)) => {
                 let (tool, session, sender) = (tool.clone(), session.clone(), sender.clone());
                 door.chronicle_call(
                     episode::REFUSAL,
@@ -181,6 +181,12 @@ impl Door {
                     why.clone(),
                 );
             }
+            (Event::Contained, Some(door))
+                if door.guard.restraint(None).is_some_and(Restraint::stops_commands) =>
+            {
+                door.devices.all().iter().for_each(|live| live.halt_running(&mut live.drive.lock()));
+            }
+            _ => {}
         });
     }
 

@@ -167,9 +167,10 @@ impl Live {
             return false;
         }
         sensed.cued = Some((now, step));
+        let lasts = sensed.stale_after;
         for (claim, sign) in device.profile.cues(sensor, |other| latest[other].fresh(now)) {
             let (strength, detail) = sign.map(|sign| (sign.strength, sign.detail)).unwrap_or_default();
-            guard.note_cue(&device.name, &claim, sensor.source(), strength, &detail);
+            guard.note_cue(&device.name, &claim, sensor.source(), (strength, lasts), &detail);
         }
         true
     }

@@ -124,16 +124,17 @@ impl Live {
         self.changed.wait_while_until(&mut drive, is_awaited, until);
         let report = |position: &usize| {
             let (line, address) = (&drive.lines[*position], self.device.links[*position].address());
-            warnings.extend(match &line.outlet {
-                Err(why) => {
+            let fault = line.outlet.as_ref().err().or(line.unsent_halt.as_ref());
+            warnings.extend(match fault {
+                Some(why) => {
                     Some(format!("{address} {why}. It gets the stop when it is back; check the hardware."))
                 }
-                Ok(_) if can_answer(*position) && !line.has_acknowledged_stop => {
+                None if can_answer(*position) && !line.has_acknowledged_stop => {
                     Some(format!("{address} has not acknowledged the stop; check the hardware."))
                 }
-                Ok(_) => None,
+                None => None,
             });
-            json!({ "device": name, "link": address, "sent": line.outlet.is_ok(), "acknowledged": line.has_acknowledged_stop })
+            json!({ "device": name, "link": address, "sent": fault.is_none(), "acknowledged": line.has_acknowledged_stop })
         };
         let reports = links.iter().map(report).collect();
         (reports, warnings)

@@ -13,6 +13,8 @@ use super::protocol::{OTHER_VERSION, Response};
 use super::{Request, with_address};
 
 const PATIENCE: Duration = Duration::from_secs(10);
+/// After this the command line stops the devices by itself.
+const STOP_PATIENCE: Duration = Duration::from_secs(3);
 /// Longer than the daemon lets a call wait, and shorter than a client lets its hook.
 const LONGEST_HOLD: Duration = Duration::from_secs(315);
 
@@ -89,6 +91,9 @@ impl Client {
                 | Request::TestReviewer
         ))
         .then_some(PATIENCE);
+        if matches!(request, Request::Device(crate::devices::DeviceOrder::Stop { .. })) {
+            patience = Some(STOP_PATIENCE);
+        }
         self.0.get_ref().set_write_timeout(Some(PATIENCE))?;
         self.send(1, request).ok().context(SILENT)?;
         loop {

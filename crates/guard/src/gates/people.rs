@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use creel_policy::gates::{Assessment, Gate, Millionths, Person};
+use creel_policy::gates::{Assessment, CUE_LASTS, Gate, Millionths, Person};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -133,7 +133,7 @@ impl Guard {
                 on_claim(claim)?;
                 batch.entry(kind::GATE, None, body(entry));
                 self.recorder.commit(batch)?;
-                self.take_cue(claim, HUMAN, (*strength, 1.0), "");
+                self.take_cue(claim, HUMAN, (*strength, 1.0, CUE_LASTS), "");
                 Ok(BTreeMap::new())
             }
             GateOrder::Verdict { claim, was_right } => {

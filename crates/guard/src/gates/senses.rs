@@ -1,6 +1,7 @@
 //! The latest readings, and what each source says. They come from devices and from people, and never from a call.
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
 use creel_policy::gates::{Assessment, CUE_LASTS, Cue, Evidence, Reading, Risk};
 use creel_store::{Batch, Recorder, Result};
@@ -38,6 +39,8 @@ struct Said {
     seen: i64,
     /// The same by the clock, which may know of a time when the machine was off.
     seen_wall: i64,
+    /// After this its sensor is stale. It then counts no more, but if it is said again it has held meanwhile.
+    lasts_ms: u64,
     #[serde(skip)]
     stored: i64,
 }
@@ -47,7 +50,7 @@ impl Said {
         now.since(self.seen).max(u64::try_from(now.wall.as_millisecond() - self.seen_wall).unwrap_or(0))
     }
 
-    fn counts(&self, now: Moment) -> bool {
+    fn is_remembered(&self, now: Moment) -> bool {
         self.age(now) <= milliseconds(CUE_LASTS).unsigned_abs()
     }
 }
@@ -78,7 +81,12 @@ impl Senses {
             held_ms: now.since(said.since),
             age_ms: said.age(now),
         };
-        cues.get(claim).into_iter().flatten().filter(|(_, said)| said.counts(now)).map(cue).collect()
+        cues.get(claim)
+            .into_iter()
+            .flatten()
+            .filter(|(_, said)| said.age(now) <= said.lasts_ms)
+            .map(cue)
+            .collect()
     }
 
     pub(super) fn forget(&self, device: &str, batch: &mut Batch) {
@@ -128,13 +136,26 @@ impl Guard {
         self.note_reading(device, name, f64::NAN);
     }
 
-    /// A source says that the claim is true, with a strength of up to 1, or with 0 that it no longer does.
-    pub fn note_cue(&self, device: &str, claim: &str, source: &str, strength: f64, detail: &str) {
+    /// A source says that the claim is true, with a strength of up to 1 and for a time, or with 0 that it no longer does.
+    pub fn note_cue(
+        &self,
+        device: &str,
+        claim: &str,
+        source: &str,
+        (strength, lasts): (f64, Duration),
+        detail: &str,
+    ) {
         let weight = self.gates.declared.weight(device, source);
-        self.take_cue(&format!("{device}.{claim}"), source, (strength, weight), detail);
+        self.take_cue(&format!("{device}.{claim}"), source, (strength, weight, lasts), detail);
     }
 
-    pub(super) fn take_cue(&self, claim: &str, source: &str, (strength, weight): (f64, f64), detail: &str) {
+    pub(super) fn take_cue(
+        &self,
+        claim: &str,
+        source: &str,
+        (strength, weight, lasts): (f64, f64, Duration),
+        detail: &str,
+    ) {
         let (now, mut cues) = (self.gates.timeline.now(), self.gates.senses.cues.lock());
         let earlier = cues.get_mut(claim).and_then(|sources| sources.remove(source));
         let is_said = strength > 0.0 && weight > 0.0;
@@ -142,7 +163,7 @@ impl Guard {
             return;
         }
         let (sources, earlier) =
-            (cues.entry(claim.into()).or_default(), earlier.filter(|said| said.counts(now)));
+            (cues.entry(claim.into()).or_default(), earlier.filter(|said| said.is_remembered(now)));
         let stored = earlier.as_ref().map(|said| said.stored);
         let stored = stored.filter(|stored| is_said && now.since(*stored) < STORE_EVERY_MS);
         let said = Said {
@@ -152,6 +173,7 @@ impl Guard {
             since: earlier.map_or(now.time, |said| said.since),
             seen: now.time,
             seen_wall: now.wall.as_millisecond(),
+            lasts_ms: milliseconds(lasts.min(CUE_LASTS)).unsigned_abs(),
             stored: stored.unwrap_or(now.time),
         };
         sources.extend(is_said.then(|| (source.into(), said)));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::{fs, thread};
 
 use creel_policy::Call;
-use creel_policy::gates::Risk;
+use creel_policy::gates::{CUE_LASTS, Risk};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::Value;
@@ -222,7 +222,7 @@ fn consent_ends_at_midnight_whichever_way_the_clock_is_set() {
 fn evidence_is_held_across_a_restart_and_not_by_setting_the_clock() {
     let mut machine = Machine::new();
     let say = |machine: &Machine, source, strength| {
-        machine.guard().note_cue("fern", "hungry", source, strength, "")
+        machine.guard().note_cue("fern", "hungry", source, (strength, CUE_LASTS), "")
     };
     for source in ["leaves", "roots"] {
         say(&machine, source, 1.0);

@@ -148,7 +148,7 @@ impl Passage {
         {
             missing.push(format!("the last call was {} ago, needs {}", spoken(idle), spoken(cool_down)));
         }
-        match gate.fence.as_ref().map(|fence| (fence, fence.trip(&self.params, inputs, gate.fresh))) {
+        match gate.fence.as_ref().map(|fence| (fence, fence.trip(&self.params, inputs, gate.fresh, idle))) {
             Some((fence, Ok([from, to]))) => {
                 missing.extend(fence.breaches([from, to]));
                 missing.extend(gate.reserve.iter().filter_map(|reserve| {

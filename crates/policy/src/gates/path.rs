@@ -72,9 +72,16 @@ impl Fence {
         params: &Value,
         inputs: &Inputs,
         fresh: Duration,
+        since_last_move_ms: Option<u64>,
     ) -> Result<[Point; 2], String> {
         let from = |axis: usize| {
-            inputs.reading(&self.from[axis], fresh).map_err(|why| format!("the position is not known: {why}"))
+            let name = &self.from[axis];
+            let value =
+                inputs.reading(name, fresh).map_err(|why| format!("the position is not known: {why}"))?;
+            let is_current = since_last_move_ms.is_none_or(|since| inputs.readings[name].age_ms < since);
+            is_current
+                .then_some(value)
+                .ok_or_else(|| format!("the position is not known: {name} was read before the last move"))
         };
         let to = |axis: usize| {
             number(params, &self.to[axis])?.ok_or_else(|| format!("`{}` is missing", self.to[axis]))

@@ -163,6 +163,12 @@ fn the_whole_path_is_fenced() {
             .unwrap_err()
             .contains("position is not known")
     );
+    let after_a_move = |age_ms| {
+        let readings = ["x", "y"].map(|name| (name.into(), Reading { value: 1.0, age_ms })).into();
+        pass(GATE, json!({ "x": 1, "y": 2 }), &Inputs { readings, ..having_spent(1.0) })
+    };
+    assert!(after_a_move(MINUTE - 1).is_ok());
+    assert!(after_a_move(MINUTE + 1).unwrap_err().ends_with("before the last move"));
 }
 
 #[test]

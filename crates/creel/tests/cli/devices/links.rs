@@ -110,9 +110,12 @@ fn a_plain_lamp_gets_every_channel_and_is_turned_off_by_creel() {
     assert_says(&treat("red"), &["is busy"]);
     assert_eq!(garden.spent("plant.red"), 300.0);
     garden.pass(601);
-    until("the lamp to go out", || lamp.got("red").len() == 3);
+    until("the lamp to go out", || lamp.got("red").len() == 5);
     let dark = json!({ "blue": 0, "red": 0 });
-    assert_eq!(lamp.got("red"), [dark.clone(), json!({ "blue": 0, "red": 0.5 }), dark]);
+    assert_eq!(
+        lamp.got("red"),
+        [dark.clone(), json!({ "blue": 0, "red": 0.5 }), dark.clone(), dark.clone(), dark]
+    );
     assert_eq!([lamp.got("heartbeat"), sensors.got("heartbeat")].concat(), [] as [Value; 0]);
 }
 
@@ -136,6 +139,7 @@ fn a_program_reads_and_drives_a_heater_and_is_ended_by_the_stop() {
           trap 'echo ended >> ~/commands; exit' TERM
           echo "$command" | sed 's/.*"id":\("[^"]*"\).*/{"ack":\1}/'
           sleep 60 & wait;;
+          *'"stop"'*) [ ! -e ~/jammed ] || { rm ~/jammed; exit 1; };;
         esac"#;
     let user = User::new();
     user.write("heater.sh", SCRIPT);
@@ -156,4 +160,9 @@ fn a_program_reads_and_drives_a_heater_and_is_ended_by_the_stop() {
     );
     until("the program's end", || garden.user.read("commands").contains("ended"));
     assert!(garden.user.read("commands").contains("\"stop\":true"));
+
+    // A stop that the program fails is given again.
+    garden.user.write("jammed", "");
+    garden.call("study_emergency_stop", json!({}));
+    until("a third stop", || garden.user.read("commands").matches("\"stop\":true").count() == 3);
 }

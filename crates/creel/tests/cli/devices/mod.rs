@@ -60,6 +60,11 @@ impl Garden {
         self.daemon = Some(self.user.serve());
     }
 
+    fn signal(&self, signal: rustix::process::Signal) {
+        let daemon = rustix::process::Pid::from_child(&self.daemon.as_ref().unwrap().0);
+        rustix::process::kill_process(daemon, signal).unwrap();
+    }
+
     fn pass(&self, seconds: i64) {
         self.shift.set(self.shift.get() + seconds);
         std::fs::rename(
@@ -145,6 +150,12 @@ fn watering_needs_two_sources_for_half_an_hour_and_reaches_the_pump_cut() {
     board.heartbeat();
     assert_eq!(board.got("actuator"), [] as [Value; 0]);
 
+    // A probe that has fallen silent is no source.
+    garden.feed(&board, json!({ "soil2": 14 }));
+    garden.pass(31 * 60);
+    garden.feed(&board, json!({ "soil": 12 }));
+    assert_says(&garden.water(3000), &["only 1 independent source"]);
+
     garden.parch(&board);
     let watered = garden.water(3000);
     assert_says(
@@ -187,16 +198,10 @@ fn a_command_with_no_acknowledgement_is_spent_and_none_is_kept_for_a_link_that_i
     assert_eq!(garden.spent("plant.water"), 200.0);
 
     // The daemon waits meanwhile, so that the board is there before it.
-    let signal = |signal| {
-        rustix::process::kill_process(
-            rustix::process::Pid::from_child(&garden.daemon.as_ref().unwrap().0),
-            signal,
-        )
-    };
-    signal(rustix::process::Signal::STOP).unwrap();
+    garden.signal(rustix::process::Signal::STOP);
     broker.resume();
     let board = broker.board(STEM, &["command", "heartbeat"]);
-    signal(rustix::process::Signal::CONT).unwrap();
+    garden.signal(rustix::process::Signal::CONT);
     board.heartbeat();
     assert_eq!(board.got("actuator"), [] as [Value; 0]);
     board.answers(json!({ "error": "the tank is empty" }));
@@ -221,7 +226,15 @@ fn the_simulator_is_there_until_it_is_stopped_and_its_soil_answers_the_pump() {
 
     assert_eq!(garden.water(3000)["gate"], "evidence");
     assert_says(&garden.call("plant_vision", json!({})), &["droop", "wilting is"]);
-    let scan = garden.call("plant_spectral_scan", json!({ "bands": "blue" }));
+    let mut command = garden.user.command(crate::BINARY);
+    let scan = command.args(["device", "call", "plant_spectral_scan", r#"{"bands": "blue"}"#]);
+    let scan = scan.stdout(std::process::Stdio::piped()).spawn().unwrap();
+    until("the scan", || garden.spent("greenhouse.scan") == 1.0);
+    assert_says(
+        &garden.call("plant_light_treat", json!({ "band": "green", "seconds": 1 })),
+        &["busy with a probe"],
+    );
+    let scan: Value = serde_json::from_slice(&scan.wait_with_output().unwrap().stdout).unwrap();
     assert_says(&scan["findings"], &["blue_response is"]);
     assert_says(&garden.call("plant_electro", json!({})), &["\"unit\":\"mV\"", "spikes"]);
     garden.pass(31 * 60);

@@ -20,8 +20,9 @@ fn nothing_refuses_the_stop_and_it_outlasts_the_daemon_until_it_is_cleared() {
             .connected();
     assert_eq!((&shine(&garden)["ok"], &board.heartbeat()["stopped"]), (&json!(true), &json!(false)));
     garden.user.ok(&["quarantine"]);
+    until("the quarantine to turn the lamp off", || board.got("stop").len() == 1);
     let stopped = garden.call("plant_emergency_stop", json!({ "reason": "a leak", "odd": [] }));
-    assert_eq!((&stopped["links"][0]["acknowledged"], board.got("stop").len()), (&json!(true), 1));
+    assert_eq!((&stopped["links"][0]["acknowledged"], board.got("stop").len()), (&json!(true), 2));
     garden.user.ok(&["quarantine", "--lift"]);
 
     garden.daemon = None;
@@ -82,4 +83,16 @@ fn a_motor_whose_board_falls_silent_sets_off_the_stop() {
     assert_eq!(board.got("actuator")[0]["speed"], 0.15);
     until("the stop", || !board.got("stop").is_empty());
     assert_eq!((&garden.device()["stop"]["by"], board.got("actuator").len()), (&json!("watchdog"), 1));
+}
+
+#[test]
+fn the_command_line_stops_a_device_whose_daemon_hangs() {
+    let broker = Broker::plain();
+    let board = broker.board(STEM, &["command"]);
+    let garden = Garden::new(&format!("{PLANT}{}", broker.link("drives = [\"pump\"]"))).connected();
+    garden.signal(rustix::process::Signal::STOP);
+    assert_has(&garden.user.ok(&["device", "stop"]), &["Stopped: plant"]);
+    assert!(!board.got("stop").is_empty() && garden.user.home.join(".creel/stopped-plant.json").exists());
+    garden.signal(rustix::process::Signal::CONT);
+    until("the daemon to know", || garden.device()["stop"].is_object());
 }

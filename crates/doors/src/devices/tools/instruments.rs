@@ -125,6 +125,18 @@ impl Use<'_> {
     }
 
     pub(super) fn probe(self) -> Answer {
+        let (live, actuator) = (self.live, &actuator_of(self.live, self.tool)?.name);
+        let mut drive = live.drive.lock();
+        live.ready(&drive, actuator, None)?;
+        live.ensure_idle(&drive, actuator)?;
+        drive.probing.insert(actuator.clone(), std::thread::current().id());
+        drop(drive);
+        let answer = self.compare_pulses();
+        live.drive.lock().probing.remove(actuator);
+        answer
+    }
+
+    fn compare_pulses(self) -> Answer {
         let Self { door, live, tool, call, .. } = self;
         let (sensor, steps) = (sampled_sensor(door, live, tool)?, steps(live, tool, &call.params)?);
         let (control, noise) = self.pulse(sensor, steps[0])?;
@@ -177,9 +189,12 @@ impl Use<'_> {
             return Err(Fault::Failed(trouble));
         }
         let lit = watch(1.0)?;
-        // A stop has cut the pulse short, and a weak response would pass for evidence.
-        live.ready(&live.drive.lock(), &actuator.name, None)
-            .map_err(|_| Fault::Failed("the probe was cut short".into()))?;
+        // The weak response to a pulse that was cut short would pass for evidence.
+        if self.door.guard.restraint(None).is_some()
+            || live.ready(&live.drive.lock(), &actuator.name, None).is_err()
+        {
+            return Err(Fault::Failed("the probe was cut short".into()));
+        }
         // A plain lamp goes out a moment late.
         live.rest(Duration::from_millis(300));
         Ok(((lit.mean - rest.mean).abs(), rest.deviation * (1.0 / rest.count + 1.0 / lit.count).sqrt()))
