@@ -153,7 +153,8 @@ test("`creel helper` works a Creel's inbox, and kill -9 of any of the three lose
   await hub.run("tasks", "cancel", dropped);
   worker = work();
   await journal.reach("cancel", 2);
-  await until("the task to run again", async () => (await hub.lines("tasks", "show", resumed))[0].state === "running");
+  const isResumed = ({ id, state }) => id === resumed && state === "running";
+  await until("the task to run again", async () => (await hub.lines("tasks")).some(isResumed));
   resume();
   await until("its reply", async () => (await ended(hub, resumed)).reply === "resumed");
   assert.equal((await ended(hub, dropped)).state, "cancelled");

@@ -97,12 +97,23 @@ impl Door {
 
     /// A person's own task, which needs no approval.
     pub(crate) fn dispatch(&self, given: Task) -> Result<Task> {
-        let Task { title, text, by, inbox, depth, marks, .. } = given;
+        let Task { title, text, by, inbox, inbox_lease, depth, marks, .. } = given;
         let HelperSettings { host, role, .. } = self.find_helper(Some(&given.host), &given.role)?;
         // One inbox may have several addresses.
         let id = inbox.as_ref().map_or_else(random_hex::<6>, |(_, corr)| Ok(self.guard.task_id(corr)))?;
-        let task =
-            Task { id, host, role, title, text, by, inbox, depth: depth.max(1), marks, ..Task::default() };
+        let task = Task {
+            id,
+            host,
+            role,
+            title,
+            text,
+            by,
+            inbox,
+            inbox_lease,
+            depth: depth.max(1),
+            marks,
+            ..Task::default()
+        };
         Ok(self.guard.dispatch(task)?)
     }
 
