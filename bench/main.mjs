@@ -8,12 +8,27 @@ import { pages } from "./console.mjs";
 import { hook, load, verify } from "./daemon.mjs";
 import { devices } from "./devices.mjs";
 import { dispatch } from "./dispatch.mjs";
+import { hub } from "./hub.mjs";
 import { flow, intaris } from "./intaris.mjs";
 import { mcp } from "./mcp.mjs";
 import { CACHE, SETTINGS, run } from "./measure.mjs";
 import { build, sandbox } from "./sandbox.mjs";
 
-const SECTIONS = { hook, load, intaris, flow, mcp, devices, dispatch, check, verify, console: pages, sandbox, build };
+const SECTIONS = {
+  hook,
+  load,
+  intaris,
+  flow,
+  mcp,
+  devices,
+  dispatch,
+  check,
+  verify,
+  console: pages,
+  hub,
+  sandbox,
+  build,
+};
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SECTIONS);
 if (!wanted.every((name) => name in SECTIONS)) throw new Error(`the sections are ${Object.keys(SECTIONS).join(", ")}`);
 

@@ -12,9 +12,10 @@ const TOOLS = [
     name: "creel_send_message",
     label: "Message another session",
     description:
-      "Sends a message to another agent session on this machine, which gets it ahead of its next prompt. " +
+      "Sends a message to another agent session, which gets it ahead of its next prompt. " +
       "It wakes nobody and waits for no reply. Works only if the owner has enabled messaging in Creel.",
     texts: { to: "The session's key, as list_sessions of creel-context gives it.", text: "At most 4,096 bytes." },
+    optional: { host: "Only for a session on another machine of the team: that machine's name." },
   },
   {
     name: "creel_message_status",

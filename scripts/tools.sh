@@ -15,6 +15,11 @@ need_device_tools() {
   for program in openssl socat; do need "$program" "$program"; done
 }
 
+# Debian keeps the server's programs off PATH.
+need_postgres() {
+  compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || need initdb postgresql
+}
+
 install_packages() {
   local as_root=()
   [ "$(id -u)" = 0 ] || as_root=(sudo)

@@ -122,6 +122,16 @@ pub(crate) enum Command {
     /// Set up or try the model that reviews calls
     #[command(subcommand)]
     Reviewer(crate::reviewer::ReviewerCommand),
+    /// Serve a team's hub on PostgreSQL, or manage its hosts, profiles and people
+    Hub(Box<crate::hub::Hub>),
+    /// Enrol this machine in a team, after showing what will leave it
+    Join(crate::join::Join),
+    /// Take this machine out of its team
+    Leave {
+        /// Even if the hub cannot be told
+        #[arg(long)]
+        force: bool,
+    },
     /// Clear the alarms that `status` shows
     Dismiss,
     /// List the record's entries, oldest first

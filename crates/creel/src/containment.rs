@@ -121,6 +121,13 @@ fn lift(home: &Home, session: Option<String>, json: bool) -> Result<()> {
         !lifted.is_empty() || session.is_none(),
         "nothing was set on that session itself; `creel session` lists what is contained"
     );
+    if session.is_none() {
+        let left: Vec<Containment> = control::ask(home, Request::Containments)?;
+        let of_hub = left.iter().find(|containment| containment.is_from_hub());
+        of_hub.map_or(Ok(()), |containment| {
+            Err(anyhow::anyhow!("only an admin at the hub can lift it: {containment}"))
+        })?;
+    }
     if json {
         return Ok(lifted.iter().try_for_each(|containment| write_json(&mut io::stdout(), containment))?);
     }

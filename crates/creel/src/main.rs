@@ -15,6 +15,8 @@ mod fence;
 mod gate;
 mod holds;
 mod hook;
+mod hub;
+mod join;
 mod launch;
 mod log;
 mod notify;
@@ -64,8 +66,15 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command, json: bool) -> Result<ExitCode> {
+    // A hub has no home.
+    if let Command::Hub(arguments) = command {
+        return hub::run(*arguments, json);
+    }
     let home = &Home::find()?;
     match command {
+        Command::Hub(_) => Ok(()),
+        Command::Join(arguments) => join::join(home, arguments),
+        Command::Leave { force } => join::leave(home, force),
         Command::Check(arguments) => return check::run(home, &arguments, json),
         Command::Setup { remove: true, .. } => return setup::remove(home),
         Command::Setup { no_service, .. } => return setup::run(home, !no_service),

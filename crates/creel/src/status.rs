@@ -53,6 +53,18 @@ fn print(status: &Status) -> Result<()> {
         }
         None => {}
     }
+    if let Some(hub) = &status.hub {
+        let (share, witnessed) = (format!("{:?}", hub.share).to_lowercase(), hub.witnessed);
+        let witnessed =
+            witnessed.map(|size| format!("; witnessed up to entry {}", size - 1)).unwrap_or_default();
+        say!(
+            "Hub       {} as `{}`, in `{}` with profile {}; shares {share}{witnessed}",
+            hub.url,
+            hub.host,
+            hub.group,
+            hub.profile_version
+        );
+    }
     if status.running {
         say!("Rules     the defaults, and {} of your own", status.rules);
         say!(

@@ -70,6 +70,7 @@ async function submit(/** @type {HTMLFormElement} */ form, /** @type {HTMLElemen
     if (refused) toast(refused);
   } else {
     const reply = await send(url, body);
+    if (reply.ok && "reloads" in form.dataset) return location.reload();
     if (form.dataset.into) byId(form.dataset.into).innerHTML = reply.html ?? "";
     if (reply.html === undefined) toast(reply);
     if (reply.ok && "resets" in form.dataset) form.querySelectorAll("textarea").forEach((field) => (field.value = ""));

@@ -35,6 +35,7 @@ pub struct Status {
     pub notifiers: Vec<NotifierStatus>,
     pub reviewer: Option<ReviewerStatus>,
     pub watch: Option<crate::brain::WatchStatus>,
+    pub hub: Option<crate::hub::HubStatus>,
     /// Each makes the exit code 1.
     pub problems: Vec<String>,
     pub notes: Vec<String>,
@@ -196,6 +197,11 @@ impl Status {
                 )),
             });
         }
+        self.hub = daemon.hub;
+        self.problems.extend(self.hub.iter().flat_map(|hub| hub.problems.clone()));
+        self.notes.extend(self.hub.iter().filter_map(|hub| {
+            Some(format!("{}. Calls are decided as usual, and holds for the team wait", hub.delay.as_ref()?))
+        }));
         self.notes.extend(daemon.device_notes);
         self.notes.extend(daemon.http_problem);
         daemon.checked_in

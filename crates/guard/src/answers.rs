@@ -42,6 +42,8 @@ pub enum Standing {
     Conversation,
     Approver,
     Admin,
+    /// An approver at the hub that this machine has joined.
+    Hub,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -121,9 +123,13 @@ impl Guard {
         standing: Standing,
         edited: Option<&str>,
     ) -> Result<(Hold, bool), AnswerError> {
-        let settings = self.current_rules()?.policy.settings.holds;
+        let rules = self.current_rules()?;
+        let settings = rules.policy.settings.holds;
         let apply = |hold: &Hold, batch: &mut Batch| {
             ensure_standing(hold, answer.scope, standing)?;
+            if rules.policy.settings.team.is_some() {
+                ensure_hub_agrees(hold, answer, standing)?;
+            }
             let task = self.approved_task(hold, answer, edited, batch)?;
             let proposal = || hold.proposal.as_deref().ok_or(AnswerError::NoRule);
             let grant = match answer.scope {
@@ -169,7 +175,21 @@ fn ensure_standing(hold: &Hold, scope: Scope, standing: Standing) -> Result<(), 
     }))
 }
 
+fn ensure_hub_agrees(hold: &Hold, answer: &Answer, standing: Standing) -> Result<(), AnswerError> {
+    Err(AnswerError::NotAllowed(match answer.scope {
+        Scope::Always => {
+            "under a hub's profile this machine's rules only tighten; approve it once or for the session, or have an admin add the rule to the profile"
+        }
+        _ if answer.approved && hold.route == AskRoute::Team && standing < Standing::Hub => {
+            "this hold is for the team, so only an approver at the hub can approve it; here it can be denied"
+        }
+        _ => return Ok(()),
+    }))
+}
+
 impl Answer {
+    /// The `via` of all that comes from the hub.
+    pub const HUB: &str = "hub";
     pub(crate) const REVIEWER: &str = "reviewer";
 
     /// Otherwise it is a person's.

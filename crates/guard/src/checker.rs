@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use creel_effects::{Facts, Question};
-use creel_policy::{Call, Decision, Mode, Policy, Settings, Sources};
+use creel_policy::{Call, Decision, Mode, Policy, Problem, Settings, Sources};
 
 use crate::lists::DenyLists;
 use crate::rules::read_sources;
@@ -26,6 +26,12 @@ impl Checker {
     pub fn with_overlay(home: &Home, site: Site, overlay: String) -> Result<Self, LoadError> {
         let policy = site.load(home, &Sources { overlay, ..read_sources(home)? })?;
         Ok(Self { home: home.clone(), site, policy, lists: OnceCell::new() })
+    }
+
+    /// Whether this Creel can read a hub's profile. Its examples were checked at the hub.
+    pub fn try_profile(site: &Site, text: &str) -> Result<(), Problem> {
+        Policy::restore(&Sources { team: Some(text.into()), ..Sources::default() }, site.machine(&Disk))
+            .map(drop)
     }
 
     pub fn decide(&self, call: &Call) -> Decision {

@@ -54,9 +54,13 @@ impl Containment {
         }
     }
 
-    /// One that was set from the conversation must not take the place of one that was not.
+    /// One that was set from the conversation must not take the place of one that was not, nor any that of the hub's.
     fn key(&self) -> String {
-        json!([self.session, self.restraint, self.is_from_conversation()]).to_string()
+        json!([self.session, self.restraint, self.is_from_conversation(), self.is_from_hub()]).to_string()
+    }
+
+    pub fn is_from_hub(&self) -> bool {
+        self.via == crate::Answer::HUB
     }
 
     pub fn is_from_conversation(&self) -> bool {
@@ -83,6 +87,7 @@ impl fmt::Display for Containment {
         let Self { session, restraint, by, reason, until, .. } = self;
         let (what, undo) = match session {
             Some(session) => (format!("Session {session}"), format!("creel session lift {session}")),
+            None if self.is_from_hub() => ("This machine".into(), "creel hub quarantine --lift".into()),
             None => ("This machine".into(), "creel quarantine --lift".into()),
         };
         let left = until.map(|until| {
@@ -127,10 +132,15 @@ impl Guard {
         Ok(stopped)
     }
 
-    /// Lifts all that were set on the session itself, or with `None` on the machine.
+    /// Lifts all that were set on the session itself, or with `None` on the machine. The hub's is the hub's to lift.
     pub fn lift(&self, session: Option<&str>, by: &str, via: &str) -> Result<Vec<Containment>> {
+        let has_hub = self.settings(|settings| settings.team.is_some());
         self.lift_some(
-            |containment| containment.session.as_deref() == session && containment.stands(),
+            |containment| {
+                containment.session.as_deref() == session
+                    && containment.stands()
+                    && !(has_hub && containment.is_from_hub())
+            },
             by,
             via,
         )

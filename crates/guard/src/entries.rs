@@ -36,9 +36,10 @@ pub mod kind {
     pub const TASK: &str = "task";
     pub const TOKEN: &str = "token";
     pub const GATE: &str = "gate";
+    pub const HUB: &str = creel_store::team::ACT;
     pub use creel_record::kind::{ERASURE, KEY, POLICY, RESTORE};
 
-    pub const ALL: [&str; 28] = [
+    pub const ALL: [&str; 29] = [
         DECISION,
         MARK,
         ANSWER,
@@ -63,6 +64,7 @@ pub mod kind {
         MESSAGE,
         TASK,
         TOKEN,
+        HUB,
         POLICY,
         KEY,
         ERASURE,

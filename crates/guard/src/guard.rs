@@ -291,6 +291,11 @@ impl Guard {
         self.current_rules().map(|rules| (rules.policy.rule_count(), rules.problem.clone()))
     }
 
+    /// The text of the hub's profile that is in force.
+    pub fn profile(&self) -> Result<Option<String>> {
+        Ok(self.current_rules()?.sources.team.clone())
+    }
+
     pub fn places(&self) -> Places {
         self.rules.last().site.places.clone()
     }

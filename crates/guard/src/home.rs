@@ -46,6 +46,10 @@ impl Home {
         self.folder.join("profiles")
     }
 
+    pub fn membership(&self) -> PathBuf {
+        self.folder.join("hub.json")
+    }
+
     pub fn socket(&self) -> PathBuf {
         self.folder.join("creel.sock")
     }

@@ -15,6 +15,8 @@ pub struct Rulebook {
     /// Why the files on disk are not the ones in force.
     pub problem: Option<String>,
     pub rules: Vec<ListedRule>,
+    /// The hub's, under which the rules above only tighten.
+    pub profile: Option<String>,
     /// The names of the files in `programs/`.
     pub programs: Vec<String>,
 }
@@ -25,8 +27,10 @@ impl Guard {
         let (mut rules, mut problem) = (list_rules(&current.sources.settings), current.problem.clone());
         let texts = rules.iter_mut().flat_map(|rule| rule.keys.values_mut().chain(&mut rule.reason));
         texts.chain(&mut problem).for_each(redact);
-        let programs = current.sources.programs.keys().cloned().collect();
-        Ok(Rulebook { hash: current.hash.clone(), problem, rules, programs })
+        let programs =
+            current.sources.programs.keys().filter(|_| current.sources.team.is_none()).cloned().collect();
+        let profile = current.sources.team.as_deref().map(|text| redact_text(text).into());
+        Ok(Rulebook { hash: current.hash.clone(), problem, rules, profile, programs })
     }
 
     /// The rules' verdict, with nothing recorded, counted or held. It is not redacted.

@@ -15,7 +15,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use crate::entries::body;
-use crate::{Disk, Home, Stamp, real, replace_file};
+use crate::{Disk, Home, Membership, Stamp, real, replace_file};
 
 /// Far above any file that a person keeps by hand.
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -75,7 +75,17 @@ pub(crate) fn read_sources(home: &Home) -> Result<Sources, LoadError> {
         toml_files(&folder).into_iter().map(|path| Ok((name(&path), read(&path)?))).collect()
     };
     let (programs, profiles) = (all(home.programs())?, all(home.profiles())?);
-    Ok(Sources { programs, profiles, settings: read(&home.settings())?, ..Sources::default() })
+    Ok(Sources {
+        programs,
+        profiles,
+        settings: read(&home.settings())?,
+        team: read_profile(home)?,
+        ..Sources::default()
+    })
+}
+
+fn read_profile(home: &Home) -> Result<Option<String>, LoadError> {
+    Ok(Membership::read(home)?.map(|membership| membership.profile.text))
 }
 
 fn toml_files(folder: &Path) -> Vec<PathBuf> {
@@ -228,16 +238,21 @@ impl Rules {
         let (policy, sources, problem) = match loaded {
             Ok((policy, sources)) => (policy, sources, None),
             Err(error) => {
-                let restored = Policy::restore(last_good, site.machine(&Disk))
-                    .ok()
-                    .filter(|_| *last_good != Sources::default());
-                let left = if restored.is_some() {
-                    "The last good rules stay in force."
-                } else {
-                    "Only the defaults are in force."
+                // A mistake in the host's own file must not keep the hub's profile out.
+                let team = read_profile(home).unwrap_or_else(|_| last_good.team.clone());
+                let choices = [
+                    Sources { team: team.clone(), ..last_good.clone() },
+                    last_good.clone(),
+                    Sources { team, ..Sources::default() },
+                ];
+                let restore =
+                    |sources: Sources| Some((Policy::restore(&sources, site.machine(&Disk)).ok()?, sources));
+                let (policy, sources) = choices.into_iter().find_map(restore).unwrap_or_default();
+                let left = match sources == Sources::default() {
+                    true => "Only the defaults are in force.",
+                    false => "The last good rules stay in force.",
                 };
-                let sources = if restored.is_some() { last_good.clone() } else { Sources::default() };
-                (restored.unwrap_or_default(), sources, Some(format!("{error} {left}")))
+                (policy, sources, Some(format!("{error} {left}")))
             }
         };
         Self::new(policy, site, sources, problem, watched)
@@ -260,14 +275,14 @@ impl Rules {
     }
 
     fn entry(&self) -> Batch {
-        let Sources { settings, programs, profiles, attached, overlay } = &self.sources;
+        let Sources { settings, programs, profiles, attached, overlay, team } = &self.sources;
         let (version, mode) = (env!("CARGO_PKG_VERSION"), self.policy.settings.mode);
         let entry = json!({
             "policy": self.hash, "version": version, "mode": mode,
             "settings": settings, "programs": programs, "places": self.site.places,
             "profiles": Some(profiles).filter(|profiles| !profiles.is_empty()),
             "attached": Some(attached).filter(|attached| !attached.is_empty()),
-            "overlay": Some(overlay).filter(|overlay| !overlay.is_empty()),
+            "overlay": Some(overlay).filter(|overlay| !overlay.is_empty()), "team": team,
         });
         let mut batch = Batch::new();
         batch.entry(creel_record::kind::POLICY, None, body(entry));
@@ -307,7 +322,10 @@ pub(crate) fn rule_tables(proposal: &str) -> impl Iterator<Item = &str> {
 
 fn watch(home: &Home) -> Vec<(PathBuf, Stamp)> {
     let folders = [home.programs(), home.profiles()];
-    let paths =
-        folders.iter().flat_map(|folder| toml_files(folder)).chain(folders.clone()).chain([home.settings()]);
+    let paths = folders
+        .iter()
+        .flat_map(|folder| toml_files(folder))
+        .chain(folders.clone())
+        .chain([home.settings(), home.membership()]);
     paths.map(|path| (path.clone(), Stamp::of(&path))).collect()
 }

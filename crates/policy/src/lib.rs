@@ -24,6 +24,7 @@ mod restraint;
 mod reviewer;
 mod rule;
 mod settings;
+pub mod team;
 
 pub use brain::{BrainSettings, WatchSettings};
 pub use built_in::{BUILT_IN, BuiltIn};

@@ -15,7 +15,8 @@ use crate::confine::{Denial, Limits, Profile, Wanted, is_plain};
 use crate::elsewhere::WithoutDisk;
 use crate::flow::Flow;
 use crate::problem::File;
-use crate::rule::{Match, Rule, Subject, WrittenRule};
+use crate::rule::{Leeway, Match, Rule, Subject, WrittenRule};
+use crate::team::{profile_file, read_profile};
 use crate::{BUILT_IN, Call, Decision, Finding, Origin, Problem, Restraint, Ruling, Settings, Verdict};
 
 #[derive(Debug, Default)]
@@ -42,6 +43,9 @@ pub struct Sources {
     /// Rules and a `[sandbox]` table that one run adds, such as Fence's settings compile to.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub overlay: String,
+    /// The hub's profile, on a machine that has joined one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub team: Option<String>,
 }
 
 /// A door's reading of its client's tools.
@@ -80,7 +84,17 @@ impl Policy {
         };
         let workspace = example_workspace(machine);
         let bare = Machine { facts: &NoFacts, ..machine };
-        policy.add_programs(&sources.programs, folder, with_examples.then_some(&workspace), bare)?;
+        if policy.settings.team.is_some() {
+            let mistake = ("`[team]` is only for a hub's profile".into(), "Take it out of this file.".into());
+            return Err(file.problem(file.text.find("team").map_or(0..0, |at| at..at), mistake));
+        }
+        match &sources.team {
+            Some(profile) => policy.settings.inherit(file, profile_file(profile))?,
+            // A description can make any program harmless, so under a profile none counts.
+            None => {
+                policy.add_programs(&sources.programs, folder, with_examples.then_some(&workspace), bare)?
+            }
+        }
         policy.settings.devices =
             crate::device::all(&policy.settings.written_devices, file, sources, folder)?;
         let written = std::mem::take(&mut policy.settings.rules);
@@ -96,6 +110,22 @@ impl Policy {
             policy.settings.sandbox.merge(overlay.sandbox);
             let added = policy.compile(&overlay.rules, file, machine, with_examples)?;
             policy.rules.extend(added);
+        }
+        if let Some(profile) = &sources.team {
+            let floor = read_profile(profile)?;
+            let leeway = if floor.sandbox.is_filtered() { Leeway::None } else { Leeway::OwnFilter };
+            for rule in &mut policy.rules {
+                (rule.leeway, rule.route) = (leeway, rule.route.map(|route| route.max(floor.holds.route)));
+            }
+            // Its examples are for the hub to check, which has no folder.
+            let first = policy.compile(
+                &floor.rules,
+                profile_file(profile),
+                machine,
+                with_examples && folder.is_empty(),
+            )?;
+            policy.rules.splice(..0, first);
+            policy.settings.raise_to(floor);
         }
         Ok(policy)
     }
@@ -296,6 +326,7 @@ impl Policy {
                     Reverse((
                         *verdict,
                         *verdict == Verdict::Allow && rule.replaces_default(),
+                        *verdict == Verdict::Allow && rule.leeway == Leeway::Full,
                         rule.route.unwrap_or(usual_route),
                     ))
                 });
@@ -341,7 +372,7 @@ fn settle(default: Option<Ruling>, user: Option<(Verdict, &Rule)>) -> Option<Rul
     let Some((verdict, rule)) = user else { return default };
     match default {
         Some(default)
-            if default.origin == Origin::Locked || default.verdict > verdict && !rule.replaces_default() =>
+            if default.origin == Origin::Locked || default.verdict > verdict && !rule.replaces(&default) =>
         {
             Some(default)
         }

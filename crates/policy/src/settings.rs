@@ -46,6 +46,8 @@ pub struct Settings {
     pub mcp_servers: Vec<crate::mcp::ServerSettings>,
     #[serde(rename = "gate", deserialize_with = "crate::gates::gates")]
     pub gates: Vec<crate::gates::Gate>,
+    /// Set while a hub's profile is in force.
+    pub team: Option<crate::team::TeamSettings>,
     /// With their profiles, and any simulator.
     #[serde(skip)]
     pub devices: Vec<std::sync::Arc<crate::device::Device>>,
@@ -132,6 +134,7 @@ impl Default for Settings {
             notifiers: Vec::new(),
             mcp_servers: Vec::new(),
             gates: Vec::new(),
+            team: None,
             devices: Vec::new(),
             written_devices: Vec::new(),
             rules: Vec::new(),

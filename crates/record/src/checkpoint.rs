@@ -21,10 +21,7 @@ pub struct Checkpoint {
 
 impl Checkpoint {
     pub fn sign(self, key: &SigningKey) -> SignedCheckpoint {
-        let public = key.public();
-        let signature =
-            Signature { name: public.name().to_owned(), id: public.id(), bytes: key.sign(&self.text()) };
-        SignedCheckpoint { checkpoint: self, signatures: vec![signature] }
+        SignedCheckpoint { checkpoint: self, signatures: Vec::new() }.countersigned(key)
     }
 
     fn text(&self) -> String {
@@ -55,6 +52,13 @@ pub struct SignedCheckpoint {
 impl SignedCheckpoint {
     pub fn checkpoint(&self) -> &Checkpoint {
         &self.checkpoint
+    }
+
+    /// With one more signature.
+    pub fn countersigned(mut self, key: &SigningKey) -> Self {
+        let (public, bytes) = (key.public(), key.sign(&self.checkpoint.text()));
+        self.signatures.push(Signature { name: public.name().to_owned(), id: public.id(), bytes });
+        self
     }
 
     pub fn is_signed_by(&self, key: &PublicKey) -> bool {

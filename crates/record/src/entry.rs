@@ -51,6 +51,12 @@ impl Entry<'_> {
         tree::leaf_hash(&self.envelope(origin))
     }
 
+    /// Whether its hashes are those of its envelope and its body.
+    pub(crate) fn is_sound(&self, origin: &str) -> bool {
+        self.compute_leaf_hash(origin) == self.leaf_hash
+            && self.content.as_ref().is_none_or(|content| content.hash() == self.body_hash)
+    }
+
     pub fn into_owned(self) -> Entry<'static> {
         Entry {
             kind: self.kind.into_owned().into(),

@@ -22,15 +22,28 @@ pub fn verify(input: impl BufRead, trust: &Trust) -> Result<Report, ExportError>
     let header: Header = parse(first).ok_or(ExportError::NotAnExport)?;
     let mut verifier = Verifier::new(&header.origin, trust);
     while let Some(line) = lines.next()? {
-        if let Some(entry) = parse(line).and_then(EntryLine::into_entry) {
-            verifier.push(Item::Entry(entry))?;
-        } else if let Some(CheckpointLine { checkpoint }) = parse(line) {
-            verifier.push(Item::Checkpoint(&checkpoint))?;
-        } else {
-            verifier.push(Item::Unreadable)?;
-        }
+        match read_line(line) {
+            Line::Entry(entry) => verifier.push(Item::Entry(entry)),
+            Line::Checkpoint(note) => verifier.push(Item::Checkpoint(&note)),
+            Line::Unreadable => verifier.push(Item::Unreadable),
+        }?;
     }
     Ok(verifier.finish()?)
+}
+
+pub(crate) enum Line<'a> {
+    Entry(Entry<'a>),
+    Checkpoint(Cow<'a, str>),
+    Unreadable,
+}
+
+pub(crate) fn read_line(line: &[u8]) -> Line<'_> {
+    let checkpoint = || parse(line).map(|CheckpointLine { checkpoint }| Line::Checkpoint(checkpoint));
+    parse(line)
+        .and_then(EntryLine::into_entry)
+        .map(Line::Entry)
+        .or_else(checkpoint)
+        .unwrap_or(Line::Unreadable)
 }
 
 pub fn write_header(out: &mut impl Write, origin: &str) -> io::Result<()> {

@@ -27,6 +27,13 @@ impl PublicKey {
         [digest[0], digest[1], digest[2], digest[3]]
     }
 
+    /// Whether `signature` is what [`SigningKey::attest`] gave for this text.
+    pub fn attests(&self, text: &str, signature: &str) -> bool {
+        BASE64_STANDARD
+            .decode(signature)
+            .is_ok_and(|signature| self.verifies(&[ATTESTED, text].concat(), &signature))
+    }
+
     pub(crate) fn verifies(&self, text: &str, signature: &[u8]) -> bool {
         VerifyingKey::from_bytes(&self.key)
             .and_then(|key| key.verify_strict(text.as_bytes(), &Signature::from_slice(signature)?))
@@ -86,6 +93,11 @@ impl SigningKey {
         &self.public
     }
 
+    /// A signature on a text that is no checkpoint.
+    pub fn attest(&self, text: &str) -> String {
+        BASE64_STANDARD.encode(self.sign(&[ATTESTED, text].concat()))
+    }
+
     pub(crate) fn sign(&self, text: &str) -> Vec<u8> {
         self.secret.sign(text.as_bytes()).to_bytes().to_vec()
     }
@@ -103,3 +115,6 @@ pub(crate) fn is_name(name: &str) -> bool {
 
 /// The signature type's number in a signed note.
 const ED25519: u8 = 1;
+
+/// No checkpoint starts so, since a log's name has no space.
+const ATTESTED: &str = "Creel attests\n";

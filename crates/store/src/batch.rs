@@ -132,11 +132,16 @@ impl Sealed {
     }
 }
 
-fn now_ms() -> i64 {
+pub(crate) fn now_ms() -> i64 {
     jiff::Timestamp::now().as_millisecond()
 }
 
-fn unplaced_entry(time_ms: i64, kind: String, session: String, body: String) -> Result<Entry<'static>> {
+pub(crate) fn unplaced_entry(
+    time_ms: i64,
+    kind: String,
+    session: String,
+    body: String,
+) -> Result<Entry<'static>> {
     let content = Content { salt: random()?, body: body.into() };
     Ok(Entry {
         version: ENTRY_VERSION,

@@ -1,6 +1,6 @@
 //! The record and the daemon's state, on disk.
 //!
-//! One [`Recorder`] writes to a home folder; any number of [`Reader`]s read it, from any process.
+//! One [`Recorder`] writes to a home folder; any number of [`Reader`]s read it, from any process. A hub's copies are in [`team`].
 
 mod batch;
 mod chronicle;
@@ -11,12 +11,14 @@ mod filter;
 mod home;
 mod index;
 mod keys;
+mod passage;
 mod proof;
 mod queue;
 mod reader;
 mod recorder;
 mod restore;
 mod tables;
+pub mod team;
 mod writer;
 
 pub use batch::Batch;
@@ -30,6 +32,7 @@ pub use index::{
     MAX_SEARCH_BYTES, MAX_STEPS, Page, Paging, Passage, Period, Progress, Session, Speaker, Statistics,
     Summary, Verdicts, Whose, excerpt,
 };
+pub use passage::MAX_SHARED_BYTES;
 pub use proof::Proof;
 pub use queue::Receipt;
 pub use reader::{Reader, verify_file};

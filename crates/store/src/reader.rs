@@ -87,7 +87,7 @@ impl Reader {
         trust.checkpoints.extend(self.home.as_ref().map(Home::read_checkpoint).transpose()?.flatten());
         let _snapshot = self.snapshot()?;
         let mut verifier = Verifier::new(&self.origin, &trust);
-        self.walk(|item| Ok(verifier.push(item)?))?;
+        self.walk(0, |item| Ok(verifier.push(item).map(|()| true)?))?;
         let report = verifier.finish()?;
         Head::load(&self.connection, &self.path).map(|_| report)
     }
@@ -98,7 +98,7 @@ impl Reader {
         let mut out = BufWriter::with_capacity(BUFFER_BYTES, out);
         let _snapshot = self.snapshot()?;
         export::write_header(&mut out, &self.origin).map_err(failed)?;
-        self.walk(|item| export::write_item(&mut out, &item).map_err(failed))?;
+        self.walk(0, |item| export::write_item(&mut out, &item).map(|()| true).map_err(failed))?;
         out.flush().map_err(failed)
     }
 
@@ -136,26 +136,37 @@ impl Reader {
         Ok(snapshot)
     }
 
-    /// Visits entries and checkpoints in log order.
-    fn walk(&self, mut visit: impl FnMut(Item) -> Result<()>) -> Result<()> {
+    /// Visits entries and checkpoints in log order, from the entry `first` and for as long as `visit` says. Tells whether that was to the end.
+    pub(crate) fn walk(&self, first: u64, mut visit: impl FnMut(Item) -> Result<bool>) -> Result<bool> {
+        // From the start, a verifier must also see rows with numbers that no entry can have.
+        let from = |column: &str, least: u64| {
+            if first == 0 { String::new() } else { format!("WHERE {column} >= {least}") }
+        };
         let prepare = |sql: &str| self.connection.prepare(sql).during("read", &self.path);
         let note = |row: &Row| tables::text(row, 0).unwrap_or_default().to_owned();
-        let mut kept = prepare("SELECT note, size FROM checkpoints ORDER BY size")?;
+        let mut kept = prepare(&format!(
+            "SELECT note, size FROM checkpoints {} ORDER BY size",
+            from("size", first + 1)
+        ))?;
         let kept =
             kept.query_map([], |row| Ok((row.get(1).unwrap_or(0), note(row)))).during("read", &self.path)?;
         let mut heads = prepare("SELECT note FROM head")?;
         let heads = heads.query_map([], |row| Ok((u64::MAX, note(row)))).during("read", &self.path)?;
         let mut notes = kept.chain(heads).peekable();
-        let mut entries = prepare(&format!("{SELECT_ENTRIES} ORDER BY seq"))?;
+        let mut entries = prepare(&format!("{SELECT_ENTRIES} {} ORDER BY seq", from("seq", first)))?;
         let mut rows = entries.query([]).during("read", &self.path)?;
         loop {
             let row = rows.next().during("read", &self.path)?;
             let seq = row.map_or(u64::MAX, |row| row.get(0).unwrap_or(0));
             while let Some(due) = notes.next_if(|note| !note.as_ref().is_ok_and(|(size, _)| *size > seq)) {
-                visit(Item::Checkpoint(&due.during("read", &self.path)?.1))?;
+                if !visit(Item::Checkpoint(&due.during("read", &self.path)?.1))? {
+                    return Ok(false);
+                }
             }
-            let Some(row) = row else { return Ok(()) };
-            visit(tables::entry_of(row).map_or(Item::Unreadable, Item::Entry))?;
+            let Some(row) = row else { return Ok(true) };
+            if !visit(tables::entry_of(row).map_or(Item::Unreadable, Item::Entry))? {
+                return Ok(false);
+            }
         }
     }
 }

@@ -122,6 +122,16 @@ pub(crate) fn end(db: &Connection) -> rusqlite::Result<u64> {
     Ok(last.and_then(|last| u64::try_from(last.saturating_add(1)).ok()).unwrap_or(0))
 }
 
+/// The tree as it was at an earlier size. Reads only the leaves that it must.
+pub(crate) fn rewind(db: &Connection, tree: &Frontier, size: u64) -> rusqlite::Result<Frontier> {
+    let mut tree = tree.rewound(size);
+    let mut select = db.prepare("SELECT leaf_hash FROM entries WHERE seq >= ?1 AND seq < ?2 ORDER BY seq")?;
+    for leaf in select.query_map([tree.size(), size], |row| row.get(0))? {
+        tree.push(leaf?);
+    }
+    Ok(tree)
+}
+
 pub(crate) fn keep_checkpoint(db: &Connection, note: &SignedCheckpoint) -> rusqlite::Result<()> {
     let values = params![note.checkpoint().size, note.to_string()];
     db.prepare_cached("INSERT INTO checkpoints VALUES (?1, ?2)")?.execute(values).map(drop)

@@ -139,16 +139,10 @@ impl Writer {
         if self.overwritten { Err(Error::Replaced(database.path.clone())) } else { Ok(()) }
     }
 
-    /// Whether the log still begins with what `earlier` signed. Reads only the leaves that it must.
+    /// Whether the log still begins with what `earlier` signed.
     fn extends(&self, earlier: &Checkpoint) -> bool {
-        let mut tree = self.head.tree.rewound(earlier.size);
-        let mut read_leaves = || {
-            let sql = "SELECT leaf_hash FROM entries WHERE seq >= ?1 AND seq < ?2 ORDER BY seq";
-            let mut select = self.database.connection.prepare(sql)?;
-            let mut leaves = select.query_map([tree.size(), earlier.size], |row| row.get(0))?;
-            leaves.try_for_each(|leaf| leaf.map(|leaf| tree.push(leaf)))
-        };
-        read_leaves().is_ok() && tree.size() == earlier.size && tree.root() == earlier.root
+        let tree = tables::rewind(&self.database.connection, &self.head.tree, earlier.size);
+        tree.is_ok_and(|tree| tree.size() == earlier.size && tree.root() == earlier.root)
     }
 }
 

@@ -19,35 +19,35 @@ use crate::http::{Failure, blocking};
 use crate::socket::Door;
 
 /// The oldest ones. The rest follow as these are answered.
-const MAX_CARDS: usize = 30;
-const MAX_ANSWERS: usize = 10;
+pub(super) const MAX_CARDS: usize = 30;
+pub(super) const MAX_ANSWERS: usize = 10;
 
 #[derive(Template)]
 #[template(path = "approvals.html")]
-struct Approvals {
-    frame: Frame,
-    cards: Vec<Card>,
+pub(super) struct Approvals {
+    pub(super) frame: Frame,
+    pub(super) cards: Vec<Card>,
     /// The id of the one hold that the page is about.
-    only: Option<String>,
+    pub(super) only: Option<String>,
     /// How that one ended, if that is remembered.
-    ending: Option<String>,
-    answers: Vec<Moment>,
+    pub(super) ending: Option<String>,
+    pub(super) answers: Vec<Moment>,
     /// Those of approved proposals, which their cards turn into.
-    tasks: Vec<TaskCard>,
+    pub(super) tasks: Vec<TaskCard>,
 }
 
 #[derive(Deserialize)]
-struct Given {
-    answer: Word,
+pub(super) struct Given {
+    pub(super) answer: Word,
     #[serde(default)]
-    scope: Scope,
-    note: Option<String>,
-    task: Option<String>,
+    pub(super) scope: Scope,
+    pub(super) note: Option<String>,
+    pub(super) task: Option<String>,
 }
 
 #[derive(PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Word {
+pub(super) enum Word {
     Approve,
     Deny,
 }

@@ -1,7 +1,5 @@
 //! The files that pages load, which are part of the binary.
 
-use std::sync::Arc;
-
 use axum::Router;
 use axum::http::HeaderMap;
 use axum::http::StatusCode;
@@ -10,15 +8,13 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use sha2::{Digest, Sha256};
 
-use crate::socket::Door;
-
 macro_rules! assets {
     ($($name:literal)*) => { &[$(($name, include_str!(concat!("../../assets/", $name)))),*] };
 }
 
 const ASSETS: &[(&str, &str)] = assets!["base.css" "frame.css" "parts.css" "pages.css" "behaviour.css" "devices.css" "icon.svg" "icons.svg" "console.js" "live.js" "queue.js" "playback.js"];
 
-pub(super) fn routes() -> Router<Arc<Door>> {
+pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
     ASSETS.iter().fold(Router::new(), |routes, (name, text)| {
         routes.route(&format!("/assets/{name}"), get(async |headers| serve(name, text, &headers)))
     })

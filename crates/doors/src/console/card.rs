@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::diff::{self, Diff};
 use super::filters::{self, marked};
 use crate::http::Role;
+use crate::hub::RemoteHold;
 use crate::socket::Door;
 
 /// Longer values, and those of several lines, get a block of their own.
@@ -23,7 +24,9 @@ pub(crate) struct Card {
     pub(super) diffs: Vec<Diff>,
     /// The parameters that neither of those shows.
     pub(super) others: Vec<Parameter>,
-    home: String,
+    /// At a hub, the machine that it is on, with its id.
+    pub(super) host: Option<(String, i32)>,
+    home: Option<String>,
 }
 
 /// A card with the form of a notification's link, which needs no login and no script.
@@ -41,13 +44,28 @@ pub(super) struct Parameter {
 
 impl Card {
     pub(crate) fn new(door: &Door, hold: Hold, role: Role) -> Self {
+        let session =
+            hold.session.as_ref().and_then(|key| door.guard.recorder().index().session(key).ok()?);
+        let folder = hold.folder.clone();
+        // What a file holds now is not in the record, so it is only for those who must judge the change.
+        let present = |path: &str| diff::present(door, &folder, path).filter(|_| role >= Role::Approver);
+        Self {
+            conversation: session.map(|session| session.id),
+            home: Some(door.guard.places().home),
+            ..Self::of(hold, present)
+        }
+    }
+
+    pub(super) fn remote(RemoteHold { host, host_id, hold }: RemoteHold) -> Self {
+        Self { host: Some((host, host_id)), ..Self::of(hold, |_| None) }
+    }
+
+    fn of(hold: Hold, present: impl Fn(&str) -> Option<String>) -> Self {
         let mut params = match hold.params.clone() {
             Some(Value::Object(fields)) => fields,
             None | Some(Value::Null) => serde_json::Map::new(),
             Some(other) => [("parameters".into(), other)].into_iter().collect(),
         };
-        // What a file holds now is not in the record, so it is only for those who must judge the change.
-        let present = |path: &str| diff::present(door, &hold.folder, path).filter(|_| role >= Role::Approver);
         let diffs = diff::take(&hold.tool, &mut params, present);
         let mark = |value: &Value| {
             let text = value.as_str().map_or_else(|| format!("{value:#}"), str::to_owned);
@@ -66,13 +84,12 @@ impl Card {
             let (value, is_long) = mark(&value);
             Parameter { name, value, is_long }
         };
-        let session =
-            hold.session.as_ref().and_then(|key| door.guard.recorder().index().session(key).ok()?);
         Self {
-            conversation: session.map(|session| session.id),
+            conversation: None,
             command: command.map(|command| mark(&command).0),
             diffs,
-            home: door.guard.places().home,
+            host: None,
+            home: None,
             others: params.into_iter().map(other).collect(),
             hold,
         }
@@ -111,7 +128,7 @@ impl Card {
 
     /// With `~` for home in a path that Creel has resolved. Parameters are never shortened.
     pub(super) fn short(&self, words: &str) -> String {
-        match words.split_once(&format!("{}/", self.home)) {
+        match self.home.as_ref().and_then(|home| words.split_once(&format!("{home}/"))) {
             Some((verb, rest)) if verb.is_empty() || verb.ends_with(' ') && !verb.contains('/') => {
                 format!("{verb}~/{rest}")
             }

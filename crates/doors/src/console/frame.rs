@@ -30,6 +30,15 @@ const NAVIGATION: &[(&str, &str, &str)] = &[
     ("/record", "Record", "record"),
 ];
 
+const HUB_NAVIGATION: &[(&str, &str, &str)] = &[
+    ("/", "Hosts", "hosts"),
+    ("/approvals", "Approvals", "approvals"),
+    ("/conversations", "Conversations", "conversations"),
+    ("/profiles", "Profiles", "rules"),
+    ("/people", "People", "people"),
+    ("/record", "Record", "record"),
+];
+
 /// A request by someone who may read the console.
 pub(super) struct Visit {
     pub(super) door: Arc<Door>,
@@ -43,6 +52,9 @@ pub(super) struct Frame {
     pub(super) holds: usize,
     pub(super) is_quarantined: bool,
     pub(super) only_observes: bool,
+    pub(super) is_hub: bool,
+    /// Under a hub's profile, no answer adds a rule.
+    has_hub: bool,
     has_devices: bool,
     path: String,
 }
@@ -70,6 +82,8 @@ impl Visit {
                 holds: door.guard.holds().len(),
                 is_quarantined: door.guard.restraint(None) == Some(Restraint::Quarantined),
                 only_observes: door.guard.settings(|settings| settings.mode == Mode::Observe),
+                is_hub: false,
+                has_hub: door.guard.settings(|settings| settings.team.is_some()),
                 has_devices: door.guard.has_devices(),
                 path,
             };
@@ -80,8 +94,29 @@ impl Visit {
 }
 
 impl Frame {
+    pub(super) fn at_hub(caller: Caller, path: String, holds: usize) -> Self {
+        // A host's page is under the list of hosts.
+        let path = if path.starts_with("/hosts/") { "/".into() } else { path };
+        Self {
+            caller,
+            holds,
+            is_quarantined: false,
+            only_observes: false,
+            is_hub: true,
+            has_hub: true,
+            has_devices: false,
+            path,
+        }
+    }
+
+    pub(super) fn may_add_rules(&self) -> bool {
+        self.is_admin() && !self.has_hub
+    }
+
     pub(super) fn navigation(&self) -> impl Iterator<Item = &(&str, &str, &str)> {
-        NAVIGATION.iter().filter(|(path, ..)| *path != "/devices" || self.has_devices || self.is_at(path))
+        (if self.is_hub { HUB_NAVIGATION } else { NAVIGATION })
+            .iter()
+            .filter(|(path, ..)| *path != "/devices" || self.has_devices || self.is_at(path))
     }
 
     pub(super) fn is_at(&self, page: &str) -> bool {

@@ -10,11 +10,11 @@ use axum::response::sse::Event;
 use axum::response::{IntoResponse, Sse};
 use axum::routing::get;
 use futures_util::{StreamExt, stream};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 
 use super::Visit;
-use crate::http::Failure;
+use crate::http::{Caller, Failure};
 use crate::socket::Door;
 
 /// Nothing announces a Gateway's start or stop, and a proxy drops a silent stream.
@@ -28,10 +28,16 @@ pub(super) fn routes() -> Router<Arc<Door>> {
 }
 
 async fn events(Visit { door, caller, .. }: Visit) -> Result<impl IntoResponse, Failure> {
-    let place = STREAMS.try_acquire().map_err(|_| {
-        Failure::new(StatusCode::TOO_MANY_REQUESTS, format!("{MAX_STREAMS} pages are open; close some"))
-    })?;
-    let mut changes = door.changes.subscribe(&door);
+    stream(&STREAMS, door.changes.subscribe(&door), caller)
+}
+
+pub(super) fn stream(
+    places: &'static Semaphore,
+    mut changes: watch::Receiver<()>,
+    caller: Caller,
+) -> Result<impl IntoResponse, Failure> {
+    let full = |_| Failure::new(StatusCode::TOO_MANY_REQUESTS, "too many pages are open; close some");
+    let place = places.try_acquire().map_err(full)?;
     // Something may have changed since the page was made.
     changes.mark_changed();
     let events = stream::unfold((changes, place), async |(mut changes, place)| {

@@ -12,7 +12,7 @@ use axum::{Extension, Form, Router};
 use serde::Deserialize;
 
 use super::html;
-use crate::http::{Caller, Failure, Role, Site};
+use crate::http::{Caller, Credentials, Failure, Role, Site};
 use crate::socket::Door;
 
 #[derive(Template)]
@@ -20,13 +20,16 @@ use crate::socket::Door;
 struct LoginPage<'a> {
     next: &'a str,
     problem: Option<&'a str>,
+    is_hub: bool,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Given {
-    token: String,
+pub(super) struct Given {
+    pub(super) token: String,
     next: String,
+    #[serde(skip)]
+    is_hub: bool,
 }
 
 pub(super) fn routes() -> Router<Arc<Door>> {
@@ -38,7 +41,7 @@ pub(super) fn routes() -> Router<Arc<Door>> {
 }
 
 async fn page(Query(given): Query<Given>) -> Result<impl IntoResponse, Failure> {
-    html(&LoginPage { next: given.next(), problem: None })
+    given.page(StatusCode::OK, None)
 }
 
 async fn by_link(
@@ -51,10 +54,9 @@ async fn by_link(
         (Some(caller), _) => log_in(&door, site, caller, "/"),
         // `creel console` has opened the link, and now its printed copy is clicked.
         (None, Ok(_)) => Ok(Redirect::to("/").into_response()),
-        (None, Err(_)) => refuse(
+        (None, Err(_)) => Given::default().page(
             StatusCode::UNAUTHORIZED,
-            "/",
-            "That link has been used, or has expired. Run creel console for a new one.",
+            Some("That link has been used, or has expired. Run creel console for a new one."),
         ),
     }
 }
@@ -66,8 +68,8 @@ async fn by_token(
 ) -> Result<Response, Failure> {
     match door.access.tokens.holder(&given.token) {
         Some(caller) if caller.role >= Role::Viewer => log_in(&door, site, caller, given.next()),
-        Some(_) => refuse(StatusCode::FORBIDDEN, given.next(), "An agent's token does not open the console."),
-        None => refuse(StatusCode::UNAUTHORIZED, given.next(), "That token is unknown, or has been revoked."),
+        Some(_) => given.page(StatusCode::FORBIDDEN, Some("An agent's token does not open the console.")),
+        None => given.page(StatusCode::UNAUTHORIZED, Some("That token is unknown, or has been revoked.")),
     }
 }
 
@@ -77,23 +79,34 @@ async fn log_out(
     caller: Caller,
 ) -> impl IntoResponse {
     door.access.logins.end(&caller);
-    ([(SET_COOKIE, site.cookie(None))], StatusCode::NO_CONTENT)
+    farewell(site)
+}
+
+fn log_in(door: &Door, site: Site, caller: Caller, next: &str) -> Result<Response, Failure> {
+    Ok(welcome(site, &door.access.logins.begin(caller, site.is_direct)?, next))
 }
 
 /// The key travels as the fragment, which a browser sends to no server.
-fn log_in(door: &Door, site: Site, caller: Caller, next: &str) -> Result<Response, Failure> {
-    let given = door.access.logins.begin(caller, site.is_direct)?;
+pub(super) fn welcome(site: Site, given: &Credentials, next: &str) -> Response {
     let cookie = [(SET_COOKIE, site.cookie(Some(&given.cookie)))];
-    Ok((cookie, Redirect::to(&format!("{next}#key={}", given.key))).into_response())
+    (cookie, Redirect::to(&format!("{next}#key={}", given.key))).into_response()
 }
 
-fn refuse(status: StatusCode, next: &str, problem: &str) -> Result<Response, Failure> {
-    Ok((status, html(&LoginPage { next, problem: Some(problem) })?).into_response())
+pub(super) fn farewell(site: Site) -> Response {
+    ([(SET_COOKIE, site.cookie(None))], StatusCode::NO_CONTENT).into_response()
 }
 
 impl Given {
+    pub(super) fn at_hub(self) -> Self {
+        Self { is_hub: true, ..self }
+    }
+
+    pub(super) fn page(&self, status: StatusCode, problem: Option<&str>) -> Result<Response, Failure> {
+        Ok((status, html(&LoginPage { next: self.next(), problem, is_hub: self.is_hub })?).into_response())
+    }
+
     /// The key goes wherever this leads, so it is a page of ours or nothing.
-    fn next(&self) -> &str {
+    pub(super) fn next(&self) -> &str {
         let is_plain = self.next.bytes().all(|byte| byte.is_ascii_graphic() && !b"\\#".contains(&byte));
         let is_ours = self.next.strip_prefix('/').is_some_and(|rest| rest.starts_with(char::is_alphabetic));
         if is_plain && is_ours { &self.next } else { "/" }

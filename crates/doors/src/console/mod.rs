@@ -14,6 +14,7 @@ mod diff;
 pub(crate) mod filters;
 mod frame;
 mod helpers;
+mod hub;
 mod live;
 mod login;
 mod overview;
@@ -34,6 +35,7 @@ use serde_json::{Value, json};
 pub(crate) use self::approvals::made_whole;
 pub(crate) use self::card::{Card, LinkCard};
 use self::frame::{Frame, Visit};
+pub(crate) use self::hub::routes as hub_routes;
 use crate::http::Failure;
 use crate::socket::Door;
 

@@ -11,7 +11,7 @@ use creel_store::{Entry, Reader};
 use serde_json::Value;
 
 use super::{Frame, Shown, Told, Visit, filters, missing, told};
-use crate::http::{Verified, export};
+use crate::http::{Failure, Verified, export};
 use crate::socket::Door;
 
 #[derive(Template)]
@@ -25,7 +25,9 @@ struct Record {
 
 #[derive(Template)]
 #[template(path = "entry.html")]
-struct EntryPage {
+pub(super) struct EntryPage {
+    /// What follows `/conversations/` in the address of its session.
+    conversation: String,
     frame: Frame,
     entry: Entry<'static>,
     /// With those of nested objects under dotted names, so that text shows as it was written.
@@ -63,10 +65,17 @@ async fn entry(visit: Visit, Path(seq): Path<u64>) -> Shown {
         .show(move |door, frame| {
             let entry = door.guard.recorder().index().entry(seq)?;
             let entry = entry.ok_or_else(|| missing("the record has no such entry"))?;
-            let body = entry.body().map(serde_json::from_str::<Value>).transpose()?;
-            Ok(EntryPage { frame, fields: body.map(|body| fields("", body)).unwrap_or_default(), entry })
+            let conversation = entry.session.to_string();
+            EntryPage::new(frame, entry, conversation)
         })
         .await
+}
+
+impl EntryPage {
+    pub(super) fn new(frame: Frame, entry: Entry<'static>, conversation: String) -> Result<Self, Failure> {
+        let body = entry.body().map(serde_json::from_str::<Value>).transpose()?;
+        Ok(Self { conversation, frame, fields: body.map(|body| fields("", body)).unwrap_or_default(), entry })
+    }
 }
 
 fn fields(name: &str, value: Value) -> Vec<(String, String)> {

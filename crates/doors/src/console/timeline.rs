@@ -31,6 +31,8 @@ pub(super) struct Moment {
     pub(super) is_output: bool,
     /// It only follows up on a call.
     pub(super) is_minor: bool,
+    /// At a hub, the log that it is in.
+    log: Option<i32>,
 }
 
 #[derive(Clone, Copy)]
@@ -39,6 +41,18 @@ struct Body<'a>(&'a Value);
 impl Moment {
     pub(super) fn of(entry: &Entry) -> Self {
         Self::within(entry, MAX_SHOWN_CHARS)
+    }
+
+    pub(super) fn at_hub(entry: &Entry, log: i32) -> Self {
+        let mut moment = Self { log: Some(log), ..Self::of(entry) };
+        if entry.content.is_none() {
+            moment.title = format!("{}: not shared, or erased", entry.kind);
+        }
+        moment
+    }
+
+    pub(super) fn link(&self) -> String {
+        format!("/record/{}{}", self.seq, self.log.map(|log| format!("?log={log}")).unwrap_or_default())
     }
 
     pub(super) fn within(entry: &Entry, max_chars: usize) -> Self {
@@ -93,6 +107,11 @@ impl Moment {
                 let title = format!("Task {} for {helper} is {}", body.text("task"), body.text("state"));
                 let tone = if parsed["error"].is_null() { "plain" } else { "ask" };
                 Self { speech: body.text("text"), detail: body.text("error"), ..Self::new(tone, title) }
+            }
+            kind::HUB => {
+                let tone = if parsed["action"] == "alarm" { "deny" } else { "plain" };
+                let title = format!("{} {}", body.text("by"), body.text("text").replace('`', ""));
+                Self { speech: body.text("reason") + &body.text("note"), ..Self::new(tone, title) }
             }
             kind::END => Self::new("plain", "The conversation ended"),
             kind::CONTAINMENT => body.containment(),

@@ -3,13 +3,17 @@
 use anyhow::{Result, bail};
 use creel_effects::Launch;
 use creel_guard::TaskState;
-use creel_policy::helper::{HelperSettings, name_of};
+use creel_policy::helper::{HelperSettings, LOCAL, is_name, name_of};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::hub::wire::Peer;
 use crate::openclaw::Install;
 use crate::socket::Door;
+
+/// A host reports to its hub every minute.
+const PEER_ALIVE_SECONDS: i64 = 150;
 
 /// An agent that takes tasks.
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -87,7 +91,29 @@ impl Door {
                 state,
             }
         };
-        Ok(self.helpers().into_iter().map(survey).collect())
+        let mut all: Vec<Helper> = self.helpers().into_iter().map(survey).collect();
+        for Peer { host, seen, helpers } in
+            self.peers().into_iter().filter(|peer| self.is_behind_hub(&peer.host))
+        {
+            let state = if Timestamp::now().duration_since(seen).as_secs() < PEER_ALIVE_SECONDS {
+                Liveness::Alive
+            } else {
+                Liveness::Away
+            };
+            let remote = |role| HelperSettings { host: host.clone(), role, ..HelperSettings::default() };
+            let roles = helpers.into_iter().filter(|role| is_name(role));
+            all.extend(roles.map(|role| Helper { state, seen: Some(seen), ..survey(remote(role)) }));
+        }
+        Ok(all)
+    }
+
+    /// Whether tasks for that host go by way of the hub, and not by an inbox.
+    pub(crate) fn is_behind_hub(&self, host: &str) -> bool {
+        self.guard.settings(|settings| {
+            settings.team.is_some()
+                && host != LOCAL
+                && settings.helpers.iter().all(|helper| helper.host != host)
+        })
     }
 
     /// `role` may be `ROLE@HOST`. With no host it is the one on this machine, or else the only one.
@@ -97,6 +123,10 @@ impl Door {
         let (role, host) =
             role.trim().split_once('@').map_or((role.trim(), host), |(role, host)| (role, Some(host)));
         let (all, host) = (self.helpers(), host.map(str::trim).filter(|host| !host.is_empty()));
+        // The hub knows best who is there, and says so when it gets the task.
+        if let Some(host) = host.filter(|host| self.is_behind_hub(host) && is_name(host) && is_name(role)) {
+            return Ok(HelperSettings { host: host.into(), role: role.into(), ..HelperSettings::default() });
+        }
         let fits =
             |helper: &&HelperSettings| helper.role == role && host.is_none_or(|host| helper.host == host);
         let found: Vec<&HelperSettings> = all.iter().filter(fits).collect();
@@ -135,6 +165,7 @@ impl Door {
             false if helper.is_local() => helper.asks_permission,
             false => {
                 helper.asks_permission
+                    || self.is_behind_hub(&helper.host)
                     || self.dispatcher.polls.lock().get(&helper.host).is_some_and(|poll| poll.binds)
             }
         }

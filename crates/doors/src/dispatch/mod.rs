@@ -30,6 +30,7 @@ pub(crate) use self::inbox::routes;
 pub(crate) use self::launch::MARKER;
 pub use self::orders::{Order, Progress};
 use self::slot::Slot;
+pub(crate) use self::source::host_name;
 pub use self::source::{Choice, Source};
 pub use self::worker::work;
 use crate::process;
@@ -152,7 +153,7 @@ impl Door {
 }
 
 /// The key of the session in which Creel keeps what a helper does, where no client names one.
-fn own_session(id: &str) -> String {
+pub(crate) fn own_session(id: &str) -> String {
     [Task::KEY_PREFIX, id].concat()
 }
 

@@ -234,6 +234,6 @@ fn helpers(targets: Vec<Target>) -> Result<Vec<HelperSettings>> {
 }
 
 /// As Fathom's agent names its machine.
-fn host_name() -> String {
+pub(crate) fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().split('.').next().unwrap_or_default().into()
 }

@@ -4,6 +4,7 @@ use axum::Json;
 use axum::http::header::WWW_AUTHENTICATE;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use creel_store::team::TeamError;
 use serde_json::json;
 
 /// It responds as `{"error": message}`.
@@ -22,7 +23,15 @@ impl Failure {
 
 impl<E: Into<anyhow::Error>> From<E> for Failure {
     fn from(error: E) -> Self {
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, format_args!("{:#}", error.into()))
+        let error = error.into();
+        let status = match error.downcast_ref() {
+            Some(TeamError::Unknown(_)) => StatusCode::NOT_FOUND,
+            Some(TeamError::Refused(_)) => StatusCode::CONFLICT,
+            Some(TeamError::Invalid(_)) => StatusCode::UNPROCESSABLE_ENTITY,
+            Some(TeamError::Database(_)) => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self::new(status, format_args!("{error:#}"))
     }
 }
 

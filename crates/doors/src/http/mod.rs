@@ -12,12 +12,15 @@ use std::sync::Arc;
 
 use axum::{Router, middleware};
 
-pub(crate) use self::access::{Access, Caller, Site, bearer, header, random_hex};
+pub(crate) use self::access::{
+    Access, Caller, Credentials, Site, bearer, ensure_name, header, random_hex, screen, secret,
+};
 pub use self::access::{Role, Token};
 pub(crate) use self::changes::Changes;
 pub(crate) use self::failure::{Failure, blocking};
 pub(crate) use self::record::{Verification, Verified, export};
 pub use self::server::HttpServer;
+pub(crate) use self::server::converse;
 pub(crate) use self::trial::{Tried, TriedEffect, try_call, workspace};
 use crate::socket::Door;
 
@@ -34,7 +37,9 @@ fn routes(door: &Arc<Door>) -> Router<Arc<Door>> {
 }
 
 fn app(door: Arc<Door>, address: std::net::SocketAddr) -> Router {
+    let asked = door.clone();
+    let public = move || asked.guard.settings(|settings| settings.public_url.clone());
     routes(&door)
-        .layer(middleware::from_fn_with_state((door.clone(), address), access::screen))
+        .layer(middleware::from_fn(move |request, next| screen(request, next, address, public())))
         .with_state(door)
 }

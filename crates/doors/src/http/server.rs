@@ -10,6 +10,7 @@ use axum::serve::Listener;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{Semaphore, oneshot};
 use tokio_io_timeout::TimeoutStream;
 
@@ -55,14 +56,24 @@ async fn accept(mut listener: tokio::net::TcpListener, app: impl FnOnce() -> Rou
     while let Ok(place) = room.clone().acquire_owned().await {
         let (stream, _) = Listener::accept(&mut listener).await;
         let _ = stream.set_nodelay(true);
-        let mut stream = TimeoutStream::new(stream);
-        stream.set_write_timeout(Some(WRITE_PATIENCE));
-        let connection = http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(READ_PATIENCE)
-            .max_buf_size(MAX_HEAD_BYTES)
-            .serve_connection(TokioIo::new(Box::pin(stream)), TowerToHyperService::new(app.clone()))
-            .with_upgrades();
-        tokio::spawn(async move { drop((connection.await, place)) });
+        let conversation = converse(stream, app.clone(), READ_PATIENCE);
+        tokio::spawn(async move { drop((conversation.await, place)) });
     }
+}
+
+/// Serves one connection, which may take `patience` to begin each request.
+pub(crate) async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Send + 'static,
+    app: Router,
+    patience: Duration,
+) {
+    let mut stream = TimeoutStream::new(stream);
+    stream.set_write_timeout(Some(WRITE_PATIENCE));
+    let _ = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(patience)
+        .max_buf_size(MAX_HEAD_BYTES)
+        .serve_connection(TokioIo::new(Box::pin(stream)), TowerToHyperService::new(app))
+        .with_upgrades()
+        .await;
 }

@@ -22,10 +22,9 @@ impl Door {
         let vouched =
             self.vouchers.take(tool, &mut params)?.context("this call has not passed Creel's check")?;
         if tool == SEND_MESSAGE {
-            let client = params["to"].as_str().and_then(|to| to.trim().split(':').next()).unwrap_or_default();
             ensure!(
-                crate::hooks::client(client).is_none() && !["remote", "intaris", "mcp"].contains(&client),
-                "that session cannot collect messages; only those of OpenClaw on this machine can"
+                collects_messages(params["to"].as_str().unwrap_or_default()),
+                "that session cannot collect messages; only those of an OpenClaw beside its Creel can"
             );
             return Ok(status(&self.guard.send_message(vouched.permit, &vouched.call)?));
         }
@@ -53,8 +52,17 @@ impl Door {
     }
 }
 
-fn status(Message { id, to, state, sent, .. }: &Message) -> Value {
-    json!({ "id": id, "to": to, "state": state, "sent": sent })
+pub(crate) fn collects_messages(session: &str) -> bool {
+    let client = session.trim().split(':').next().unwrap_or_default();
+    crate::hooks::client(client).is_none() && !["remote", "intaris", "mcp"].contains(&client)
+}
+
+/// Another machine's reason would reach the agent with no mark, so it is only in the record.
+fn status(Message { id, to, state, sent, host, problem, .. }: &Message) -> Value {
+    let mut status = json!({ "id": id, "to": to, "state": state, "sent": sent });
+    host.iter().for_each(|host| status["host"] = json!(host));
+    problem.iter().for_each(|_| status["why"] = json!("The owner sees why with `creel log --kind message`."));
+    status
 }
 
 fn line(Message { id, from, agent, marks, sent, text, .. }: &Message) -> String {

@@ -19,6 +19,7 @@ mod wiring;
 
 pub use install::{Install, LOCATION_VARIABLES, on_path};
 pub(crate) use json5::Document;
+pub(crate) use messages::collects_messages;
 pub(crate) use messages::inert_line;
 pub use owner::ensure_owner;
 pub(crate) use permits::{Permits, assigned, unwrapped};
@@ -26,6 +27,7 @@ pub use plugin::export_plugin;
 pub(crate) use receivers::Receivers;
 pub use servers::TOKEN_NAME;
 pub(crate) use skills::Skills;
+pub(crate) use tools::steps;
 pub(crate) use tools::{Params, is_hosted, is_wrapper, prints_command_output};
 pub use wiring::{Inspection, Wiring};
 

@@ -44,6 +44,7 @@ pub struct Door {
     pub(crate) changes: Changes,
     pub(crate) devices: crate::devices::Devices,
     pub(crate) dispatcher: crate::dispatch::Dispatcher,
+    pub(crate) hub: crate::hub::Link,
     pub(crate) narrator: Narrator,
     pub(crate) watch: crate::brain::Watch,
     pub(crate) verification: Verification,
@@ -71,6 +72,7 @@ impl Door {
             changes: Changes::default(),
             devices: crate::devices::Devices::new(home),
             dispatcher: Default::default(),
+            hub: Default::default(),
             narrator: Narrator::default(),
             verification: Verification::default(),
             receivers: Receivers::default(),
@@ -357,6 +359,8 @@ impl Door {
         self.follow_listen();
         self.follow_notifiers();
         self.follow_servers();
+        // A record that cannot be written is reported above.
+        let _ = self.follow_hub();
         let notifiers = self.notifiers.status(&self.guard);
         let http = self.http.lock();
         let http = http.as_ref().map(|(_, server)| server.as_ref());
@@ -383,6 +387,7 @@ impl Door {
             .concat(),
             reviewer: self.guard.reviewer_status(),
             watch: self.watch_status(),
+            hub: self.hub_status(),
             containments: self.guard.containments(),
             intaris_sessions: intaris::open_sessions(self),
             device_notes: self.device_statuses().iter().flat_map(|device| device.notes()).collect(),

@@ -340,6 +340,7 @@ pub struct DaemonStatus {
     pub remotes: Vec<super::remote::RemoteStatus>,
     /// The processes in which the plugin's hooks are live.
     pub checked_in: Vec<u32>,
+    pub hub: Option<crate::hub::HubStatus>,
 }
 
 /// For the names and ids that a client makes up, which the daemon keeps in tables.

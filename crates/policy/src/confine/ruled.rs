@@ -5,7 +5,7 @@ use creel_effects::{Effect, below};
 use super::profile::Builder;
 use super::{Change, Files, Layer, Level};
 use crate::Verdict;
-use crate::rule::Subject;
+use crate::rule::{Leeway, Subject};
 
 /// The layers of the rules that bind a call's sandbox, by verdict.
 #[derive(Default)]
@@ -28,6 +28,7 @@ impl Builder<'_> {
         };
         for rule in rules {
             let layers = match rule.ruling.verdict {
+                Verdict::Allow if rule.leeway != Leeway::Full => continue,
                 Verdict::Allow => &mut ruled.allow,
                 Verdict::Ask => &mut ruled.ask,
                 Verdict::Deny => &mut ruled.deny,

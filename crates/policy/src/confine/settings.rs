@@ -107,15 +107,12 @@ impl SandboxSettings {
 
     /// The owner's settings with those of one run: the stricter of two choices, and both of two lists.
     pub(crate) fn merge(&mut self, run: Self) {
-        fn lower<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
-            a.into_iter().chain(b).min()
-        }
         self.network = Some(if self.is_filtered() || run.is_filtered() {
             NetworkMode::Filtered
         } else {
             NetworkMode::Open
         });
-        self.profile = self.profile.max(run.profile);
+        self.tighten_by(&run);
         self.listen &= run.listen;
         self.namespaces &= run.namespaces;
         self.local_ports = self.local_ports.take().zip(run.local_ports).map(|(a, b)| [a, b].concat());
@@ -124,14 +121,23 @@ impl SandboxSettings {
         self.private_hosts.extend(run.private_hosts);
         self.sockets.extend(run.sockets);
         self.pass_variables.extend(run.pass_variables);
-        self.hide_variables.extend(run.hide_variables);
         self.macos.mach_lookup.extend(run.macos.mach_lookup);
         self.macos.mach_register.extend(run.macos.mach_register);
-        self.memory = lower(self.memory, run.memory);
-        self.processes = lower(self.processes, run.processes);
-        self.time = lower(self.time, run.time);
         self.max_landlock_abi = lower(self.max_landlock_abi, run.max_landlock_abi);
     }
+
+    /// Takes the other's profile and limits where they are stricter, and hides what either hides.
+    pub(crate) fn tighten_by(&mut self, other: &Self) {
+        self.profile = self.profile.max(other.profile);
+        self.hide_variables.extend(other.hide_variables.iter().cloned());
+        self.memory = lower(self.memory, other.memory);
+        self.processes = lower(self.processes, other.processes);
+        self.time = lower(self.time, other.time);
+    }
+}
+
+fn lower<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
+    a.into_iter().chain(b).min()
 }
 
 fn ports<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<u16>>, D::Error> {

@@ -145,6 +145,9 @@ impl Flow<'_> {
         match () {
             _ if !self.settings.messaging.enabled => None,
             _ if self.settings.flow.screen && screen(text, true).is_some() => Some(SUSPECT_MESSAGE),
+            _ if self.call.params["host"].as_str().is_some_and(|host| !host.trim().is_empty()) => {
+                Some(FOREIGN_MESSAGE)
+            }
             _ => self.facts.ask(Question::Kindred, to).is_none().then_some(FOREIGN_MESSAGE),
         }
     }

@@ -54,7 +54,10 @@ impl Rule {
 
     /// Its verdict, if it names this host and not merely all.
     pub(crate) fn on_named(&self, host: &Host, call: &Call) -> Option<Verdict> {
-        (self.binds(call) && self.commands.is_empty() && self.hosts.single_out(host))
-            .then_some(self.ruling.verdict)
+        (self.binds(call)
+            && (self.leeway != super::Leeway::None || !self.loosens())
+            && self.commands.is_empty()
+            && self.hosts.single_out(host))
+        .then_some(self.ruling.verdict)
     }
 }

@@ -23,6 +23,7 @@ pub(crate) struct Rule {
     pub(crate) route: Option<AskRoute>,
     /// The owner's `ask` rules that it takes the place of.
     pub(crate) overrides: Vec<String>,
+    pub(crate) leeway: Leeway,
     /// Its commands and parameters are no patterns.
     is_exact: bool,
     tools: Vec<String>,
@@ -41,6 +42,15 @@ pub(crate) struct Rule {
     deletes: PathPatterns,
     hosts: HostPatterns,
     built_ins: Vec<String>,
+}
+
+/// What a rule may loosen. Under a hub's profile, the host's own rules only tighten.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Leeway {
+    None,
+    /// The hosts of a filtered network that the profile does not ask for.
+    OwnFilter,
+    Full,
 }
 
 /// Ordered by certainty.
@@ -79,8 +89,15 @@ impl Rule {
         self.loosens() && self.overrides.is_empty() || !self.built_ins.is_empty()
     }
 
+    pub(crate) fn replaces(&self, default: &Ruling) -> bool {
+        self.replaces_default()
+            && (self.leeway == Leeway::Full || self.leeway == Leeway::OwnFilter && default.is_new_host())
+    }
+
     pub(crate) fn yields_to(&self, other: &Self) -> bool {
-        self.ruling.verdict == Verdict::Ask && other.overrides.iter().any(|name| *name == self.ruling.rule)
+        self.ruling.verdict == Verdict::Ask
+            && (other.leeway == Leeway::Full || self.leeway != Leeway::Full)
+            && other.overrides.iter().any(|name| *name == self.ruling.rule)
     }
 
     fn names_objects(&self) -> bool {

@@ -94,6 +94,7 @@ impl WrittenRule {
             },
             route: self.route.as_ref().map(|route| *route.get_ref()),
             overrides: self.overrides.as_ref().map(|names| names.get_ref().0.clone()).unwrap_or_default(),
+            leeway: super::Leeway::Full,
             is_exact: self.exact.as_ref().is_some_and(|exact| *exact.get_ref()),
             tools: Vec::new(),
             agents: list(&self.agent),

@@ -9,6 +9,7 @@ mod inline;
 mod lists;
 mod programs;
 mod rules;
+mod team;
 
 use std::collections::HashMap;
 

@@ -162,10 +162,7 @@ impl Verifier {
     }
 
     fn is_next(&self, entry: &Entry) -> bool {
-        entry.version == ENTRY_VERSION
-            && entry.seq == self.tree.size()
-            && entry.compute_leaf_hash(&self.origin) == entry.leaf_hash
-            && entry.content.as_ref().is_none_or(|content| content.hash() == entry.body_hash)
+        entry.version == ENTRY_VERSION && entry.seq == self.tree.size() && entry.is_sound(&self.origin)
     }
 
     fn diagnose(&mut self, stranger: Option<&Entry>) -> Result<(), Damage> {

@@ -12,8 +12,8 @@ const MAX_TEXT_BYTES: usize = 16 << 10;
 /// Any kind of entry may have any of these, of any type.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Body {
-    pub(super) session: Value,
+pub(crate) struct Body {
+    pub(crate) session: Value,
     pub(super) parent: Value,
     pub(super) agent: Value,
     pub(super) channel: Value,
@@ -21,7 +21,7 @@ pub(super) struct Body {
     pub(super) tool: Value,
     pub(super) verdict: Value,
     pub(super) rule: Value,
-    pub(super) text: Value,
+    pub(crate) text: Value,
     pub(super) result: Value,
     pub(super) object: Value,
     pub(super) by: Value,
@@ -49,13 +49,13 @@ pub(super) struct Body {
 
 impl Body {
     /// Empty if the entry was erased, or is about the log itself.
-    pub(super) fn of(entry: &Entry) -> Self {
+    pub(crate) fn of(entry: &Entry) -> Self {
         let body = entry.body().filter(|_| !kind::is_permanent(&entry.kind));
         body.and_then(|body| serde_json::from_str(body).ok()).unwrap_or_default()
     }
 
     /// What it adds to the counts. A held call has a second decision, which only carries out the answer.
-    pub(super) fn verdicts(&self) -> Verdicts {
+    pub(crate) fn verdicts(&self) -> Verdicts {
         let is_first = self.hold.is_null() || self.result == "held";
         let count = |verdict: &str| u64::from(is_first && self.verdict == verdict);
         Verdicts { allow: count("allow"), ask: count("ask"), deny: count("deny") }
@@ -67,7 +67,7 @@ impl Body {
     }
 
     /// What a person or the agent wrote, and what a call touched, one part on each line.
-    pub(super) fn searchable(&self) -> String {
+    pub(crate) fn searchable(&self) -> String {
         let mut parts = Vec::new();
         let Self { params, text, hold, wants, object, note, by, error, cause, .. } = self;
         for value in [params, text, hold, &wants["object"], object, note, by, error, cause] {
@@ -114,6 +114,6 @@ fn add_line(text: &mut String, line: &str) {
     }
 }
 
-pub(super) fn cut(text: &str, bytes: usize) -> &str {
+pub(crate) fn cut(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
 }

@@ -25,6 +25,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 pub use audience::{Audience, Speaker};
 pub use behaviour::{Agent, Checkpoint, Conduct, Counts, Ending, HOUR_MS, IDLE_MS, Summary, Whose};
+pub(crate) use body::{Body, cut};
 pub use counts::{MAX_STEPS, Period, Statistics, Verdicts};
 use feed::Portion;
 use file::Open;
@@ -32,7 +33,9 @@ pub(crate) use follower::Bell;
 pub use lists::Passage;
 pub use page::{MAX_PAGE, Page, Paging, Progress};
 pub use search::{Hit, MAX_SEARCH_BYTES, excerpt};
+pub(crate) use search::{checked, hit};
 pub use sessions::Session;
+pub(crate) use texts::fold;
 
 use crate::error::Result;
 use crate::home::Home;

@@ -36,7 +36,7 @@ pub struct Hit {
 }
 
 /// The text as it is sought.
-pub(super) fn checked(text: &str) -> Result<String> {
+pub(crate) fn checked(text: &str) -> Result<String> {
     if text.trim().is_empty() || text.len() > MAX_SEARCH_BYTES {
         return Err(Error::BadQuery(format!("search for some text, of at most {MAX_SEARCH_BYTES} bytes")));
     }
@@ -84,7 +84,7 @@ pub(super) fn search_where(
 }
 
 /// `None` if the body is being erased.
-fn hit(entry: &Entry, wanted: &str) -> Option<Hit> {
+pub(crate) fn hit(entry: &Entry, wanted: &str) -> Option<Hit> {
     let body = Body::of(entry);
     let [before, matched, after] = excerpt(&body.searchable(), wanted)?;
     let name = |value: &Value| value.as_str().map(str::to_owned);

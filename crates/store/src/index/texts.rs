@@ -18,7 +18,7 @@ const FILTER_BYTES: usize = 4000;
 const SEPARATOR: u8 = 0xff;
 
 /// Text as it is stored and sought. Each character is folded by itself, so that a part folds as it does in the whole.
-pub(super) fn fold(text: &str) -> String {
+pub(crate) fn fold(text: &str) -> String {
     if text.is_ascii() { text.to_ascii_lowercase() } else { text.chars().flat_map(fold_char).collect() }
 }
 

@@ -8,6 +8,7 @@ mod erasure;
 mod index;
 mod reading;
 mod recovery;
+mod team;
 mod writing;
 
 use std::fs;

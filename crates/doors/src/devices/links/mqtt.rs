@@ -9,10 +9,6 @@ use rumqttc::{
     Client, ConnectReturnCode, ConnectionError, Event, LastWill, MqttOptions, NetworkOptions, Packet,
     Publish, PublishOptions, QoS, SubscribeFilterInput, SubscribeReasonCode, TlsConfiguration, Transport,
 };
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
-use rustls_platform_verifier::BuilderVerifierExt;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
@@ -107,28 +103,11 @@ fn options(live: &Live, link: usize, broker: &Broker) -> Result<MqttOptions> {
         Login { username: None, password: None } => {}
     }
     if broker.has_tls {
-        let tls = tls(broker.ca_file.as_ref().map(|path| home.expand(Path::new(path))).as_deref())?;
+        let tls =
+            crate::tls::client(broker.ca_file.as_ref().map(|path| home.expand(Path::new(path))).as_deref())?;
         options.set_transport(Transport::tls_with_config(TlsConfiguration::Rustls(tls.into())));
     }
     Ok(options)
-}
-
-fn tls(ca_file: Option<&Path>) -> Result<ClientConfig> {
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds and starts far faster")]
-    let provider = rustls::crypto::ring::default_provider();
-    let builder =
-        ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions()?;
-    let Some(path) = ca_file else {
-        let builder = builder.with_platform_verifier().context("cannot be verified; give `ca-file`")?;
-        return Ok(builder.with_no_client_auth());
-    };
-    let unreadable = || format!("cannot be verified: {} must be a file of PEM certificates", path.display());
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(
-        CertificateDer::pem_file_iter(path).with_context(unreadable)?.map_while(Result::ok),
-    );
-    ensure!(!roots.is_empty(), unreadable());
-    Ok(builder.with_root_certificates(roots).with_no_client_auth())
 }
 
 fn explain(error: &ConnectionError, live: &Live) -> anyhow::Error {

@@ -51,6 +51,14 @@ impl Caller {
         Err(Failure::new(StatusCode::FORBIDDEN, message))
     }
 
+    pub(super) fn by_login(self, parts: &Parts, has_key: bool) -> Result<Self, Failure> {
+        if parts.method.is_safe() || has_key && parts.headers.contains_key(ORIGIN) {
+            return Ok(self);
+        }
+        let message = "a login's cookie alone only reads; to change anything, log in again in this browser";
+        Err(Failure::new(StatusCode::FORBIDDEN, message))
+    }
+
     pub(crate) fn is_valid(&self) -> bool {
         self.lifelines.iter().all(|line| line.has_changed().is_ok())
             && self.expires.is_none_or(|expires| Instant::now() < expires)
@@ -79,17 +87,27 @@ impl FromRequestParts<Arc<Door>> for Caller {
                 None => unknown("that token is unknown or revoked; the owner can run `creel token create`"),
             });
         }
-        let site = parts.extensions.get::<Site>().context("the request was not screened")?;
-        // Another port's page can add a cookie of the same name, so each is tried.
-        let (caller, has_key) = cookies(headers, &site.cookie_name())
-            .find_map(|cookie| door.access.logins.find(cookie, text(headers, KEY_HEADER), site.is_direct))
+        let (site, (cookies, key)) = (site_of(parts)?, offered_login(parts)?);
+        let (caller, has_key) = (cookies.into_iter())
+            .find_map(|cookie| door.access.logins.find(cookie, key, site.is_direct))
             .ok_or_else(|| unknown("log in with `creel console`, or send `Authorization: Bearer TOKEN`"))?;
-        if parts.method.is_safe() || has_key && headers.contains_key(ORIGIN) {
-            return Ok(caller);
-        }
-        let message = "a login's cookie alone only reads; to change anything, log in again in this browser";
-        Err(Failure::new(StatusCode::FORBIDDEN, message))
+        caller.by_login(parts, has_key)
     }
+}
+
+pub(super) fn site_of(parts: &Parts) -> anyhow::Result<Site> {
+    parts.extensions.get().copied().context("the request was not screened")
+}
+
+/// The cookies and the key. Another port's page can add a cookie of the same name, so each is to be tried.
+pub(super) fn offered_login(parts: &Parts) -> anyhow::Result<(Vec<&str>, &str)> {
+    let name = site_of(parts)?.cookie_name();
+    // Other programs' cookies on this host need not be ASCII.
+    let pairs =
+        parts.headers.get_all(COOKIE).iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
+    let cookies =
+        pairs.filter_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(&name)?.strip_prefix('='));
+    Ok((cookies.collect(), text(&parts.headers, KEY_HEADER)))
 }
 
 /// A proxy in front may add an `Authorization` of another scheme.
@@ -100,10 +118,4 @@ pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
 
 pub(crate) fn text<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
-}
-
-fn cookies<'a>(headers: &'a HeaderMap, name: &'a str) -> impl Iterator<Item = &'a str> {
-    // Other programs' cookies on this host need not be ASCII.
-    let pairs = headers.get_all(COOKIE).iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
-    pairs.filter_map(move |pair| str::from_utf8(pair).ok()?.trim().strip_prefix(name)?.strip_prefix('='))
 }

@@ -46,6 +46,14 @@ pub(crate) struct Credentials {
     pub(crate) key: String,
 }
 
+impl Credentials {
+    /// With the login's id.
+    pub(super) fn generate() -> Result<(String, Self)> {
+        let id = secret::random_hex::<8>()?;
+        Ok((id.clone(), Self { cookie: secret::generate()?, key: format!("{id}.{}", secret::generate()?) }))
+    }
+}
+
 impl Logins {
     /// The code of a link that logs the owner in, once.
     pub(crate) fn mint_link(&self, name: String) -> Result<String> {
@@ -65,8 +73,7 @@ impl Logins {
 
     /// The login ends with whatever `caller` came by.
     pub(crate) fn begin(&self, mut caller: Caller, is_direct: bool) -> Result<Credentials> {
-        let (id, alive) = (secret::random_hex::<8>()?, watch::Sender::new(()));
-        let given = Credentials { cookie: secret::generate()?, key: format!("{id}.{}", secret::generate()?) };
+        let ((id, given), alive) = (Credentials::generate()?, watch::Sender::new(()));
         caller.lifelines.push(alive.subscribe());
         (caller.via, caller.login, caller.expires) = ("console", Some(id), Some(Instant::now() + LOGIN_LIFE));
         let mut logins = self.logins.lock();

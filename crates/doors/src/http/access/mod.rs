@@ -1,9 +1,10 @@
 //! Who may use the HTTP address. `docs/console.md` explains the design.
 
+mod accounts;
 mod caller;
 mod logins;
 mod screen;
-mod secret;
+pub(crate) mod secret;
 mod tokens;
 
 use std::fmt;
@@ -14,11 +15,13 @@ use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::caller::{Caller, bearer, text as header};
+pub(crate) use self::logins::Credentials;
 use self::logins::Logins;
 pub(crate) use self::screen::{Site, screen};
 pub(crate) use self::secret::random_hex;
 pub use self::tokens::Token;
 use self::tokens::Tokens;
+pub(crate) use self::tokens::ensure_name;
 
 pub(crate) struct Access {
     pub(crate) tokens: Tokens,

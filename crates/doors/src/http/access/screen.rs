@@ -1,10 +1,9 @@
 //! What every request passes before any route sees it, and what every response carries.
 
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
 
 use axum::body::{Body, to_bytes};
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::header::{HOST, ORIGIN};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri};
@@ -16,7 +15,6 @@ use super::caller::text;
 use super::logins::LOGIN_LIFE;
 use crate::http::Failure;
 use crate::http::server::READ_PATIENCE;
-use crate::socket::Door;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 
@@ -60,11 +58,11 @@ impl Site {
 }
 
 pub(crate) async fn screen(
-    State((door, address)): State<(Arc<Door>, SocketAddr)>,
     request: Request,
     next: Next,
+    address: SocketAddr,
+    public: Option<String>,
 ) -> Response {
-    let public = door.guard.settings(|settings| settings.public_url.clone());
     let mut response = match admit(request, address, public.as_deref()).await {
         Ok(request) => next.run(request).await,
         Err(failure) => failure.into_response(),
@@ -91,7 +89,7 @@ async fn admit(request: Request, address: SocketAddr, public: Option<&str>) -> R
 /// A stranger's name that resolves to this machine fails the first check, and a stranger's page the second.
 fn site(headers: &HeaderMap, address: SocketAddr, public: Option<&str>) -> Result<Site, Failure> {
     let refuse = |what: &str| {
-        let fix = "behind a proxy or a tunnel, set `public-url` in creel.toml";
+        let fix = "behind a proxy or a tunnel, set `public-url` in creel.toml, or for a hub `--url`";
         Err(Failure::new(StatusCode::FORBIDDEN, format!("the request's {what} is not this daemon's; {fix}")))
     };
     let (host, origin) = (text(headers, HOST.as_str()).to_lowercase(), text(headers, ORIGIN.as_str()));

@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow};
 use sha2::{Digest, Sha256};
 
 /// The record's redaction knows this shape.
-pub(super) fn generate() -> Result<String> {
+pub(crate) fn generate() -> Result<String> {
     Ok(format!("creel_{}", random_hex::<32>()?))
 }
 
@@ -15,6 +15,6 @@ pub(crate) fn random_hex<const BYTES: usize>() -> Result<String> {
 }
 
 /// Only hashes are compared, so the time that it takes tells nothing of a secret.
-pub(super) fn hash(secret: &str) -> String {
+pub(crate) fn hash(secret: &str) -> String {
     hex::encode(Sha256::digest(secret.trim()))
 }

@@ -86,12 +86,7 @@ impl Tokens {
         let _changing = self.changing.lock();
         let (id, secret, known) = (secret::random_hex::<4>()?, secret::generate()?, self.list());
         let name = name.map_or_else(|| format!("{role}-{id}"), |name| name.trim().to_owned());
-        ensure!(
-            (1..=MAX_NAME_CHARS).contains(&name.chars().count())
-                && visible(&name) == name
-                && redact_text(&name) == name,
-            "a token's name is 1 to {MAX_NAME_CHARS} visible characters, and no secret; try `--name phone`"
-        );
+        ensure_name(&name)?;
         ensure!(
             !known.iter().any(|token| token.is_called(&name) || token.is_called(&id)),
             "there is a token `{name}` already; choose another name, or revoke that one"
@@ -141,6 +136,17 @@ impl Tokens {
         let caller = Caller::new(token.name.clone(), token.role, vec![alive.subscribe()]);
         Some(Caller { token: token.id.clone(), ..caller })
     }
+}
+
+/// For a token or an account, whose acts are recorded under it.
+pub(crate) fn ensure_name(name: &str) -> Result<()> {
+    ensure!(
+        (1..=MAX_NAME_CHARS).contains(&name.chars().count())
+            && visible(name) == name
+            && redact_text(name) == name,
+        "a name is 1 to {MAX_NAME_CHARS} visible characters, and no secret"
+    );
+    Ok(())
 }
 
 impl Token {

@@ -98,7 +98,7 @@ const MEDIA_KEYS: [&str; 16] = [
     "pdfs",
 ];
 
-pub(super) fn steps(call: &Call) -> Vec<Step> {
+pub(crate) fn steps(call: &Call) -> Vec<Step> {
     let params = Params(&call.params);
     let action = params.word("action");
     let tool = usual_tool_name(&call.tool);
@@ -112,7 +112,8 @@ pub(super) fn steps(call: &Call) -> Vec<Step> {
     let mut steps = match tool.as_str() {
         _ if call.tool_kind.as_deref() == Some("code_mode_exec") => javascript(params),
         _ if call.tool == own_tools::SEND_MESSAGE => {
-            vec![Step::Send(format!("the session {}", call.params["to"].as_str().unwrap_or_default().trim()))]
+            let [to, host] = ["to", "host"].map(|name| call.params[name].as_str().unwrap_or_default().trim());
+            vec![Step::Send(format!("the session {to}{}{host}", if host.is_empty() { "" } else { " on " }))]
         }
         own_tools::DISPATCH | own_tools::DISPATCH_HELPER => {
             let [host, role] = ["host", "role"].map(|name| call.params[name].as_str().unwrap_or_default());
