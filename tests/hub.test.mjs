@@ -217,6 +217,26 @@ test("a hold for the team is answered at the hub, once, and not on its host", as
   assert.ok(!fs.existsSync(desk.file("denied")));
 });
 
+test("what was approved on a host does not stand for the team's approval, once the profile asks for that", async () => {
+  const rule = (route) =>
+    `${PROFILE}\n[[rule]]\nname = "dates"\nverdict = "ask"\nroute = "${route}"\ncommand = "date"\n`;
+  await spread(rule("conversation"));
+  const socket = await connectTo(desk);
+  const first = socket.exec("date");
+  await desk.run("approve", (await desk.nextHold()).id, "--session");
+  assert.ok((await first).permit && (await socket.exec("date")).permit);
+  await spread(rule("team"));
+  const asked = socket.exec("date");
+  await team.hub(
+    "approve",
+    (await until("the team's hold", async () => (await team.lines("holds")).find(({ route }) => route === "team"))).id,
+    "--session",
+  );
+  assert.ok((await asked).permit && (await socket.exec("date")).permit);
+  socket.close();
+  await spread(PROFILE);
+});
+
 test("a quarantine stops a host's commands, outlasts its daemon, and is the hub's to lift", async () => {
   const running = loft.exec("sh", "-c", `echo > ${loft.file("started")}; sleep 60; echo > ${loft.file("finished")}`);
   await until("the command", () => fs.existsSync(loft.file("started")));
@@ -247,14 +267,17 @@ test("a task goes to another host's helper, if its profile takes it, and can be 
   assert.match((await desk.run("dispatch", "cook@shed", "say never")).stderr, /no helper `cook`/);
   assert.match((await desk.run("dispatch", "aide@barn", "say never")).stderr, /no host `barn`/);
 
+  shed.configure(`${journal.helper()}[[rule]]\nname = "ask-first"\nverdict = "ask"\ntool = "creel_dispatch"\n`);
+  assert.match((await desk.run("dispatch", "aide@shed", "say never")).stderr, /ask-first/);
+  shed.configure(journal.helper());
+
   const resume = journal.stall("prompt");
   const id = await detach(desk, "aide@shed", "say slow");
   await journal.reach("prompt", 2);
   // A third host can neither answer for the helper nor call it off.
   const forge = (to, letter) => post("/hub/v1/letters", membership(loft).token, { to, letter });
-  await forge("desk", { reply: { id, state: "done", reply: "forged" } });
-  await forge("shed", { cancel: { id } });
-  await sleep(500);
+  assert.equal((await forge("desk", { reply: { id, state: "done", reply: "forged" } })).status, 409);
+  assert.equal((await forge("shed", { cancel: { id } })).status, 409);
   assert.deepEqual([(await desk.lines("tasks")).at(-1).state, journal.of("cancel")], ["running", []]);
   await desk.run("tasks", "cancel", id);
   await journal.reach("cancel");
@@ -375,6 +398,24 @@ test("a killed replica, a crash of PostgreSQL and a cut line, under load, lose a
   await spread(PROFILE);
   assert.ok((await team.lines("verify")).every(({ damage }) => damage === null));
   assert.ok((await team.lines("hosts")).every(({ alarm }) => alarm === null));
+});
+
+test("a hub that is restored from a dump gets the entries again, and its next profile counts", async () => {
+  const dump = (program, ...args) =>
+    execFileSync(program, [team.admin.env.CREEL_DATABASE, ...args], { stdio: "pipe", maxBuffer: 1 << 28 });
+  const file = path.join(team.folder, "dump");
+  dump("pg_dump", "--clean", "--file", file);
+  for (const text of ["# one", "# two"]) await spread(`${PROFILE}${text}`);
+  await shed.exec("echo", "after-the-dump");
+  await assertMirrored(shed);
+  await Promise.all(team.replicas.map((replica) => team.killReplica(replica)));
+  dump("psql", "--set=ON_ERROR_STOP=1", "--file", file);
+  assert.deepEqual(await team.lines("search", "after-the-dump"), []);
+  await team.setProfile(`${PROFILE}[[rule]]\nname = "no-pwd"\nverdict = "deny"\ncommand = "pwd"\n`);
+  await Promise.all([team.startReplica(), team.startReplica()]);
+  await until("the profile", async () => (await verdict(shed, "pwd")) === "deny");
+  await assertMirrored(shed);
+  await spread(PROFILE);
 });
 
 test("a restored record raises an alarm, until an admin accepts it", async () => {

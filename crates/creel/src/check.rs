@@ -174,6 +174,11 @@ fn report(
         let (settings, lines) = (home.settings(), allowing_rules(decision));
         match ruling.origin {
             Origin::Locked => writeln!(out, "  No setting changes this.")?,
+            _ if checker.settings().team.is_some() => writeln!(
+                out,
+                "  Unless the rule is in {}, only the hub's profile changes this.",
+                settings.display()
+            )?,
             Origin::User => writeln!(
                 out,
                 "  To change this, edit the rule `{}` in {}.",

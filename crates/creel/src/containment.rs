@@ -125,7 +125,7 @@ fn lift(home: &Home, session: Option<String>, json: bool) -> Result<()> {
         let left: Vec<Containment> = control::ask(home, Request::Containments)?;
         let of_hub = left.iter().find(|containment| containment.is_from_hub());
         of_hub.map_or(Ok(()), |containment| {
-            Err(anyhow::anyhow!("only an admin at the hub can lift it: {containment}"))
+            Err(anyhow::anyhow!("only an admin at the hub can lift it, for as long as this machine has not left: {containment}"))
         })?;
     }
     if json {

@@ -131,7 +131,8 @@ fn stop(home: &Home, device: Option<String>, reason: String, json: bool) -> Resu
         Some(checker) => directly(checker)?,
         // The daemon may hang.
         None => ask(home, order).or_else(|error| {
-            Checker::open(home, Wiring::read(home).site()).map_err(|_| error).and_then(directly)
+            let checker = Checker::open(home, Wiring::read(home).site());
+            checker.ok().and_then(|checker| directly(checker).ok()).ok_or(error)
         })?,
     };
     let texts = |key: &str| {

@@ -125,6 +125,8 @@ pub(crate) fn list(home: &Home, json: bool) -> Result<()> {
         "{}",
         if holds.is_empty() {
             "No call is waiting."
+        } else if home.membership().exists() {
+            "Answer with `creel approve ID [--session]` or `creel deny ID`. One for the team is approved at the hub."
         } else {
             "Answer with `creel approve ID [--session|--always]` or `creel deny ID`."
         }

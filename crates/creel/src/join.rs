@@ -56,6 +56,10 @@ pub(crate) fn join(home: &Home, Join { invite, name, ca_file, yes }: Join) -> Re
 pub(crate) fn leave(home: &Home, force: bool) -> Result<()> {
     ensure_owner(home, Some(std::process::id()))?;
     hub::leave(home, force)?;
-    Client::connect(home)?.map(|mut daemon| daemon.ask::<DaemonStatus>(&Request::Status)).transpose()?;
+    let status =
+        Client::connect(home)?.map(|mut daemon| daemon.ask::<DaemonStatus>(&Request::Status)).transpose()?;
+    if status.is_some_and(|status| status.containments.iter().any(creel_guard::Containment::is_from_hub)) {
+        say!("The hub's quarantine stays, until you run `creel quarantine --lift`.");
+    }
     Ok(say!("Left the team. Only your own rules count now; the hub keeps the entries that it has."))
 }

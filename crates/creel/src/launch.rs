@@ -117,7 +117,7 @@ fn launch(args: &[OsString], mut environment: Environment, wrap: Option<Wrap>) -
 pub(crate) fn start(launcher: Launcher, origin: Origin) -> Result<ExitCode> {
     let on_hold = |id: &str| {
         warn(&format!(
-            "This command waits for approval. `creel holds` tells why; `creel approve {id}` lets it run."
+            "This command waits for approval. `creel holds` tells why, and who can answer: usually `creel approve {id}`."
         ))
     };
     let daemon = control::start(&launcher.home)?;

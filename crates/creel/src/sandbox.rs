@@ -16,7 +16,7 @@ pub(crate) fn list(home: &Home, json: bool) -> Result<()> {
     if json {
         return Ok(openings.iter().try_for_each(|opening| write_json(&mut io::stdout(), opening))?);
     }
-    for Opening { id, time, workspace, denial, approved } in &openings {
+    for Opening { id, time, workspace, denial, approved, .. } in &openings {
         say!(
             "{id}  {}  commands in {workspace} may{} {denial}",
             local_time(*time),

@@ -66,7 +66,11 @@ fn print(status: &Status) -> Result<()> {
         );
     }
     if status.running {
-        say!("Rules     the defaults, and {} of your own", status.rules);
+        say!(
+            "Rules     the defaults, and {} of your own{}",
+            status.rules,
+            if status.hub.is_some() { " or the hub's" } else { "" }
+        );
         say!(
             "Holds     {} waiting{}",
             status.holds,

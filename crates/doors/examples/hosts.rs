@@ -19,6 +19,7 @@ use creel_record::{
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::json;
+use sha2::{Digest, Sha256};
 
 /// As many as send at one moment.
 const SENDERS: usize = 32;
@@ -90,6 +91,7 @@ impl Host {
     /// It reports after each change, as a daemon does.
     fn follow(&self) -> Result<()> {
         let mut asking = Asking { version: self.orders.lock().0, ..Asking::default() };
+        let mut digest = Sha256::digest("").to_vec();
         loop {
             let details =
                 Details { clients: vec!["OpenClaw".into()], is_confined: true, ..Details::default() };
@@ -97,9 +99,11 @@ impl Host {
                 is_guarded: true,
                 version: asking.version,
                 details,
+                digest: digest.clone(),
                 holds: Vec::new(),
             })?;
             let orders = self.uplink.orders(&mut asking)?;
+            orders.profile.iter().for_each(|profile| digest = Sha256::digest(&profile.text).to_vec());
             let now = (
                 orders.profile.map_or(asking.version, |profile| profile.version),
                 orders.quarantine.is_some(),

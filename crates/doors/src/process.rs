@@ -86,3 +86,16 @@ fn stat_field(pid: u32, number: usize) -> Option<String> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     Some(String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(number - 3)?.to_owned())
 }
+
+/// Words that follow a program's name, with the fix.
+pub(crate) fn cannot_start(program: &std::ffi::OsStr, error: &std::io::Error) -> String {
+    let fix = match error.kind() {
+        std::io::ErrorKind::PermissionDenied => "run `chmod +x` on it",
+        _ if std::path::Path::new(program).is_file() => {
+            "check its first line, which must name a program, and end without a carriage return"
+        }
+        _ if program.as_encoded_bytes().contains(&b' ') => "give the program and each of its arguments apart",
+        _ => "install it, or give its full path",
+    };
+    format!("cannot be started: {error}; {fix}")
+}

@@ -227,14 +227,17 @@ impl Guard {
         const REVIEWER_DENIED: &str = "Creel's reviewer, which is a model and not a person, denied this call";
         let recall = Recall::new(self, judged.call);
         let (call, machine) = (judged.call, rules.site.machine(&recall));
-        let opening = call.wants.as_ref().and_then(|wants| self.openings.answer_to(wants, &call.workspace));
+        let opening =
+            call.wants.as_ref().and_then(|wants| self.openings.answer_to(wants, &call.workspace, rules));
         let remembered = opening.map(|Opening { id, approved, .. }| (id, approved));
         let is_for_rules = judged.asking_gates().is_empty();
         let granted = || {
-            let (id, tables) = self.grants.of(call
+            let session = call
                 .session
                 .as_ref()
-                .filter(|_| is_for_rules && !judged.decision.ruling.is_every_change())?)?;
+                .filter(|_| is_for_rules && !judged.decision.ruling.is_every_change())?;
+            let needs_hub = rules.policy.settings.team.is_some() && judged.decision.route == AskRoute::Team;
+            let (id, tables) = self.grants.of(session, needs_hub)?;
             let with = rules.policy.decide_with(&tables, call, machine).ok()?;
             (with.ruling.verdict == Verdict::Allow).then_some((id, true))
         };

@@ -141,7 +141,7 @@ impl Guard {
                     Some(self.grants.prepare(hold, proposal()?, settings.session_lasts, batch)?)
                 }
             };
-            let opening = Opening::of(hold);
+            let opening = Opening::of(hold, &rules);
             opening.iter().for_each(|opening| opening.store(batch));
             Ok(move |hold: &Hold, is_awaited: bool| {
                 match answer.approved {

@@ -36,6 +36,8 @@ pub struct ChatReply {
     pub message: Value,
     /// What the endpoint says that the exchange used.
     pub tokens: Option<u64>,
+    /// The model reached its limit of tokens.
+    pub is_cut: bool,
 }
 
 /// Each reads after the endpoint's name, and none quotes the key.
@@ -167,6 +169,7 @@ fn read_reply(text: &str) -> Result<ChatReply, ChatError> {
     let message = Some(&reply["choices"][0]["message"]).filter(|message| message.is_object());
     Ok(ChatReply {
         message: message.ok_or(ChatError::Malformed("has no message"))?.clone(),
+        is_cut: reply["choices"][0]["finish_reason"] == "length",
         tokens: reply["usage"]["total_tokens"].as_u64().filter(|tokens| *tokens > 0),
     })
 }

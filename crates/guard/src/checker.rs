@@ -1,12 +1,14 @@
 //! Verdicts without a daemon: the same rules and the same function, with nothing recorded.
 
 use std::cell::OnceCell;
+use std::fs::File;
+use std::io::ErrorKind;
 
 use creel_effects::{Facts, Question};
 use creel_policy::{Call, Decision, Mode, Policy, Problem, Settings, Sources};
 
 use crate::lists::DenyLists;
-use crate::rules::read_sources;
+use crate::rules::{read_own_sources, read_sources};
 use crate::{Disk, Home, ListStatus, LoadError, Site};
 
 pub struct Checker {
@@ -24,7 +26,11 @@ impl Checker {
 
     /// Adds the rules of one run to the owner's.
     pub fn with_overlay(home: &Home, site: Site, overlay: String) -> Result<Self, LoadError> {
-        let policy = site.load(home, &Sources { overlay, ..read_sources(home)? })?;
+        // A confined `creel check` may not read the hub's file, which has a token.
+        let is_barred =
+            File::open(home.membership()).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
+        let sources = if is_barred { read_own_sources(home) } else { read_sources(home) };
+        let policy = site.load(home, &Sources { overlay, ..sources? })?;
         Ok(Self { home: home.clone(), site, policy, lists: OnceCell::new() })
     }
 

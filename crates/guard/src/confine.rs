@@ -101,7 +101,7 @@ impl Guard {
                 let start = Start {
                     variables: &starting.variables,
                     assigned,
-                    openings: &self.openings.approved(&call.workspace),
+                    openings: &self.openings.approved(&call.workspace, &permit.rules),
                     skills,
                     git_folders: &[&call.workspace]
                         .into_iter()

@@ -87,7 +87,7 @@ impl fmt::Display for Containment {
         let Self { session, restraint, by, reason, until, .. } = self;
         let (what, undo) = match session {
             Some(session) => (format!("Session {session}"), format!("creel session lift {session}")),
-            None if self.is_from_hub() => ("This machine".into(), "creel hub quarantine --lift".into()),
+            None if self.is_from_hub() => ("This machine".into(), "creel hub quarantine HOST --lift".into()),
             None => ("This machine".into(), "creel quarantine --lift".into()),
         };
         let left = until.map(|until| {

@@ -74,7 +74,12 @@ impl Guard {
             return Ok(Contact::Settled(Route::Refused(why)));
         }
         if host.scope != Scope::Public {
-            if !rules.policy.allows_private(&call, &host, port, &self.openings.approved(&call.workspace)) {
+            if !rules.policy.allows_private(
+                &call,
+                &host,
+                port,
+                &self.openings.approved(&call.workspace, &rules),
+            ) {
                 return Ok(Contact::Settled(private(&host.name, "")));
             }
             self.note_contact(&call, &trace)?;
@@ -106,7 +111,8 @@ impl Guard {
             }
         };
         let (call, trace) = ticket.asking(Denial::new(Wanted::Host, &host.name));
-        let (rules, openings) = (self.rules_for(&trace)?, self.openings.approved(&call.workspace));
+        let rules = self.rules_for(&trace)?;
+        let openings = self.openings.approved(&call.workspace, &rules);
         let is_closed = |address: &SocketAddr| {
             Host::of_address(address.ip()).scope == Scope::Loopback && ticket.closed_ports.contains(&port)
         };

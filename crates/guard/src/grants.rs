@@ -26,6 +26,8 @@ pub(crate) struct Grant {
     until: Timestamp,
     #[serde(default)]
     sender: Option<String>,
+    #[serde(default)]
+    is_from_hub: bool,
 }
 
 pub(crate) struct Grants(RwLock<BTreeMap<String, Grant>>);
@@ -53,6 +55,7 @@ impl Grants {
             rules: rules.into(),
             until: from_now(lasts),
             sender: hold.sender.clone(),
+            is_from_hub: hold.answer.as_ref().is_some_and(|answer| answer.via == crate::Answer::HUB),
         };
         batch.put(SPACE, &grant.id, json!(grant).to_string());
         Ok(grant)
@@ -63,9 +66,11 @@ impl Grants {
     }
 
     /// The id of the session's latest, and the rules of all.
-    pub(crate) fn of(&self, session: &str) -> Option<(String, String)> {
+    pub(crate) fn of(&self, session: &str, needs_hub: bool) -> Option<(String, String)> {
         let (grants, now) = (self.0.read(), Timestamp::now());
-        let own = grants.values().filter(|grant| grant.session == session && grant.until > now);
+        let own = grants.values().filter(|grant| {
+            grant.session == session && grant.until > now && (grant.is_from_hub || !needs_hub)
+        });
         let tables: BTreeSet<&str> = own.clone().flat_map(|grant| rule_tables(&grant.rules)).collect();
         let rules = tables.into_iter().map(|table| ["[[rule]]\n", table, "\n"].concat()).collect();
         Some((own.max_by_key(|grant| grant.until)?.id.clone(), rules))

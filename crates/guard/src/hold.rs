@@ -154,8 +154,10 @@ impl Judged<'_> {
     /// A turn that Creel starts after a late approval has no sender, so `is_anonymous` leaves that out.
     pub(crate) fn identity(&self, is_anonymous: bool) -> String {
         debug_assert_eq!(self.decision.ruling.verdict, Verdict::Ask);
+        // Nor does an answer by anyone fit a call that has become the team's meanwhile.
+        let for_whom = if self.decision.route == AskRoute::Team { "team" } else { "" };
         if let Some(opens) = self.opens() {
-            return json!(opens).to_string();
+            return json!(opens).to_string() + for_whom;
         }
         let stops = self.decision.stops().map(|finding| finding.effect.action.to_string());
         let stops: Vec<String> = stops.chain(self.asking_gates().iter().cloned()).collect();
@@ -169,7 +171,7 @@ impl Judged<'_> {
             });
         }
         identity.sort_all_objects();
-        identity.to_string()
+        identity.to_string() + for_whom
     }
 }
 

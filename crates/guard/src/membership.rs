@@ -20,7 +20,8 @@ pub struct Membership {
     pub authority: Option<String>,
     pub token: String,
     pub joined: Timestamp,
-    /// The record's size when it joined. Earlier entries never go to the hub.
+    /// When the hub's latest copy of the record was begun, and its first entry. Earlier ones never go to the hub.
+    pub copied_since: Timestamp,
     pub first: u64,
     pub profile: SignedProfile,
 }
@@ -55,10 +56,7 @@ impl Membership {
         let path = home.membership();
         let unreadable = |cause: String| LoadError::Unreadable { path: path.clone(), cause };
         let bytes = match fs::read(&path) {
-            // A confined `creel check` may not read it.
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => {
-                return Ok(None);
-            }
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             read => read.map_err(|error| unreadable(error.to_string()))?,
         };
         let is_signed = |own: &Self| own.profile.is_signed_by(&own.hub_key);

@@ -10,8 +10,9 @@ use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::Hold;
 use crate::entries::{body, kind};
+use crate::rules::Rules;
+use crate::{Answer, Hold};
 
 const SPACE: &str = "opening";
 
@@ -26,13 +27,18 @@ pub struct Opening {
     pub denial: Denial,
     /// Otherwise it stays closed, and nobody is asked again.
     pub approved: bool,
+    #[serde(default)]
+    is_from_hub: bool,
+    /// A hash of the hub's profile that let it be answered here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    profile: Option<String>,
 }
 
 pub(crate) struct Openings(RwLock<BTreeMap<String, Opening>>);
 
 impl Opening {
     /// `None` for a hold whose answer counts once.
-    pub(crate) fn of(hold: &Hold) -> Option<Self> {
+    pub(crate) fn of(hold: &Hold, rules: &Rules) -> Option<Self> {
         let (denial, workspace) = hold.opens.clone()?;
         Some(Self {
             id: hold.id.clone(),
@@ -40,7 +46,18 @@ impl Opening {
             workspace,
             denial,
             approved: hold.answer.as_ref()?.approved,
+            is_from_hub: hold.answer.as_ref()?.via == Answer::HUB,
+            profile: rules.profile_hash.clone(),
         })
+    }
+
+    /// An approval on this machine does not stand for the team's, which a later profile asks for.
+    fn counts(&self, workspace: &str, rules: &Rules) -> bool {
+        let is_outranked = self.approved
+            && !self.is_from_hub
+            && self.profile != rules.profile_hash
+            && rules.policy.team_guards_sandbox();
+        self.workspace == workspace && !is_outranked
     }
 
     pub(crate) fn store(&self, batch: &mut Batch) {
@@ -81,20 +98,20 @@ impl Openings {
         all
     }
 
-    pub(crate) fn approved(&self, workspace: &str) -> Vec<Denial> {
+    pub(crate) fn approved(&self, workspace: &str, rules: &Rules) -> Vec<Denial> {
         let openings = self.0.read();
         openings
             .values()
-            .filter(|opening| opening.approved && opening.workspace == workspace)
+            .filter(|opening| opening.approved && opening.counts(workspace, rules))
             .map(|opening| opening.denial.clone())
             .collect()
     }
 
-    pub(crate) fn answer_to(&self, denial: &Denial, workspace: &str) -> Option<Opening> {
+    pub(crate) fn answer_to(&self, denial: &Denial, workspace: &str, rules: &Rules) -> Option<Opening> {
         self.0
             .read()
             .values()
-            .find(|opening| opening.workspace == workspace && opening.answers(denial))
+            .find(|opening| opening.counts(workspace, rules) && opening.answers(denial))
             .cloned()
     }
 

@@ -70,18 +70,16 @@ impl Site {
 }
 
 pub(crate) fn read_sources(home: &Home) -> Result<Sources, LoadError> {
+    Ok(Sources { team: read_profile(home)?, ..read_own_sources(home)? })
+}
+
+pub(crate) fn read_own_sources(home: &Home) -> Result<Sources, LoadError> {
     let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let all = |folder: PathBuf| -> Result<_, LoadError> {
         toml_files(&folder).into_iter().map(|path| Ok((name(&path), read(&path)?))).collect()
     };
     let (programs, profiles) = (all(home.programs())?, all(home.profiles())?);
-    Ok(Sources {
-        programs,
-        profiles,
-        settings: read(&home.settings())?,
-        team: read_profile(home)?,
-        ..Sources::default()
-    })
+    Ok(Sources { programs, profiles, settings: read(&home.settings())?, ..Sources::default() })
 }
 
 fn read_profile(home: &Home) -> Result<Option<String>, LoadError> {
@@ -117,6 +115,7 @@ pub(crate) struct Rules {
     pub(crate) policy: Policy,
     pub(crate) site: Site,
     pub(crate) hash: String,
+    pub(crate) profile_hash: Option<String>,
     /// Why the files on disk are not the ones in force.
     pub(crate) problem: Option<String>,
     pub(crate) sources: Sources,
@@ -267,7 +266,8 @@ impl Rules {
     ) -> Self {
         let hash =
             hex::encode(Sha256::digest(json!([env!("CARGO_PKG_VERSION"), sources, site.places]).to_string()));
-        Self { policy, site, hash, problem, sources, watched }
+        let profile_hash = sources.team.as_ref().map(|text| hex::encode(Sha256::digest(text)));
+        Self { policy, site, hash, profile_hash, problem, sources, watched }
     }
 
     fn is_fresh(&self) -> bool {

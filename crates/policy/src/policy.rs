@@ -17,7 +17,9 @@ use crate::flow::Flow;
 use crate::problem::File;
 use crate::rule::{Leeway, Match, Rule, Subject, WrittenRule};
 use crate::team::{profile_file, read_profile};
-use crate::{BUILT_IN, Call, Decision, Finding, Origin, Problem, Restraint, Ruling, Settings, Verdict};
+use crate::{
+    AskRoute, BUILT_IN, Call, Decision, Finding, Origin, Problem, Restraint, Ruling, Settings, Verdict,
+};
 
 #[derive(Debug, Default)]
 pub struct Policy {
@@ -204,6 +206,13 @@ impl Policy {
         Ok(())
     }
 
+    /// Whether a hub's profile may send what a sandbox wants to the team.
+    pub fn team_guards_sandbox(&self) -> bool {
+        let asks = |rule: &Rule| rule.route == Some(AskRoute::Team) && !rule.names_programs();
+        self.settings.team.is_some()
+            && (self.settings.holds.route == AskRoute::Team || self.rules.iter().any(asks))
+    }
+
     pub fn rule_count(&self) -> usize {
         self.rules.len()
     }
@@ -333,7 +342,7 @@ impl Policy {
                 let barred = call.restraint.filter(|restraint| restraint.bars(&effect, call));
                 let ruling = barred
                     .map(Restraint::ruling)
-                    .or_else(|| settle(default.filter(|_| !only_users), strictest));
+                    .or_else(|| settle(default.filter(|_| !only_users), strictest, call));
                 if let Some(asking) = ruling.as_ref().filter(|ruling| ruling.verdict == Verdict::Ask) {
                     let own =
                         strictest.filter(|_| asking.origin == Origin::User).and_then(|(_, rule)| rule.route);
@@ -368,11 +377,12 @@ fn example_workspace(machine: Machine<'_>) -> String {
 }
 
 /// The ruling on one effect, from its default and the strictest of the user's rules that match it.
-fn settle(default: Option<Ruling>, user: Option<(Verdict, &Rule)>) -> Option<Ruling> {
+fn settle(default: Option<Ruling>, user: Option<(Verdict, &Rule)>, call: &Call) -> Option<Ruling> {
     let Some((verdict, rule)) = user else { return default };
     match default {
         Some(default)
-            if default.origin == Origin::Locked || default.verdict > verdict && !rule.replaces(&default) =>
+            if default.origin == Origin::Locked
+                || default.verdict > verdict && !rule.replaces(&default, call) =>
         {
             Some(default)
         }

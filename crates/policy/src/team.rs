@@ -93,8 +93,12 @@ impl Settings {
         keep_among(&mut self.skip_clients, &floor.skip_clients);
 
         self.holds.route = self.holds.route.max(floor.holds.route);
+        self.holds.expire_after = self.holds.expire_after.min(floor.holds.expire_after);
         self.holds.retry_within = self.holds.retry_within.min(floor.holds.retry_within);
         self.holds.session_lasts = self.holds.session_lasts.min(floor.holds.session_lasts);
+
+        self.messaging.enabled &= floor.messaging.enabled;
+        self.messaging.expire_after = self.messaging.expire_after.min(floor.messaging.expire_after);
 
         let (own, least) = (&mut self.containment, floor.containment);
         keep_among(&mut own.read_only_tools, &least.read_only_tools);
@@ -122,16 +126,16 @@ impl Settings {
 
 impl SandboxSettings {
     fn raise_to(&mut self, floor: Self) {
-        // Under an open network, whatever a host lets through its own filter is still less.
         if floor.is_filtered() {
             self.network = Some(NetworkMode::Filtered);
-            self.listen &= floor.listen;
-            if let Some(ports) = &floor.local_ports {
-                keep_among(self.local_ports.get_or_insert_with(|| ports.clone()), ports);
-            }
-            keep_among(&mut self.private_hosts, &floor.private_hosts);
-            self.upstream_proxy.clone_from(&floor.upstream_proxy);
         }
+        // These count under an open network too, since a suspected injection has it filtered.
+        self.listen &= floor.listen;
+        if let Some(ports) = &floor.local_ports {
+            keep_among(self.local_ports.get_or_insert_with(|| ports.clone()), ports);
+        }
+        keep_among(&mut self.private_hosts, &floor.private_hosts);
+        self.upstream_proxy.clone_from(&floor.upstream_proxy);
         keep_among(&mut self.sockets, &floor.sockets);
         keep_among(&mut self.pass_variables, &floor.pass_variables);
         keep_among(&mut self.macos.mach_lookup, &floor.macos.mach_lookup);

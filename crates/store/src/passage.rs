@@ -48,10 +48,9 @@ impl Reader {
         Ok(Witness { key, tree })
     }
 
-    /// The first entry of what has been written since then: the latest restore's, or else the earliest.
-    pub fn first_new(&self, since_ms: i64) -> Result<Option<u64>> {
-        let sql =
-            "SELECT coalesce(max(seq) FILTER (WHERE kind = ?1), min(seq)) FROM entries WHERE time_ms >= ?2";
-        self.connection.query_row(sql, (kind::RESTORE, since_ms), |row| row.get(0)).during("read", &self.path)
+    /// The number of the latest `restore` entry, if that was written since then.
+    pub fn restore_since(&self, time_ms: i64) -> Result<Option<u64>> {
+        let sql = "SELECT max(seq) FROM entries WHERE kind = ?1 AND time_ms >= ?2";
+        self.connection.query_row(sql, (kind::RESTORE, time_ms), |row| row.get(0)).during("read", &self.path)
     }
 }

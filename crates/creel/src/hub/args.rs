@@ -100,7 +100,10 @@ pub(super) enum HubCommand {
         command: Option<PeopleCommand>,
     },
     /// Find the latest entries that have these words, on any host
-    Search { text: String },
+    Search {
+        #[arg(required = true)]
+        words: Vec<String>,
+    },
     /// List the hub's administrative acts, or its copy of a host's entries, oldest first
     Log { host: Option<String> },
     /// Verify the hub's own log and its copies, or those of one host; exit 1 on damage

@@ -52,7 +52,7 @@ async fn obey(admin: Admin<'_>, command: HubCommand, json: bool) -> Result<()> {
         }
         HubCommand::Holds => return listing::holds(team, json).await,
         HubCommand::People { command: None } => return listing::people(team, json).await,
-        HubCommand::Search { text } => return listing::search(team, &text, json).await,
+        HubCommand::Search { words } => return listing::search(team, &words.join(" "), json).await,
         HubCommand::Log { host } => return listing::log(team, host.as_deref(), json).await,
         HubCommand::Checkpoint { host } => return listing::checkpoint(team, host.as_deref()).await,
         HubCommand::Serve { .. } | HubCommand::Verify { .. } => return Ok(()),
@@ -63,8 +63,17 @@ async fn obey(admin: Admin<'_>, command: HubCommand, json: bool) -> Result<()> {
         HubCommand::Profile { group, file: Some(file) } => {
             let group = group.unwrap_or_default();
             let version = admin.set_profile(group.trim(), &read(&file)?, None).await?;
+            let hosts = team
+                .groups()
+                .await?
+                .into_iter()
+                .find(|(own, _)| own.name == group.trim())
+                .map_or(0, |(_, hosts)| hosts);
             (
-                format!("Saved as version {version} of the profile of `{group}`."),
+                format!(
+                    "Saved as version {version} of the profile of `{group}`, which has {}.",
+                    counted(hosts, "host", "hosts")
+                ),
                 json!({ "group": group, "version": version }),
             )
         }
@@ -144,5 +153,5 @@ fn read(file: &Path) -> Result<String> {
         true => io::read_to_string(io::stdin().take(MAX_READ_BYTES)),
         false => fs::File::open(file).and_then(|file| io::read_to_string(file.take(MAX_READ_BYTES))),
     };
-    text.with_context(|| format!("cannot read {} as UTF-8 text", file.display()))
+    text.with_context(|| format!("cannot read {}", file.display()))
 }

@@ -148,6 +148,10 @@ impl Run<'_> {
         for round in 0..rounds {
             let mut message = self.ask(&messages, &offered)?;
             let Some(calls) = message["tool_calls"].as_array_mut().filter(|calls| !calls.is_empty()) else {
+                ensure!(
+                    !text(&message).is_empty(),
+                    "the model's answer is empty; check its name and its server's log"
+                );
                 return Ok((text(&message), Ending::Done));
             };
             // It may not wait behind a call that waits for a person.

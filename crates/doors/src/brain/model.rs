@@ -49,6 +49,10 @@ impl Door {
         let request = ChatRequest { messages, tools, format: None, max_tokens: MAX_REPLY_TOKENS };
         let reply =
             endpoint.complete(request, deadline).map_err(|error| anyhow!(explain(&endpoint, &error)))?;
+        anyhow::ensure!(
+            !reply.is_cut,
+            "the model's answer was cut off at {MAX_REPLY_TOKENS} tokens; give it a narrower goal"
+        );
         Ok(reply.message)
     }
 

@@ -29,10 +29,11 @@ pub(super) struct Bridge {
 
 impl Bridge {
     pub(super) fn start(launch: Launch) -> Result<Self> {
-        let (pid, line) = Line::start(launch.command()?).map_err(|error| {
-            let program = launch.helper.command.as_deref().unwrap_or_default();
-            anyhow!("`{program}` cannot be started: {error}; install it, or give its full path as the helper's `command`")
-        })?;
+        let command = launch.command()?;
+        let (program, written) =
+            (command.get_program().to_owned(), launch.helper.command.as_deref().unwrap_or_default());
+        let (pid, line) = Line::start(command)
+            .map_err(|error| anyhow!("`{written}` {}", crate::process::cannot_start(&program, &error)))?;
         let mut this = Self { masker: launch.masker(), launch, pid, agent: Value::Null, line };
         let client = json!({ "name": "creel", "version": env!("CARGO_PKG_VERSION") });
         let hello = json!({ "protocolVersion": VERSION, "clientCapabilities": {}, "clientInfo": client });

@@ -51,6 +51,12 @@ impl Launch {
                 "`{name}` looks like a secret, and the agent may read creel.toml; move it to credentials.toml, under `[helper.{role}]`"
             );
         }
+        // Any other may be a path in a container.
+        if let Some(own) =
+            helper.folder.as_ref().filter(|own| own.starts_with('~') && !folder(home, helper).is_dir())
+        {
+            bail!("its `folder`, {own}, does not exist; make it, or correct creel.toml");
+        }
         let expanded = |word: &String| match word.starts_with("~/") {
             true => home.expand(word.as_ref()).into(),
             false => word.into(),

@@ -130,7 +130,7 @@ impl Admin<'_> {
     ) -> Result<Hold> {
         let gone = || {
             TeamError::Unknown(format!(
-                "no hold `{id}` is waiting; it may have been answered, and `creel hub holds` lists the others"
+                "no hold `{id}` is waiting; `creel hub holds` lists those that are, each as ID@HOST"
             ))
         };
         let RemoteHold { host, host_id, hold } =

@@ -66,8 +66,16 @@ impl Invite {
         agree(&invitation, &settings.team.unwrap_or_default())?;
         let (joined, start) = (Timestamp::now(), Reader::open(&home.folder)?.witness_at(u64::MAX)?);
         let (first, profile) = (start.tree.size(), uplink.join(&self.secret, &name, start)?);
-        let membership =
-            Membership { url: self.url, hub_key: self.key, authority, token, joined, first, profile };
+        let membership = Membership {
+            url: self.url,
+            hub_key: self.key,
+            authority,
+            token,
+            joined,
+            copied_since: joined,
+            first,
+            profile,
+        };
         membership.write(home).with_context(|| format!("cannot write {}", home.membership().display()))?;
         Ok(membership)
     }

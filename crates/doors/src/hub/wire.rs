@@ -47,6 +47,9 @@ pub struct Standing {
     pub is_guarded: bool,
     /// Of the profile in force, or 0.
     pub version: i64,
+    /// The SHA-256 of its text.
+    #[serde(with = "hex")]
+    pub digest: Vec<u8>,
     pub details: Details,
     pub holds: Vec<Hold>,
 }

@@ -154,7 +154,9 @@ impl Guard {
         let is_short = judged.gated.as_ref().is_some_and(|gated| gated.passage.shortfall.is_some());
         let ruling = &judged.decision.ruling;
         let binds = rules.policy.settings.mode == Mode::Enforce || ruling.origin == Origin::Locked;
-        if ruling.verdict == Verdict::Deny && binds || is_short {
+        // Nobody here has agreed to a task from another machine, and nobody waits to be asked.
+        let least_refused = if task.inbox.is_some() { Verdict::Ask } else { Verdict::Deny };
+        if ruling.verdict >= least_refused && binds || is_short {
             self.recorder.commit(judged.batch(Fate::Refused, task.hold.as_deref()))?;
             let why = format!("Creel refused the task (rule `{}`). {}", ruling.rule, judged.decision.reason);
             return Err(TaskError::Refused(why));

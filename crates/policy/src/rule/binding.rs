@@ -55,7 +55,7 @@ impl Rule {
     /// Its verdict, if it names this host and not merely all.
     pub(crate) fn on_named(&self, host: &Host, call: &Call) -> Option<Verdict> {
         (self.binds(call)
-            && (self.leeway != super::Leeway::None || !self.loosens())
+            && (self.leeway == super::Leeway::Full || !self.loosens())
             && self.commands.is_empty()
             && self.hosts.single_out(host))
         .then_some(self.ruling.verdict)

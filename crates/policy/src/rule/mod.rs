@@ -89,9 +89,10 @@ impl Rule {
         self.loosens() && self.overrides.is_empty() || !self.built_ins.is_empty()
     }
 
-    pub(crate) fn replaces(&self, default: &Ruling) -> bool {
+    pub(crate) fn replaces(&self, default: &Ruling, call: &Call) -> bool {
         self.replaces_default()
-            && (self.leeway == Leeway::Full || self.leeway == Leeway::OwnFilter && default.is_new_host())
+            && (self.leeway == Leeway::Full
+                || self.leeway == Leeway::OwnFilter && default.is_new_host() && !call.history.is_tightened())
     }
 
     pub(crate) fn yields_to(&self, other: &Self) -> bool {

@@ -98,7 +98,7 @@ fn a_host_has_the_profiles_settings_unless_its_own_are_stricter() {
     assert_eq!(load("mode = 'enforce'", lax).unwrap().settings.mode, Mode::Enforce);
 
     let own = format!(
-        "mask-secrets = false\nflow.track = false\ncontainment.max-calls = 0\n{lax}network = 'open'\nlocal-ports = '*'\nmemory = '1G'"
+        "mask-secrets = false\nmessaging.enabled = true\nflow.track = false\ncontainment.max-calls = 0\n{lax}network = 'open'\nlocal-ports = '*'\nmemory = '1G'"
     );
     let strict = "[sandbox]\nnetwork = 'filtered'\nlocal-ports = [5432]\nmemory = '2G'\n[[deny-list]]\nsource = '/etc/list'";
     let settings = load(&own, strict).unwrap().settings;
@@ -108,6 +108,7 @@ fn a_host_has_the_profiles_settings_unless_its_own_are_stricter() {
             && settings.mask_secrets
             && settings.flow.track
     );
+    assert!(!settings.messaging.enabled);
     let sandbox = &settings.sandbox;
     assert!(sandbox.is_filtered() && sandbox.sockets.is_empty() && sandbox.profile == Profile::Default);
     assert_eq!((&sandbox.local_ports, sandbox.memory), (&Some(vec![5432]), Some(1 << 30)));

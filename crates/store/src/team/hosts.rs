@@ -75,8 +75,10 @@ pub struct Report {
     pub is_guarded: bool,
     pub version: i64,
     pub details: Value,
-    /// Each with its id.
-    pub holds: std::collections::BTreeMap<String, String>,
+    /// The SHA-256 of that profile's text.
+    pub digest: Vec<u8>,
+    /// By id, each with when it expires.
+    pub holds: std::collections::BTreeMap<String, (String, i64)>,
 }
 
 pub struct Census {
@@ -140,8 +142,9 @@ impl Team {
         let sql = "DELETE FROM invites WHERE hash = $1 AND expires > now_ms() RETURNING group_name, coalesce(name, $2)";
         let invited = act.row(sql, &[&invite, &name], no_invite()).await?;
         let (group, name): (&str, &str) = (invited.get(0), invited.get(1));
-        let taken =
-            TeamError::Refused(format!("the hub has a host `{name}` already; choose another with `--name`"));
+        let taken = TeamError::Refused(format!(
+            "the hub has a host `{name}` already; choose another `--name`, or have an admin run `creel hub revoke {name}`"
+        ));
         let sql = "INSERT INTO hosts (name, group_name, token, origin) VALUES ($1, $2, $3, $3) ON CONFLICT DO NOTHING RETURNING id";
         let id = act.row(sql, &[&name, &group, &token], taken).await?.get(0);
         intake::start_log(&act, id, start).await?;
@@ -170,29 +173,36 @@ impl Team {
     pub async fn report(
         &self,
         member: &Member,
-        Report { is_guarded, version, details, holds }: Report,
+        Report { is_guarded, version, details, digest, holds }: Report,
     ) -> Result<()> {
         const SQL: &str = "
             WITH host AS (
-                UPDATE hosts SET seen = now_ms(), is_guarded = $2, version = $3, report = $4 WHERE id = $1 AND state = 'member'
-                RETURNING id
+                -- After the hub was restored, a host may come back with a higher version than that of a profile saved since.
+                UPDATE hosts SET seen = now_ms(), is_guarded = $2, version = $3, report = $4, moved = CASE
+                    WHEN changed > seen AND $3 >= greatest(groups.version, moved) AND sha256(convert_to(profile, 'UTF8')) <> $8
+                    THEN $3 + 1 ELSE moved END
+                FROM groups WHERE groups.name = group_name AND id = $1 AND state = 'member'
+                RETURNING id, moved > $3 AS is_behind
             ), ended AS (
                 DELETE FROM holds WHERE host = $1 AND id <> ALL($5) RETURNING 1
             ), changed AS (
-                INSERT INTO holds (host, id, body) SELECT host.id, new.* FROM host, unnest($5::text[], $6::text[]) AS new
+                INSERT INTO holds (host, id, body, expires) SELECT host.id, new.* FROM host, unnest($5::text[], $6::text[], $7::int8[]) AS new
                 ON CONFLICT (host, id) DO UPDATE SET body = excluded.body WHERE holds.body <> excluded.body RETURNING 1
             )
-            SELECT pg_notify('creel', '') WHERE EXISTS (SELECT FROM ended) OR EXISTS (SELECT FROM changed)";
-        let (ids, bodies): (Vec<_>, Vec<_>) = holds.into_iter().unzip();
+            SELECT pg_notify('creel', CASE WHEN is_behind THEN 'host ' || id ELSE '' END) FROM host
+            WHERE is_behind OR EXISTS (SELECT FROM ended) OR EXISTS (SELECT FROM changed)";
+        let (ids, (bodies, ends)): (Vec<_>, (Vec<_>, Vec<_>)) = holds.into_iter().unzip();
         let (version, details) = (version.clamp(0, MAX_VERSION), details.to_string());
-        self.rows(SQL, &[&member.id, &is_guarded, &version, &details, &ids, &bodies]).await.map(drop)
+        self.rows(SQL, &[&member.id, &is_guarded, &version, &details, &ids, &bodies, &ends, &digest])
+            .await
+            .map(drop)
     }
 
     /// Those that need a look come first, and those that are gone last.
     pub async fn hosts(&self, HostFilter { id, text, skip, limit }: HostFilter<'_>) -> Result<Vec<Host>> {
         let sql = format!(
             "SELECT hosts.id, hosts.name, group_name, state, {} AS guarded, {IS_PRESENT}, hosts.version,
-                greatest(groups.version, moved), seen, joined, alarm, quarantine, report, log,
+                CASE state WHEN 'member' THEN greatest(groups.version, moved) ELSE hosts.version END, seen, joined, alarm, quarantine, report, log,
                 coalesce((SELECT size FROM logs WHERE logs.id = log), 0)
              FROM hosts JOIN groups ON groups.name = group_name
              WHERE ($1::int IS NULL OR hosts.id = $1) AND (strpos(lower(hosts.name), lower($2)) > 0 OR group_name = $2)
@@ -298,7 +308,9 @@ impl Team {
                 WHERE state = 'member' AND ($1::text IS NULL OR name = $1) AND ($2::text IS NULL OR group_name = $2)
             ), changed AS (UPDATE hosts SET quarantine = $3 FROM chosen WHERE hosts.id = chosen.id AND changes)
             SELECT min(id), count(*) FILTER (WHERE changes) FROM chosen HAVING count(*) > 0";
-        let none = TeamError::Unknown(format!("no host is meant by {whom}; `creel hub hosts` lists them"));
+        let none = TeamError::Unknown(format!(
+            "no member of the team is meant by {whom}; `creel hub hosts` shows who is one"
+        ));
         let chosen = act.row(sql, &[&host, &group, &order], none).await?;
         let wake = match target {
             Target::Host(_) => Wake::Host(chosen.get(0)),

@@ -60,7 +60,7 @@ impl Team {
         let note = note.countersigned(&self.key);
         let erasures = entries.iter().filter(|entry| entry.kind == ERASURE);
         let erased = erasures.filter_map(|entry| serde_json::from_str::<ErasureBody>(entry.body()?).ok());
-        let erased: Vec<(u64, u64)> = erased.flat_map(|erasure| erasure.ranges).collect();
+        let erased = merged(erased.flat_map(|erasure| erasure.ranges).collect());
         let mut db = self.pool.get().await?;
         let is_taken = if erased.is_empty() {
             append(&db, log, &entries, &witness, &note).await?
@@ -68,7 +68,13 @@ impl Team {
             let db = db.transaction().await?;
             let is_taken = append(&db, log, &entries, &witness, &note).await?;
             if is_taken {
-                erase(&db, log, &erased).await?;
+                // An earlier copy has the same entries up to where the next one starts.
+                let sql = "SELECT id, (start::json ->> 'size')::int8 FROM logs WHERE host = $1 AND id <= $2 ORDER BY id DESC";
+                let mut end = u64::MAX;
+                for copy in rows(&db, sql, &[&member.id, &log]).await? {
+                    erase(&db, copy.get(0), &erased, end).await?;
+                    end = end.min(copy.get::<_, i64>(1) as u64);
+                }
             }
             db.commit().await.map(|()| is_taken)?
         };
@@ -221,7 +227,7 @@ pub(super) async fn append(
 }
 
 /// What a host has erased goes here too, with all that was derived from it.
-async fn erase(db: &Transaction<'_>, log: i32, ranges: &[(u64, u64)]) -> Result<()> {
+async fn erase(db: &Transaction<'_>, log: i32, ranges: &[(u64, u64)], end: u64) -> Result<()> {
     const SQL: &str = "
         WITH erased AS (
             UPDATE entries SET salt = NULL, body = NULL FROM unnest($2::int8[], $3::int8[]) AS range (first, last)
@@ -230,8 +236,24 @@ async fn erase(db: &Transaction<'_>, log: i32, ranges: &[(u64, u64)]) -> Result<
         )
         UPDATE sessions SET key = NULL, prompt = NULL WHERE log = $1 AND id IN (SELECT session FROM erased)";
     let number = |seq: u64| i64::try_from(seq).unwrap_or(i64::MAX);
-    let (firsts, lasts): (Vec<_>, Vec<_>) =
-        ranges.iter().map(|(first, last)| (number(*first), number(*last))).unzip();
+    let (firsts, lasts): (Vec<_>, Vec<_>) = ranges
+        .iter()
+        .filter(|(first, _)| *first < end)
+        .map(|(first, last)| (number(*first), number(*last.min(&(end - 1)))))
+        .unzip();
     rows(db, SQL, &[&log, &firsts, &lasts]).await?;
     forget_words(db, log, &firsts, &lasts).await
+}
+
+/// In order and apart, so that the work is no more than the log is long.
+fn merged(mut ranges: Vec<(u64, u64)>) -> Vec<(u64, u64)> {
+    ranges.sort_unstable();
+    ranges.dedup_by(|next, kept| {
+        let overlaps = next.0 <= kept.1;
+        if overlaps {
+            kept.1 = kept.1.max(next.1);
+        }
+        overlaps
+    });
+    ranges
 }

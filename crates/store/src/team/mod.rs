@@ -66,7 +66,12 @@ pub struct Team {
 impl Team {
     /// Connects, and brings the schema up to date. `tls` is asked for a database that is not on this machine.
     pub async fn open(url: &str, tls: impl FnOnce() -> Result<rustls::ClientConfig, String>) -> Result<Self> {
-        let mut config: Config = url.trim().parse().map_err(|_| {
+        // The certificate and its name are always verified.
+        let url = url
+            .trim()
+            .replace("sslmode=verify-full", "sslmode=require")
+            .replace("sslmode=verify-ca", "sslmode=require");
+        let mut config: Config = url.parse().map_err(|_| {
             TeamError::Refused(
                 "that is no PostgreSQL address; try postgres://USER:PASSWORD@HOST/DATABASE".into(),
             )

@@ -7,6 +7,8 @@ use super::hosts::no_host;
 use super::{Member, Result, Team, TeamError, Wake, storable};
 
 const ORDERS_AT_ONCE: i64 = 16;
+/// And one order more. A quarantine travels with them, so they must never be too much for a host.
+const BYTES_AT_ONCE: i64 = 1 << 20;
 /// From one host for another.
 const MAX_WAITING: i64 = 1000;
 const MAX_PEERS: i64 = 500;
@@ -27,11 +29,13 @@ pub struct WaitingHold {
 }
 
 impl Team {
-    /// Oldest first, each with its id and the host that sent it.
+    /// People's first, and then the oldest, each with its id and the host that sent it.
     pub async fn orders(&self, member: &Member) -> Result<Vec<(i64, Option<String>, String)>> {
-        let sql = "SELECT id, (SELECT name FROM hosts WHERE hosts.id = sender), body FROM orders
-            WHERE host = $1 AND body IS NOT NULL ORDER BY id LIMIT $2";
-        let rows = self.rows(sql, &[&member.id, &ORDERS_AT_ONCE]).await?;
+        let sql = "SELECT id, (SELECT name FROM hosts WHERE hosts.id = sender), body FROM (
+                SELECT *, sum(octet_length(body)) OVER (ORDER BY sender IS NOT NULL, id) - octet_length(body) AS ahead FROM orders
+                WHERE host = $1 AND body IS NOT NULL
+            ) AS waiting WHERE ahead < $3 ORDER BY sender IS NOT NULL, id LIMIT $2";
+        let rows = self.rows(sql, &[&member.id, &ORDERS_AT_ONCE, &BYTES_AT_ONCE]).await?;
         Ok(rows.iter().map(|row| (row.get(0), row.get(1), row.get(2))).collect())
     }
 
@@ -55,7 +59,7 @@ impl Team {
         body: &str,
     ) -> Result<()> {
         let sql = format!(
-            "SELECT id, {IS_PEER} OR EXISTS (
+            "SELECT id, {IS_PEER}, EXISTS (
                 SELECT FROM orders WHERE key = $4 AND (sender = hosts.id AND host = $3 OR sender = $3 AND host = hosts.id)
              ), (SELECT count(*) FROM orders WHERE host = hosts.id AND sender = $3 AND body IS NOT NULL),
              EXISTS (SELECT FROM orders WHERE sender = $3 AND host = hosts.id AND key = $5)
@@ -63,16 +67,23 @@ impl Team {
         );
         let found = self.row(&sql, &[&from.group, &storable(to), &from.id, &follows, &key]).await?;
         let found = found.ok_or_else(|| no_host(to))?;
-        if found.get(3) {
+        let (is_peer, is_sequel, waiting, is_known): (bool, bool, i64, bool) =
+            (found.get(1), found.get(2), found.get(3), found.get(4));
+        if is_known {
             return Ok(());
         }
-        if !found.get::<_, bool>(1) {
+        if follows.is_some() && !is_sequel {
+            return Err(TeamError::Refused(format!(
+                "no such task or message has passed between this host and `{to}`"
+            )));
+        }
+        if !is_peer && !is_sequel {
             return Err(TeamError::Refused(format!(
                 "`{to}` takes no tasks or messages from the group `{}`; an admin can add that to `team.peers` in its profile",
                 from.group
             )));
         }
-        if follows.is_none() && found.get::<_, i64>(2) >= MAX_WAITING {
+        if !is_sequel && waiting >= MAX_WAITING {
             return Err(TeamError::Refused(format!(
                 "{MAX_WAITING} letters wait for `{to}` already; see that it is running"
             )));
@@ -95,7 +106,7 @@ impl Team {
     /// Those with no answer, oldest first, or the one of that host and id.
     pub async fn holds(&self, only: Option<(&str, &str)>, limit: Option<i64>) -> Result<Vec<WaitingHold>> {
         let sql = "SELECT name, host, body FROM holds JOIN hosts ON hosts.id = host
-            WHERE NOT is_answered AND ($1::text IS NULL OR name = $1 AND holds.id = $2) ORDER BY created, host, holds.id LIMIT $3";
+            WHERE NOT is_answered AND expires > now_ms() AND ($1::text IS NULL OR name = $1 AND holds.id = $2) ORDER BY created, host, holds.id LIMIT $3";
         let (host, id) = only.map(|(host, id)| (storable(host), storable(id))).unzip();
         let rows = self.rows(sql, &[&host, &id, &limit]).await?;
         Ok(rows
@@ -105,7 +116,8 @@ impl Team {
     }
 
     pub async fn count_holds(&self) -> Result<usize> {
-        let rows = self.rows("SELECT count(*) FROM holds WHERE NOT is_answered", &[]).await?;
+        let rows =
+            self.rows("SELECT count(*) FROM holds WHERE NOT is_answered AND expires > now_ms()", &[]).await?;
         Ok(rows[0].get::<_, i64>(0) as usize)
     }
 

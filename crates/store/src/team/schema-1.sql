@@ -93,6 +93,7 @@ CREATE TABLE holds (
     id text,
     body text NOT NULL,
     created int8 NOT NULL DEFAULT now_ms(),
+    expires int8 NOT NULL,
     is_answered bool NOT NULL DEFAULT false,
     PRIMARY KEY (host, id)
 );

@@ -27,6 +27,12 @@ pub struct Found {
 pub(super) struct Words(std::collections::HashSet<String>);
 
 impl Words {
+    fn of(text: &str) -> Self {
+        let mut words = Self::default();
+        words.add(text);
+        words
+    }
+
     pub(super) fn add(&mut self, text: &str) {
         for word in crate::index::fold(text).split(|letter: char| !letter.is_alphanumeric()) {
             if !word.is_empty() && !self.0.contains(word) {
@@ -47,9 +53,8 @@ impl Words {
 impl Team {
     /// The entries that have `text` as whole words, the latest to arrive first, and the `before` of the next page.
     pub async fn search(&self, text: &str, before: Option<i64>) -> Result<(Vec<Found>, Option<i64>)> {
-        let (wanted, mut words) = (checked(text.trim())?, Words::default());
-        words.add(&wanted);
-        let words = words.into_hashes();
+        let wanted = checked(text.trim())?;
+        let words = Words::of(&wanted).into_hashes();
         if words.is_empty() {
             return Err(Error::BadQuery("search for a word or a number".into()).into());
         }
@@ -84,7 +89,11 @@ impl Team {
             let rows = self.rows(&sql, &[&some]).await?;
             for block in rows.chunk_by(|a, b| a.get::<_, i64>("id") == b.get::<_, i64>("id")) {
                 for row in block {
-                    let hit = hit(&entry_of(row)?, wanted);
+                    let entry = entry_of(row)?;
+                    // Another entry of the block may have the whole word, of which this has only a part.
+                    let hit = hit(&entry, wanted).filter(|_| {
+                        Words::of(wanted).0.is_subset(&Words::of(&Body::of(&entry).searchable()).0)
+                    });
                     found.extend(hit.map(|hit| Found {
                         log: row.get("log"),
                         host: row.get("coalesce"),

@@ -31,9 +31,10 @@ impl Team {
     }
 
     /// Hands some to `deliver`, with the setting, on a thread that may wait. Tells whether there were any.
+    /// After an error they are given again. A remark is about some that will never be taken.
     pub async fn stream(
         &self,
-        deliver: impl FnOnce(&str, &[Streamed]) -> Result<(), String> + Send + 'static,
+        deliver: impl FnOnce(&str, &[Streamed]) -> Result<Option<String>, String> + Send + 'static,
     ) -> Result<bool> {
         let mut client = self.pool.get().await?;
         let db = client.transaction().await?;
@@ -54,14 +55,15 @@ impl Team {
         let entries = taken.iter().map(|row| Ok(Streamed { host: row.get("host"), entry: entry_of(row)? }));
         let entries = entries.collect::<Result<Vec<_>>>()?;
         let delivered = tokio::task::spawn_blocking(move || deliver(&setting, &entries)).await;
-        let problem = delivered.unwrap_or_else(|error| Err(error.to_string())).err();
-        if problem.is_some() { db.rollback().await } else { db.commit().await }?;
+        let delivered = delivered.unwrap_or_else(|error| Err(error.to_string()));
+        if delivered.is_err() { db.rollback().await } else { db.commit().await }?;
+        let problem = delivered.clone().unwrap_or_else(Some);
         rows(
             &client,
             "UPDATE hub SET stream_problem = $1 WHERE stream_problem IS DISTINCT FROM $1",
             &[&problem],
         )
         .await?;
-        problem.map_or(Ok(true), |problem| Err(TeamError::Refused(problem)))
+        delivered.map(|_| true).map_err(TeamError::Refused)
     }
 }

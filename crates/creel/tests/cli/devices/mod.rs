@@ -221,6 +221,7 @@ fn the_simulator_is_there_until_it_is_stopped_and_its_soil_answers_the_pump() {
         ["soil", "temperature", "electro"].iter().all(|name| readings()[name].is_number())
     });
     assert_has(&garden.user.run(&["device", "simulate"]).err, &["another simulator"]);
+    assert_has(&garden.user.run(&["device", "stop", "plant"]).err, &["name one of greenhouse"]);
     let tools = garden.user.lines(&["device", "tools"]);
     assert_eq!((tools.len(), tools.iter().filter(|tool| tool["acts"] == true).count()), (19, 7));
 

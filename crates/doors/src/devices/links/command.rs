@@ -81,7 +81,8 @@ impl Program {
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped());
-        let mut child = command.spawn().map_err(|error| format!("cannot be started ({error})"))?;
+        let mut child =
+            command.spawn().map_err(|error| crate::process::cannot_start(self.argv[0].as_ref(), &error))?;
         // A command is far smaller than a pipe's buffer.
         let _ = child
             .stdin

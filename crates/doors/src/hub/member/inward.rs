@@ -58,8 +58,10 @@ impl Member {
     }
 
     fn take_profile(&self, door: &Door, profile: SignedProfile) -> Result<()> {
+        let own = self.membership.lock().clone();
+        // It is offered again if it was stored, but could not be recorded.
         ensure!(
-            self.membership.lock().would_take(&profile),
+            own.profile == profile || own.would_take(&profile),
             "the hub offers a profile that is older, or another host's"
         );
         let problem = Checker::try_profile(&Wiring::read(&door.home).site(), &profile.text).err();

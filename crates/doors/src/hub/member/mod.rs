@@ -65,6 +65,8 @@ struct State {
     /// Of each of the two threads.
     delays: [Option<String>; 2],
     is_revoked: bool,
+    /// A request for orders has failed since the last report, so the hub may have been restored.
+    was_away: bool,
     alarm: Option<String>,
     refused_profile: Option<String>,
 }
@@ -220,6 +222,7 @@ impl Member {
                 (state.is_revoked, pause) = (false, FIRST_PAUSE);
                 continue;
             };
+            state.was_away = true;
             state.is_revoked |= matches!(error.downcast_ref(), Some(Trouble::Revoked));
             drop(state);
             // So that a team does not come back all in one moment.

@@ -9,7 +9,9 @@ use creel_guard::{AskRoute, Hold, kind};
 use creel_policy::Mode;
 use creel_policy::team::Share;
 use creel_store::{MAX_SHARED_BYTES, Reader};
+use jiff::Timestamp;
 use serde_json::json;
+use sha2::{Digest, Sha256};
 
 use super::{Member, News};
 use crate::hub::wire::{Details, Received, Standing};
@@ -23,6 +25,7 @@ const GATHER: Duration = Duration::from_secs(1);
 const LOOK: Duration = Duration::from_secs(10);
 const HEARTBEAT: Duration = Duration::from_mins(1);
 const MAX_HOLDS: usize = 200;
+const MAX_HOLDS_BYTES: usize = 8 << 20;
 /// Of the parameters that are too large for a hold itself.
 const MAX_WHOLE_HOLDS: usize = 16;
 const MAX_LISTED: usize = 16;
@@ -67,6 +70,9 @@ impl Member {
                 Progress { looked, .. } => LOOK.saturating_sub(since(looked)),
             });
             progress.has_entries |= entries;
+            if std::mem::take(&mut self.state.lock().was_away) {
+                (progress.reported, progress.is_behind) = (None, true);
+            }
             if self.is_over() {
                 door.hub.bell.ring(|news| (news.entries, news.events) = (true, true));
                 return Ok(());
@@ -111,10 +117,11 @@ impl Member {
             helpers,
         };
         // A record that cannot be written is among the problems, which the hub must hear of.
-        let is_in_force = door.guard.profile().is_ok_and(|text| text == Some(profile.text));
+        let is_in_force = door.guard.profile().is_ok_and(|text| text.as_ref() == Some(&profile.text));
         let mut standing = Standing {
             is_guarded: details.problems.is_empty() && !details.only_observes,
             version: if is_in_force { profile.version } else { 0 },
+            digest: Sha256::digest(&profile.text).to_vec(),
             details,
             holds: shared_holds(door),
         };
@@ -129,6 +136,8 @@ impl Member {
             }
             self.uplink.report(&standing)?;
             progress.reported = Some((text, Instant::now()));
+            // The request for orders that is under way may not end for a minute.
+            self.state.lock().delays = Default::default();
         }
         Ok(())
     }
@@ -155,11 +164,13 @@ impl Member {
                 progress.after = Some(size);
             }
             Received::NeedsStart => {
-                let joined = self.membership.lock().joined.as_millisecond();
-                let start = reader.witness_at(reader.first_new(joined)?.unwrap_or(u64::MAX))?;
+                // All that follows a restore is new. Of any other change it is not known what is.
+                let (since, now) = (self.membership.lock().copied_since.as_millisecond(), Timestamp::now());
+                let start = reader.witness_at(reader.restore_since(since)?.unwrap_or(u64::MAX))?;
                 self.change(door, |membership| membership.first = start.tree.size())?;
                 progress.after = None;
                 self.uplink.start_again(&start)?;
+                self.change(door, |membership| membership.copied_since = now)?;
             }
             // It asks again as if there were entries, to learn when that has been accepted.
             Received::Alarm(why) => {
@@ -177,7 +188,9 @@ fn shared_holds(door: &Door) -> Vec<Hold> {
     let (share, mut holds) = (door.share(), door.guard.holds());
     holds.retain(|hold| share >= Share::Calls || hold.route == AskRoute::Team);
     holds.sort_by_key(|hold| hold.route != AskRoute::Team);
+    let mut room = MAX_HOLDS_BYTES;
     holds.truncate(MAX_HOLDS);
+    holds.retain(|hold| room.checked_sub(json!(hold).to_string().len()).map(|left| room = left).is_some());
     for hold in holds.iter_mut().filter(|_| share < Share::Conversations) {
         // A review may quote the prompt.
         (hold.asked, hold.review) = (None, None);

@@ -4,6 +4,7 @@ mod otlp;
 mod routes;
 mod wakes;
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,8 +15,10 @@ use axum::routing::get;
 use axum::serve::Listener;
 use axum::{Router, middleware};
 use creel_store::team::{Team, Wake};
+use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpSocket;
+use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
@@ -46,6 +49,8 @@ pub(crate) struct Hub {
     pub(crate) team: Team,
     pub(crate) url: String,
     pub(crate) wakes: Wakes,
+    /// By host.
+    turns: Mutex<HashMap<i32, Arc<Semaphore>>>,
 }
 
 /// `tell` takes the log, which starts with where it listens.
@@ -82,7 +87,7 @@ pub fn serve(database: &Database, Serving { listen, url, tls }: Serving, tell: f
         let url = url.unwrap_or_else(|| format!("http://{address}"));
         team.url(Some(&url)).await?;
         tell(&format!("the hub listens on {address}, as {url}"));
-        let hub = Arc::new(Hub { team, url, wakes: Wakes::default() });
+        let hub = Arc::new(Hub { team, url, wakes: Wakes::default(), turns: Mutex::default() });
         tokio::spawn(hub.clone().listen(tell));
         tokio::spawn(hub.clone().stream());
         tokio::spawn(hub.clone().prune());

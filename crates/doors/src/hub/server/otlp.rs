@@ -8,10 +8,12 @@ use creel_guard::http_client;
 use creel_store::team::Streamed;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use ureq::http::{HeaderName, HeaderValue};
+use ureq::http::{HeaderName, HeaderValue, StatusCode};
 use url::Url;
 
 const PATIENCE: Duration = Duration::from_secs(10);
+/// Of bodies, and one more. Collectors take 4 MiB and up.
+const REQUEST_BYTES: usize = 512 << 10;
 const INFO: (u8, &str) = (9, "INFO");
 const WARN: (u8, &str) = (13, "WARN");
 
@@ -50,9 +52,39 @@ impl Stream {
     }
 }
 
-pub(super) fn deliver(setting: &str, entries: &[Streamed]) -> Result<(), String> {
+/// Gives a remark if some were refused for good, which the protocol says must not be sent again.
+pub(super) fn deliver(setting: &str, mut entries: &[Streamed]) -> Result<Option<String>, String> {
     let stream: Stream =
         serde_json::from_str(setting).map_err(|_| "its setting is damaged; run `creel hub stream` again")?;
+    let mut skipped = 0;
+    while !entries.is_empty() {
+        let mut bytes = 0;
+        let has_room = |one: &&Streamed| {
+            let before = bytes;
+            bytes += one.entry.body().map_or(0, str::len);
+            before < REQUEST_BYTES
+        };
+        let some = entries.split_off(..entries.iter().take_while(has_room).count()).unwrap_or_default();
+        match post(&stream, some)? {
+            status if status.is_success() => {}
+            StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE => skipped += some.len(),
+            status => {
+                return Err(format!(
+                    "{} answers {status}; check the address and the headers",
+                    stream.shown()
+                ));
+            }
+        }
+    }
+    Ok((skipped > 0).then(|| {
+        format!(
+            "{} has refused {skipped} entries as malformed or too large, and they were skipped",
+            stream.shown()
+        )
+    }))
+}
+
+fn post(stream: &Stream, entries: &[Streamed]) -> Result<StatusCode, String> {
     let of_host = |own: &[Streamed]| {
         let named = [("service.name", "creel"), ("host.name", &*own[0].host)];
         json!({
@@ -66,10 +98,7 @@ pub(super) fn deliver(setting: &str, entries: &[Streamed]) -> Result<(), String>
         .iter()
         .fold(AGENT.post(&stream.url), |request, (name, value)| request.header(name, value));
     let sent = request.content_type("application/json").send(json!({ "resourceLogs": logs }).to_string());
-    match sent.map_err(|error| format!("cannot reach {}: {error}", stream.shown()))?.status() {
-        status if status.is_success() => Ok(()),
-        status => Err(format!("{} answers {status}; check the address and the headers", stream.shown())),
-    }
+    Ok(sent.map_err(|error| format!("cannot reach {}: {error}", stream.shown()))?.status())
 }
 
 fn record(Streamed { entry, .. }: &Streamed) -> Value {

@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Hub;
@@ -32,6 +32,8 @@ const LETTER_BYTES: usize = 4 << 20;
 const REPORT_BYTES: usize = 24 << 20;
 /// 128 of the largest entries that a host sends, after a usual passage.
 const ENTRIES_BYTES: usize = 40 << 20;
+/// One for each of a host's threads.
+const REQUESTS_AT_ONCE: usize = 2;
 const MAX_HOLDS: usize = 200;
 const MAX_DETAILS_BYTES: usize = 64 << 10;
 const BODY_PATIENCE: Duration = Duration::from_mins(1);
@@ -82,6 +84,19 @@ impl Hub {
         self.team.member(token).await?.ok_or_else(unknown)
     }
 
+    /// So that no host takes up all of the memory, or of the database's connections.
+    fn turn(&self, member: &Member) -> Result<OwnedSemaphorePermit, Failure> {
+        let places = self
+            .turns
+            .lock()
+            .entry(member.id)
+            .or_insert_with(|| Semaphore::new(REQUESTS_AT_ONCE).into())
+            .clone();
+        places.try_acquire_owned().map_err(|_| {
+            Failure::new(StatusCode::TOO_MANY_REQUESTS, "this host has requests under way; let them end")
+        })
+    }
+
     async fn profile_of(&self, member: &Member) -> Result<SignedProfile, Failure> {
         let group = self.team.group(&member.group).await?;
         // If it has just been saved again, the text is that version's.
@@ -113,6 +128,7 @@ async fn entries(
     Query(Position { after }): Query<Position>,
     request: Request,
 ) -> Answered<Received> {
+    let _turn = hub.turn(&member)?;
     let (lines, _memory) = bytes(request, ENTRIES_BYTES).await?;
     Ok(Json(hub.team.receive(&member, after, str::from_utf8(&lines).map_err(invalid)?).await?))
 }
@@ -122,7 +138,8 @@ async fn start(State(hub): Replica, Host(member, _): Host, request: Request) -> 
 }
 
 async fn report(State(hub): Replica, Host(member, _): Host, request: Request) -> Answered<()> {
-    let Standing { is_guarded, version, details, holds } = read(request, REPORT_BYTES).await?;
+    let _turn = hub.turn(&member)?;
+    let Standing { is_guarded, version, digest, details, holds } = read(request, REPORT_BYTES).await?;
     let details = json!(details);
     if holds.len() > MAX_HOLDS
         || holds.iter().any(|hold| !is_name(&hold.id))
@@ -130,8 +147,11 @@ async fn report(State(hub): Replica, Host(member, _): Host, request: Request) ->
     {
         return Err(invalid("a report has at most 200 holds with plain ids, and 64 KiB of details"));
     }
-    let holds = holds.iter().map(|hold| (hold.id.clone(), json!(hold).to_string())).collect();
-    Ok(Json(hub.team.report(&member, Report { is_guarded, version, details, holds }).await?))
+    let holds = holds
+        .iter()
+        .map(|hold| (hold.id.clone(), (json!(hold).to_string(), hold.expires.as_millisecond())))
+        .collect();
+    Ok(Json(hub.team.report(&member, Report { is_guarded, version, details, digest, holds }).await?))
 }
 
 async fn orders(State(hub): Replica, Host(mut member, token): Host, request: Request) -> Answered<Sealed> {
@@ -165,6 +185,7 @@ async fn orders(State(hub): Replica, Host(mut member, token): Host, request: Req
 }
 
 async fn letters(State(hub): Replica, Host(member, _): Host, request: Request) -> Answered<()> {
+    let _turn = hub.turn(&member)?;
     let Envelope { to, letter } = read(request, LETTER_BYTES).await?;
     if !is_name(letter.id()) {
         return Err(invalid("a letter's id is up to 64 letters and digits"));
