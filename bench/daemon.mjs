@@ -72,29 +72,35 @@ export async function hook({ home, workspace }) {
   );
 }
 
+/** 32 clients have ordinary commands decided, as fast as they can. */
+export async function flood(creel, workspace, goesOn) {
+  const lines = ORDINARY_COMMANDS.map((command, index) => {
+    const call = { tool: "exec", params: { command }, workspace, agent: "main", session: `agent:main:${index % 32}` };
+    return `1 ${JSON.stringify({ decide: { call } })}\n`;
+  });
+  let permits = 0;
+  const client = () =>
+    new Promise((resolve, reject) => {
+      const socket = net.connect(path.join(creel.home, "creel.sock")).on("error", reject);
+      socket.on("data", (answer) => {
+        if (!answer.includes("permit")) return reject(new Error(String(answer)));
+        if (goesOn(permits)) socket.write(lines[++permits % lines.length]);
+        else socket.end(resolve);
+      });
+      socket.write(lines[0]);
+    });
+  const time = await timed(() => Promise.all(Array.from({ length: 32 }, client)));
+  return { permits, time };
+}
+
 export async function load({ creel, workspace }) {
   await creel.run("stop");
   await creel.run("start");
   await sleep(2500);
   report("Idle daemon", `${residentMb(creel.pid).toFixed(1)} MB`, "under 20 MB");
 
-  const lines = ORDINARY_COMMANDS.map((command, index) => {
-    const call = { tool: "exec", params: { command }, workspace, agent: "main", session: `agent:main:${index % 32}` };
-    return `1 ${JSON.stringify({ decide: { call } })}\n`;
-  });
-  let permits = 0;
   const end = performance.now() + 5000;
-  const client = () =>
-    new Promise((resolve, reject) => {
-      const socket = net.connect(path.join(creel.home, "creel.sock")).on("error", reject);
-      socket.on("data", (answer) => {
-        if (!answer.includes("permit")) return reject(new Error(String(answer)));
-        if (performance.now() < end) socket.write(lines[++permits % lines.length]);
-        else socket.end(resolve);
-      });
-      socket.write(lines[0]);
-    });
-  const time = await timed(() => Promise.all(Array.from({ length: 32 }, client)));
+  const { permits, time } = await flood(creel, workspace, () => performance.now() < end);
   report("Synced decisions a second, 32 clients", count((permits / time) * 1000), "at least 10,000");
   await sleep(2500);
   report("Idle daemon after that load", `${residentMb(creel.pid).toFixed(1)} MB`, "under 20 MB");

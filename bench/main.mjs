@@ -12,6 +12,7 @@ import { hub } from "./hub.mjs";
 import { flow, intaris } from "./intaris.mjs";
 import { mcp } from "./mcp.mjs";
 import { CACHE, SETTINGS, run } from "./measure.mjs";
+import { replay, undo } from "./replay.mjs";
 import { build, sandbox } from "./sandbox.mjs";
 
 const SECTIONS = {
@@ -24,6 +25,8 @@ const SECTIONS = {
   dispatch,
   check,
   verify,
+  replay,
+  undo,
   console: pages,
   hub,
   sandbox,

@@ -133,6 +133,9 @@ test("from now on shows its rule, and then writes that one", async () => {
   const rule = await page.locator(".proposal pre").innerText();
   assert.ok(rule.includes("held-always") && !settings().includes(rule));
   await button(page, "Approve").click();
+  await page.getByText("1 newly allowed").waitFor();
+  assert.ok((await page.locator("#preview").innerText()).includes("touch held-always") && !settings().includes(rule));
+  await page.locator("#agree").click();
   assert.equal(await isBlocked(held.ruling), false);
   assert.ok(settings().includes(rule));
   await page.getByRole("link", { name: "Rules" }).click();

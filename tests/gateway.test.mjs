@@ -10,5 +10,6 @@ import "./gateway/sandbox.mjs";
 import "./gateway/servers.mjs";
 import "./gateway/skills.mjs";
 import "./gateway/reviewer.mjs";
+import "./gateway/undo.mjs";
 import "./gateway/devices.mjs";
 import "./gateway/upkeep.mjs";

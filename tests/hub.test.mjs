@@ -473,8 +473,11 @@ test("people answer in the console by their roles, at any replica, and all of it
   await page.getByRole("link", { name: "Profiles" }).click();
   await page
     .getByLabel("The profile")
-    .fill(`${PROFILE}\n[[rule]]\nname = "no-env"\nverdict = "deny"\ncommand = "env"\n`);
+    .fill(`${PROFILE}\n[[rule]]\nname = "no-load"\nverdict = "deny"\ncommand = ["env", "echo load-shed-3"]\n`);
   await page.getByRole("button", { name: "Save" }).click();
+  await page.getByText(/newly stopped by no-load/).waitFor();
+  await shoot("preview");
+  assert.equal(await verdict(shed, "env"), "allow");
   await page.locator("#agree").click();
   await until("the profile", async () => (await verdict(shed, "env")) === "deny");
   const { id: number } = await team.host("desk");

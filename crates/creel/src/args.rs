@@ -122,6 +122,12 @@ pub(crate) enum Command {
     /// Set up or try the model that reviews calls
     #[command(subcommand)]
     Reviewer(crate::reviewer::ReviewerCommand),
+    /// Take back a call's changes to files, after showing the diff; exit 1 if nothing was undone
+    Undo(crate::undo::Undo),
+    /// Show what other rules would have decided about past calls
+    Replay(crate::replay::Replay),
+    /// Propose rules from what people have approved again and again, and change nothing
+    Suggest(crate::replay::Suggest),
     /// Serve a team's hub on PostgreSQL, or manage its hosts, profiles and people
     Hub(Box<crate::hub::Hub>),
     /// Enrol this machine in a team, after showing what will leave it
@@ -398,7 +404,7 @@ pub(crate) struct Erase {
 }
 
 /// In Unix milliseconds. A time without an offset is local.
-fn moment(text: &str) -> Result<i64, String> {
+pub(crate) fn moment(text: &str) -> Result<i64, String> {
     let local = || {
         text.parse::<DateTime>()
             .ok()?

@@ -53,6 +53,7 @@ pub(crate) fn serve(home: &Home, detach: bool) -> Result<()> {
     while inode() == own_inode {
         let mut events = keep_up(home, &door).unwrap_or_else(|error| vec![format!("{error:#}")]);
         events.extend(door.keep_devices().err().map(|error| format!("{error:#}")));
+        events.extend(door.guard.keep_up_undo().err().map(|error| format!("undo: {error}")));
         events.extend(door.follow_hub().err().map(|error| format!("{error:#}")));
         events.iter().filter(|event| !earlier.contains(*event)).for_each(|event| warn(event));
         earlier = events;

@@ -106,6 +106,9 @@ pub(crate) fn list(home: &Home, json: bool) -> Result<()> {
         if let Some((denial, workspace)) = &hold.opens {
             say!("  Your answer is remembered: whether commands in {workspace} may {denial}.");
         }
+        if let Some(undo) = &hold.undo {
+            say!("  {}", undo.words);
+        }
         if let Some(asked) = &hold.asked {
             say!("  The prompt was: {}", asked.chars().take(200).collect::<String>());
         }

@@ -1,6 +1,5 @@
 //! `creel join` and `creel leave`
 
-use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -11,7 +10,7 @@ use creel_doors::socket::{Client, DaemonStatus, Request};
 use creel_guard::Home;
 
 use crate::control;
-use crate::terminal::say;
+use crate::terminal::{agrees, say};
 
 #[derive(Args)]
 pub(crate) struct Join {
@@ -39,11 +38,7 @@ pub(crate) fn join(home: &Home, Join { invite, name, ca_file, yes }: Join) -> Re
         }
         say!("Earlier entries stay here. The hub's admins can change what is shared, quarantine this machine, and set its rules.");
         say!("Your own rules can then only be stricter: `allow` rules and program descriptions stop counting.");
-        if !yes && io::stdin().is_terminal() {
-            write!(io::stdout(), "Join? [y/N] ").and_then(|()| io::stdout().flush())?;
-            let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
-            ensure!(["y", "yes"].contains(&&*answer.trim().to_lowercase()), "nothing was sent, and the invite is still good");
-        }
+        ensure!(yes || agrees("Join?")? != Some(false), "nothing was sent, and the invite is still good");
         Ok(())
     })?;
     daemon.ask::<DaemonStatus>(&Request::Status)?;

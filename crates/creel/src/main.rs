@@ -21,12 +21,14 @@ mod launch;
 mod log;
 mod notify;
 mod record;
+mod replay;
 mod reviewer;
 mod run;
 mod sandbox;
 mod setup;
 mod status;
 mod terminal;
+mod undo;
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
@@ -72,6 +74,9 @@ fn run(command: Command, json: bool) -> Result<ExitCode> {
     }
     let home = &Home::find()?;
     match command {
+        Command::Undo(arguments) => return undo::run(home, arguments, json),
+        Command::Replay(arguments) => replay::replay(home, arguments, json),
+        Command::Suggest(arguments) => replay::suggest(home, arguments, json),
         Command::Hub(_) => Ok(()),
         Command::Join(arguments) => join::join(home, arguments),
         Command::Leave { force } => join::leave(home, force),

@@ -1,6 +1,6 @@
 //! Output for people.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 pub(crate) use creel_doors::words::{counted, local_time, shortened};
 pub(crate) use creel_effects::visible;
@@ -26,4 +26,14 @@ pub(crate) fn write_json(out: &mut impl Write, value: &impl Serialize) -> io::Re
 
 pub(crate) fn write_json_text(out: &mut impl Write, json: &str) -> io::Result<()> {
     writeln!(out, "{}", visible_json(json))
+}
+
+/// `None` when there is no terminal to ask in.
+pub(crate) fn agrees(question: &str) -> io::Result<Option<bool>> {
+    if !io::stdin().is_terminal() {
+        return Ok(None);
+    }
+    write!(io::stderr(), "{question} [y/N] ")?;
+    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+    Ok(Some(["y", "yes"].contains(&&*answer.trim().to_lowercase())))
 }

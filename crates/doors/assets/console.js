@@ -40,12 +40,13 @@ function toast(/** @type {Reply} */ { ok, message }) {
 }
 
 /** Gives the reason that was typed, or null if the person does not agree. @returns {Promise<string | null>} */
-function confirmed(/** @type {HTMLElement} */ button) {
+function confirmed(/** @type {HTMLElement} */ button, preview = "") {
   const dialog = /** @type {HTMLDialogElement} */ (byId("confirm"));
   const reason = /** @type {HTMLInputElement} */ (dialog.querySelector("input"));
-  byId("question").textContent = button.dataset.confirm ?? "";
+  byId("question").textContent = button.dataset.confirm ?? "Add this rule?";
+  byId("preview").innerHTML = preview;
   byId("consequence").textContent = button.dataset.consequence ?? "";
-  byId("agree").textContent = button.textContent;
+  byId("agree").textContent = [...button.childNodes].map((node) => (node instanceof Text ? node.data : "")).join("");
   byId("agree").classList.toggle("danger", button.matches(".danger"));
   reason.parentElement?.toggleAttribute("hidden", !("reason" in button.dataset));
   reason.value = dialog.returnValue = "";
@@ -59,8 +60,13 @@ async function submit(/** @type {HTMLFormElement} */ form, /** @type {HTMLElemen
   // Read first: a live update may replace the form while the question is open.
   const url = button?.getAttribute("formaction") ?? form.action;
   const body = new URLSearchParams([...new FormData(form, button)].map(([name, value]) => [name, String(value)]));
-  if (button?.dataset.confirm) {
-    const reason = await confirmed(button);
+  // A change of rules is replayed first. A denial changes none.
+  const previewed =
+    button?.dataset.preview ?? form.querySelector("[data-preview]:checked")?.getAttribute("data-preview");
+  const preview = previewed && body.get("answer") !== "deny" ? await send(previewed, body) : undefined;
+  if (preview && preview.html === undefined) return toast(preview);
+  if (button && (button.dataset.confirm || preview)) {
+    const reason = await confirmed(button, preview?.html);
     if (reason === null) return;
     body.set("reason", reason);
   }
@@ -70,7 +76,8 @@ async function submit(/** @type {HTMLFormElement} */ form, /** @type {HTMLElemen
     if (refused) toast(refused);
   } else {
     const reply = await send(url, body);
-    if (reply.ok && "reloads" in form.dataset) return location.reload();
+    if (reply.ok && "reloads" in form.dataset)
+      return form.dataset.reloads ? location.assign(form.dataset.reloads) : location.reload();
     if (form.dataset.into) byId(form.dataset.into).innerHTML = reply.html ?? "";
     if (reply.html === undefined) toast(reply);
     if (reply.ok && "resets" in form.dataset) form.querySelectorAll("textarea").forEach((field) => (field.value = ""));
@@ -83,7 +90,7 @@ const queue = document.getElementById("queue") && new Queue(byId("queue"));
 
 document.addEventListener("submit", (event) => {
   const form = /** @type {HTMLFormElement} */ (event.target);
-  if (form.method !== "post") return;
+  if ((event.submitter?.getAttribute("formmethod") ?? form.method) !== "post") return;
   event.preventDefault();
   void submit(form, event.submitter);
 });

@@ -114,7 +114,8 @@ export class Queue {
 
   #press(/** @type {KeyboardEvent} */ event) {
     const [key, card] = [event.key.toLowerCase(), this.#selected];
-    if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+    if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || document.querySelector("dialog[open]"))
+      return;
     if (event.target instanceof Element && event.target.matches("input:not([type=radio]), textarea")) {
       if (key === "escape" || key === "enter") this.#cardOf(event.target)?.focus({ preventScroll: true });
       return;

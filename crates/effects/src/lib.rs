@@ -20,7 +20,7 @@ pub use analysis::{Setting, analyse};
 pub use effect::{Access, Action, Doubt, Effect, Hazard, Run, Venue};
 pub use facts::{Facts, NoFacts, Question};
 pub use host::{Host, Scope};
-pub use paths::{Class, Places, Target, Zone, base_name, below, normalise, real_path};
+pub use paths::{Class, Places, Target, Zone, base_name, below, is_generated, normalise, real_path};
 pub use programs::{Arguments, Catalog, Description, Operand, dotenv_value, git_setting_names_program};
 pub use step::{Launch, Step};
 pub use visible::{replace_hidden, visible, visible_json};

@@ -117,7 +117,14 @@ impl Guard {
         call.history =
             self.histories.of(call.session.as_deref(), call.parent.as_deref(), call.agent.as_deref());
         call.device = self.reach_of(&call.tool);
+        call.kept.clear();
         let mut judged = self.judge(&rules, call, trace)?;
+        let mut kept = self.keep(&judged, &rules);
+        if !kept.folders.is_empty() {
+            call.kept = std::mem::take(&mut kept.folders);
+            judged = self.judge(&rules, call, trace)?;
+        }
+        judged.undo = Some(kept.outlook.clone());
         let turn = self.gates.consult(&rules.policy, &mut judged);
         let (ruling, settings) = (&judged.decision.ruling, &rules.policy.settings);
         // Without Creel an agent could not dispatch at all, so observing must not let it.
@@ -145,6 +152,7 @@ impl Guard {
             Ok(permitted) => permitted,
             Err(stopped) => return Ok(stopped),
         };
+        kept.confirm(receipt.first_seq());
         let charges = turn.map(GateTurn::charge).unwrap_or_default();
         if rules.policy.is_watched_change(call, &judged.decision)
             && let Some(case) = self.case(&judged, &settings.reviewer)
@@ -216,7 +224,7 @@ impl Guard {
             *text = self.scripts.keep(&self.recorder, text, call)?;
         }
         let secrets = recall.secrets.into_inner();
-        Ok(Judged { call, trace, decision, policy: &rules.hash, facts, secrets, gated: None })
+        Ok(Judged { call, trace, decision, policy: &rules.hash, facts, secrets, gated: None, undo: None })
     }
 
     fn ask(

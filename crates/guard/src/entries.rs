@@ -36,10 +36,11 @@ pub mod kind {
     pub const TASK: &str = "task";
     pub const TOKEN: &str = "token";
     pub const GATE: &str = "gate";
+    pub const UNDO: &str = "undo";
     pub const HUB: &str = creel_store::team::ACT;
     pub use creel_record::kind::{ERASURE, KEY, POLICY, RESTORE};
 
-    pub const ALL: [&str; 29] = [
+    pub const ALL: [&str; 30] = [
         DECISION,
         MARK,
         ANSWER,
@@ -64,6 +65,7 @@ pub mod kind {
         MESSAGE,
         TASK,
         TOKEN,
+        UNDO,
         HUB,
         POLICY,
         KEY,
@@ -161,6 +163,9 @@ pub struct Outcome {
     pub duration_ms: Option<f64>,
     pub exit_code: Option<i64>,
     pub error: Option<String>,
+    /// Its command goes on in the background.
+    #[serde(skip)]
+    pub is_still_running: bool,
 }
 
 /// What became of a call.
@@ -182,6 +187,7 @@ pub(crate) struct Judged<'a> {
     /// Known secrets as the call spells them, which no pattern would find.
     pub(crate) secrets: Vec<String>,
     pub(crate) gated: Option<Gated>,
+    pub(crate) undo: Option<crate::Outlook>,
 }
 
 /// Written field by field, since it is on the path of every call.

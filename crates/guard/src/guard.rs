@@ -54,6 +54,7 @@ pub struct Guard {
     pub(crate) histories: Histories,
     pub(crate) scripts: Scripts,
     pub(crate) secrets: Secrets,
+    pub(crate) undo: crate::undo::Undo,
 }
 
 impl Guard {
@@ -82,6 +83,7 @@ impl Guard {
             histories,
             scripts: Scripts::default(),
             secrets: Secrets::default(),
+            undo: crate::undo::Undo::new(home),
             rules,
             lists,
             recorder,
@@ -179,6 +181,7 @@ impl Guard {
     }
 
     pub fn outcome(&self, mut outcome: Outcome) -> Result<()> {
+        outcome.decision.inspect(|decision| self.note_end(*decision, outcome.is_still_running));
         outcome.error = outcome.error.filter(|_| self.settings(|settings| settings.record.errors));
         outcome.sender = outcome.sender.or_else(|| self.sessions.sender(outcome.session.as_deref()));
         self.note(kind::OUTCOME, outcome.session.as_deref(), json!(outcome))
@@ -224,6 +227,7 @@ impl Guard {
         self.mail.erase(&mut batch, selector);
         self.tasks.erase(&mut batch, selector);
         self.recorder.commit_later(batch)?;
+        self.undo.erase(selector)?;
         self.reviews.erase(&self.recorder, selector)?;
         self.recorder.erase(selector).inspect(|_| self.scripts.forget())
     }

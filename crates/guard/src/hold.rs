@@ -49,6 +49,8 @@ pub struct Hold {
     /// Words that follow "it".
     #[serde(default)]
     pub effects: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undo: Option<crate::Outlook>,
     /// The rules that an approval for the session or from now on stands for.
     #[serde(default)]
     pub proposal: Option<String>,
@@ -90,7 +92,7 @@ impl Hold {
     /// Leaves what an agent may know of any conversation: that a call of this tool waits, by which rule and until when.
     pub fn blank(&mut self) {
         (self.summary, self.params) = ("Only the owner is shown the call.".into(), None);
-        (self.reason, self.folder, self.stops, self.effects) = Default::default();
+        (self.reason, self.folder, self.stops, self.effects, self.undo) = Default::default();
         (self.session, self.parent, self.sender, self.asked, self.task) = Default::default();
         (self.proposal, self.opens, self.answer, self.review, self.review_problem) = Default::default();
     }
@@ -132,6 +134,7 @@ impl Hold {
             parent: call.parent.clone(),
             asked: None,
             effects,
+            undo: judged.undo.clone().filter(|_| call.wants.is_none()),
             proposal: None,
             opens: judged.opens(),
             task: judged.trace.task.clone(),
@@ -171,7 +174,10 @@ impl Judged<'_> {
             });
         }
         identity.sort_all_objects();
-        identity.to_string() + for_whom
+        // Whoever was told that it can be undone has agreed to no other.
+        identity.to_string()
+            + for_whom
+            + if self.undo.as_ref().is_some_and(|undo| undo.can) { "undo" } else { "" }
     }
 }
 

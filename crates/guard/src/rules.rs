@@ -96,6 +96,13 @@ fn toml_files(folder: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
+/// One that must be there.
+pub(crate) fn read_file(path: &Path) -> Result<String, LoadError> {
+    let missing =
+        |error: std::io::Error| LoadError::Unreadable { path: path.to_owned(), cause: error.to_string() };
+    fs::metadata(path).map_err(missing).and_then(|_| read(path))
+}
+
 fn read(path: &Path) -> Result<String, LoadError> {
     let unreadable = |cause: String| LoadError::Unreadable { path: path.to_owned(), cause };
     match fs::metadata(path) {

@@ -49,7 +49,7 @@ built_in! {
         "The workspace, or a repository's history, cannot be brought back."
         "Delete only the files that you mean, or move the folder aside.";
     DELETE_SOURCE "delete-source" Ask
-        "No build makes those files again."
+        "No build makes those files again. A running Creel does not ask if it can keep a copy of them."
         "Delete single files, use `git rm -r`, or move the folder aside.";
     DELETE_OUTSIDE "delete-outside" Ask
         "That lies outside the workspace and the temp folders."

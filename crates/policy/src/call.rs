@@ -58,6 +58,9 @@ pub struct Call {
     /// Only the guard sets it.
     #[serde(default, skip_serializing_if = "History::is_empty")]
     pub history: History,
+    /// The source folders that it deletes, of which a copy is on disk. Only the guard sets it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kept: Vec<String>,
     /// What binds its session or the machine. Only the guard sets it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restraint: Option<Restraint>,

@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use creel_effects::{
-    Action, Catalog, Description, Effect, Facts, Launch, NoFacts, Places, Question, Run, Setting, Step,
-    Venue, analyse, real_path,
+    Access, Action, Catalog, Description, Effect, Facts, Launch, NoFacts, Places, Question, Run, Setting,
+    Step, Venue, analyse, real_path,
 };
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
-use crate::built_in::{LISTED_HOST, NEW_HOST, OPEN_SANDBOX, UNCONFINED, default_ruling};
+use crate::built_in::{DELETE_SOURCE, LISTED_HOST, NEW_HOST, OPEN_SANDBOX, UNCONFINED, default_ruling};
 use crate::confine::{Denial, Limits, Profile, Wanted, is_plain};
 use crate::elsewhere::WithoutDisk;
 use crate::flow::Flow;
@@ -223,9 +223,23 @@ impl Policy {
 
     /// As if the settings went on with these `[[rule]]` tables.
     pub fn decide_with(&self, tables: &str, call: &Call, machine: Machine<'_>) -> Result<Decision, Problem> {
+        Ok(self.decide_by(
+            self.rules.iter().chain(&self.further_rules(tables, machine)?),
+            call,
+            machine,
+            false,
+        ))
+    }
+
+    /// The same, for many calls.
+    pub fn with_rules(mut self, tables: &str, machine: Machine<'_>) -> Result<Self, Problem> {
+        self.rules.extend(self.further_rules(tables, machine)?);
+        Ok(self)
+    }
+
+    fn further_rules(&self, tables: &str, machine: Machine<'_>) -> Result<Vec<Rule>, Problem> {
         let file = File { name: "the rule of an approval", text: tables };
-        let added = self.compile(&file.parse::<Settings>()?.rules, file, machine, false)?;
-        Ok(self.decide_by(self.rules.iter().chain(&added), call, machine, false))
+        self.compile(&file.parse::<Settings>()?.rules, file, machine, false)
     }
 
     pub(crate) fn effects(
@@ -304,6 +318,15 @@ impl Policy {
             })
             .collect();
 
+        // What is left to say of a deletion that can be undone. A rule that names the default still meets it.
+        let is_kept = |effect: &Effect| matches!(&effect.action, Action::File(Access::Delete, target) if call.kept.contains(&target.path));
+        let is_lifted = |(effect, default): &(&Effect, &Option<Ruling>)| {
+            is_kept(effect) && default.as_ref().is_some_and(|default| default.rule == DELETE_SOURCE.name)
+        };
+        let lifted = effects.iter().zip(&defaults).enumerate().filter(|(_, both)| is_lifted(both));
+        let mut lifted: BTreeMap<usize, Option<Ruling>> =
+            lifted.map(|(position, (effect, _))| (position, flow.ruling(effect))).collect();
+
         // A rule about the whole call has had its say on the call.
         let has_say = |rule: &Rule| {
             wanted.is_none() || if is_child { rule.names_programs() } else { !rule.is_about_whole_call() }
@@ -339,6 +362,7 @@ impl Policy {
                         rule.route.unwrap_or(usual_route),
                     ))
                 });
+                let default = lifted.remove(&position).filter(|_| strictest.is_none()).unwrap_or(default);
                 let barred = call.restraint.filter(|restraint| restraint.bars(&effect, call));
                 let ruling = barred
                     .map(Restraint::ruling)

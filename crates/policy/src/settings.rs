@@ -35,6 +35,7 @@ pub struct Settings {
     #[serde(rename = "helper", deserialize_with = "crate::helper::helpers")]
     pub helpers: Vec<crate::helper::HelperSettings>,
     pub record: RecordSettings,
+    pub undo: UndoSettings,
     pub reviewer: crate::ReviewerSettings,
     pub brain: crate::BrainSettings,
     pub sandbox: SandboxSettings,
@@ -127,6 +128,7 @@ impl Default for Settings {
             dispatch: Default::default(),
             helpers: Vec::new(),
             record: RecordSettings::default(),
+            undo: UndoSettings::default(),
             reviewer: crate::ReviewerSettings::default(),
             brain: crate::BrainSettings::default(),
             sandbox: SandboxSettings::default(),
@@ -163,6 +165,34 @@ impl Default for RecordSettings {
     fn default() -> Self {
         Self { conversations: true, errors: false, output: false }
     }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct UndoSettings {
+    pub enabled: bool,
+    /// In bytes, of all copies and of one call's.
+    #[serde(deserialize_with = "bytes")]
+    pub max_size: u64,
+    #[serde(deserialize_with = "bytes")]
+    pub max_call_size: u64,
+    #[serde(deserialize_with = "period")]
+    pub keep_for: Duration,
+}
+
+impl Default for UndoSettings {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            max_size: 2 << 30,
+            max_call_size: 256 << 20,
+            keep_for: Duration::from_hours(7 * 24),
+        }
+    }
+}
+
+fn bytes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    crate::confine::size(deserializer).map(Option::unwrap_or_default)
 }
 
 impl Default for MessagingSettings {

@@ -11,7 +11,7 @@ use crate::problem::File;
 use crate::{Mode, Problem, Settings};
 
 /// Where a host sets none of these, it has the profile's.
-const SETTINGS: [&str; 9] = [
+const SETTINGS: [&str; 10] = [
     "mode",
     "wire-new-clients",
     "skip-clients",
@@ -21,6 +21,7 @@ const SETTINGS: [&str; 9] = [
     "flow",
     "messaging",
     "sandbox",
+    "undo",
 ];
 /// These add to the host's, or are the profile's alone.
 const TABLES: [&str; 4] = ["rule", "deny-list", "gate", "team"];
@@ -79,6 +80,7 @@ impl Settings {
             flow: self.flow,
             messaging: self.messaging,
             sandbox: self.sandbox,
+            undo: self.undo,
             ..
         } = both;
         Ok(())
@@ -111,6 +113,10 @@ impl Settings {
         self.flow.screen |= floor.flow.screen;
         keep_among(&mut self.flow.trusted_tools, &floor.flow.trusted_tools);
         self.flow.suspend_at = lower_limit(self.flow.suspend_at, floor.flow.suspend_at);
+
+        // A copy stands in for a question, so it must last. Keeping none only asks more.
+        self.undo.enabled &= floor.undo.enabled;
+        self.undo.keep_for = self.undo.keep_for.max(floor.undo.keep_for);
 
         self.sandbox.raise_to(floor.sandbox);
         self.deny_lists.retain(|list| !floor.deny_lists.contains(list));

@@ -4,6 +4,7 @@
 
 mod batch;
 mod chronicle;
+mod copies;
 mod database;
 mod erase;
 mod error;
@@ -19,10 +20,12 @@ mod recorder;
 mod restore;
 mod tables;
 pub mod team;
+mod transcripts;
 mod writer;
 
 pub use batch::Batch;
 pub use chronicle::{Bucket, Chronicle, Episode};
+pub use copies::{Adding, Copies, Label, hash_of};
 pub use creel_record::Entry;
 pub use erase::Erase;
 pub use error::{Error, Result};
@@ -38,3 +41,4 @@ pub use queue::Receipt;
 pub use reader::{Reader, verify_file};
 pub use recorder::Recorder;
 pub use restore::{Restoration, restore};
+pub use transcripts::read_transcripts;

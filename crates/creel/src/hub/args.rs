@@ -58,6 +58,9 @@ pub(super) enum HubCommand {
         group: Option<String>,
         /// Written as creel.toml is; - is standard input. It makes the group if need be
         file: Option<PathBuf>,
+        /// Only show what it would have changed for the latest calls
+        #[arg(long, requires = "file")]
+        dry_run: bool,
     },
     /// Put a host in another group
     Move { host: String, group: String },

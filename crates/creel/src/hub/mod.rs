@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use creel_doors::hub::{Admin, Database, Serving, serve};
 use creel_guard::Scope;
 use creel_store::team::Target;
@@ -17,7 +17,7 @@ use serde_json::json;
 pub(crate) use self::args::Hub;
 use self::args::{HubCommand, PeopleCommand, Whom};
 use crate::control;
-use crate::terminal::{counted, say, warn, write_json};
+use crate::terminal::{agrees, counted, say, warn, write_json};
 
 /// More than a profile may have, so that the hub names the limit.
 const MAX_READ_BYTES: u64 = 1 << 20;
@@ -47,7 +47,7 @@ async fn obey(admin: Admin<'_>, command: HubCommand, json: bool) -> Result<()> {
         HubCommand::Hosts { text } => {
             return listing::hosts(team, text.as_deref().unwrap_or_default(), json).await;
         }
-        HubCommand::Profile { group, file: None } => {
+        HubCommand::Profile { group, file: None, .. } => {
             return listing::profiles(team, group.as_deref(), json).await;
         }
         HubCommand::Holds => return listing::holds(team, json).await,
@@ -60,9 +60,20 @@ async fn obey(admin: Admin<'_>, command: HubCommand, json: bool) -> Result<()> {
             let invite = admin.invite(url.as_deref(), &group, name.as_deref(), expires).await?.to_string();
             (invite.clone(), json!({ "invite": invite }))
         }
-        HubCommand::Profile { group, file: Some(file) } => {
+        HubCommand::Profile { group, file: Some(file), dry_run } => {
             let group = group.unwrap_or_default();
-            let version = admin.set_profile(group.trim(), &read(&file)?, None).await?;
+            let text = read(&file)?;
+            let replay = admin.preview_profile(group.trim(), &text).await?;
+            if !json {
+                crate::replay::print(&replay, "")?;
+            }
+            if dry_run {
+                return Ok(if json {
+                    write_json(&mut io::stdout(), &json!({ "replay": replay }))?
+                });
+            }
+            ensure!(json || agrees("Save it?")? != Some(false), "nothing was saved");
+            let version = admin.set_profile(group.trim(), &text, None).await?;
             let hosts = team
                 .groups()
                 .await?
@@ -74,7 +85,7 @@ async fn obey(admin: Admin<'_>, command: HubCommand, json: bool) -> Result<()> {
                     "Saved as version {version} of the profile of `{group}`, which has {}.",
                     counted(hosts, "host", "hosts")
                 ),
-                json!({ "group": group, "version": version }),
+                json!({ "group": group, "version": version, "replay": replay }),
             )
         }
         HubCommand::Move { host, group } => {

@@ -275,7 +275,7 @@ fn marks_arrive_also_when_things_happen_in_another_order() {
 
 #[test]
 fn a_denial_that_the_call_never_came_back_for_still_closes_the_other_routes() {
-    let mut stage = Stage::new("", &json!({ "src/a.py": "a", "src/b.py": "b" }));
+    let mut stage = Stage::new("undo.enabled = false", &json!({ "src/a.py": "a", "src/b.py": "b" }));
     stage.stops(&exec("rm -r src"), "delete-source");
     stage.user.ok(&["deny", stage.user.lines(&["holds"])[0]["id"].as_str().unwrap()]);
     stage.stops(&exec("rm src/a.py"), "another-route");

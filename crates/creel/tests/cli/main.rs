@@ -19,11 +19,13 @@ mod intaris;
 mod lists;
 mod notify;
 mod record;
+mod replay;
 mod reviewer;
 mod sandbox;
 mod scenarios;
 mod setup;
 mod tools;
+mod undo;
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use askama::Template;
 use axum::extract::Path;
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Form, Router};
 use creel_guard::{AnswerError, Hold, Scope, kind};
 use creel_store::{Filter, Paging, Reader};
@@ -53,7 +53,10 @@ pub(super) enum Word {
 }
 
 pub(super) fn routes() -> Router<Arc<Door>> {
-    Router::new().route("/approvals", get(queue)).route("/approvals/{id}", get(one).post(answer))
+    Router::new()
+        .route("/approvals", get(queue))
+        .route("/approvals/{id}", get(one).post(answer))
+        .route("/approvals/{id}/preview", post(preview))
 }
 
 async fn queue(visit: Visit) -> Shown {
@@ -95,6 +98,20 @@ async fn answer(Visit { door, caller, .. }: Visit, Path(id): Path<String>, Form(
         Scope::Once if waits => "Approved. The call goes ahead.",
         Scope::Once => "Approved. The agent had stopped waiting, and may now send the call again.",
     })
+}
+
+/// For an approval from now on.
+async fn preview(Visit { door, .. }: Visit, Path(id): Path<String>) -> Shown {
+    blocking(move || {
+        let rules = door
+            .guard
+            .find_hold(&id)
+            .and_then(|hold| hold.proposal.ok_or(AnswerError::NoRule))
+            .map_err(Failure::of_answer)?;
+        door.guard.flush()?;
+        super::html(&super::RulePreview(crate::replay::preview_rules(&door.home, &rules)?))
+    })
+    .await
 }
 
 /// Takes parameters that were too large for the hold from its decision's entry.

@@ -24,8 +24,9 @@ pub(super) struct Diff {
     pub(super) lines: Vec<(Line, String)>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Line {
+#[derive(Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Line {
     Kept,
     Added,
     Removed,
@@ -95,7 +96,7 @@ pub(super) fn present(door: &Door, folder: &str, path: &str) -> Option<String> {
     Some(door.guard.mask(&text, "").unwrap_or_else(|| text.into_owned()))
 }
 
-fn compare(old: &str, new: &str) -> Vec<(Line, String)> {
+pub(crate) fn compare(old: &str, new: &str) -> Vec<(Line, String)> {
     // Only a line feed ends a line here, so a lone carriage return is spelled out where it stands.
     let (old, new): (Vec<_>, Vec<_>) =
         (old.split_terminator('\n').collect(), new.split_terminator('\n').collect());

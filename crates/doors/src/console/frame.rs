@@ -22,6 +22,7 @@ const NAVIGATION: &[(&str, &str, &str)] = &[
     ("/", "Overview", "overview"),
     ("/approvals", "Approvals", "approvals"),
     ("/conversations", "Conversations", "conversations"),
+    ("/changes", "Changes", "undo"),
     ("/agents", "Agents", "agents"),
     ("/devices", "Devices", "devices"),
     ("/helpers", "Helpers", "helpers"),

@@ -23,6 +23,7 @@ mod record;
 mod rules;
 mod servers;
 mod timeline;
+mod undo;
 
 use std::sync::Arc;
 
@@ -34,6 +35,8 @@ use serde_json::{Value, json};
 
 pub(crate) use self::approvals::made_whole;
 pub(crate) use self::card::{Card, LinkCard};
+pub use self::diff::Line;
+pub(crate) use self::diff::compare;
 use self::frame::{Frame, Visit};
 pub(crate) use self::hub::routes as hub_routes;
 use crate::http::Failure;
@@ -42,6 +45,21 @@ use crate::socket::Door;
 type Shown = Result<Html<String>, Failure>;
 /// What a page's script shows after it has sent a form.
 type Told = Result<Json<Value>, Failure>;
+
+/// What a change of rules would have done.
+#[derive(Template)]
+#[template(path = "replayed.html")]
+struct RulePreview(creel_guard::Replayed);
+
+impl RulePreview {
+    /// Each with its tone and its words.
+    fn sides(&self) -> Vec<(&str, &str, &[creel_guard::Group])> {
+        vec![
+            ("deny", "newly stopped by", &self.0.stopped),
+            ("allow", "no longer stopped by", &self.0.allowed),
+        ]
+    }
+}
 
 pub(crate) fn routes() -> Router<Arc<Door>> {
     Router::new()
@@ -55,6 +73,7 @@ pub(crate) fn routes() -> Router<Arc<Door>> {
         .merge(rules::routes())
         .merge(servers::routes())
         .merge(helpers::routes())
+        .merge(undo::routes())
         .merge(record::routes())
         .merge(live::routes())
         .merge(login::routes())

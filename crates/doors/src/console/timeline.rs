@@ -108,6 +108,11 @@ impl Moment {
                 let tone = if parsed["error"].is_null() { "plain" } else { "ask" };
                 Self { speech: body.text("text"), detail: body.text("error"), ..Self::new(tone, title) }
             }
+            kind::UNDO => {
+                let title =
+                    format!("Undone{}: {} paths were put back", body.with(" by ", "by"), body.text("paths"));
+                Self::new("allow", title)
+            }
             kind::HUB => {
                 let tone = if parsed["action"] == "alarm" { "deny" } else { "plain" };
                 let title = format!("{} {}", body.text("by"), body.text("text").replace('`', ""));

@@ -96,15 +96,13 @@ impl Admin<'_> {
 
     /// Checks it as a host would, and gives its version.
     pub async fn set_profile(self, group: &str, text: &str, based_on: Option<i64>) -> Result<i64> {
-        if !is_name(group) {
-            return Err(refused("a group's name is up to 64 letters, digits, `.`, `_` and `-`"));
-        }
-        if text.len() > MAX_PROFILE_BYTES || text.contains('\0') {
-            return Err(refused("a profile is text, of at most 256 KiB"));
-        }
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        let peers = check_profile(&text)?;
+        let (text, peers) = check_profile(group, text)?;
         Ok(self.team.set_profile(group, (&text, &peers), based_on, self.by).await?)
+    }
+
+    /// What saving it would have changed for the group's latest calls.
+    pub async fn preview_profile(self, group: &str, text: &str) -> Result<creel_guard::Replayed> {
+        crate::replay::preview_profile(self.team, group, &check_profile(group, text)?.0).await
     }
 
     /// Gives their token, this once.
@@ -186,8 +184,15 @@ pub fn standing(host: &Host) -> (&'static str, &str) {
     }
 }
 
-/// Gives its `team.peers`.
-fn check_profile(text: &str) -> Result<Vec<String>> {
+/// Gives it as it is stored, and its `team.peers`.
+fn check_profile(group: &str, text: &str) -> Result<(String, Vec<String>)> {
+    if !is_name(group) {
+        return Err(refused("a group's name is up to 64 letters, digits, `.`, `_` and `-`"));
+    }
+    if text.len() > MAX_PROFILE_BYTES || text.contains('\0') {
+        return Err(refused("a profile is text, of at most 256 KiB"));
+    }
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let places = Places {
         home: "/home/user".into(),
         creel: "/home/user/.creel".into(),
@@ -195,9 +200,9 @@ fn check_profile(text: &str) -> Result<Vec<String>> {
         ..Places::default()
     };
     let machine = Machine { places: &places, facts: &NoFacts, translate: crate::openclaw::steps };
-    let policy = Policy::load(&Sources { team: Some(text.into()), ..Sources::default() }, "", machine)
+    let policy = Policy::load(&Sources { team: Some(text.clone()), ..Sources::default() }, "", machine)
         .map_err(refused)?;
-    Ok(policy.settings.team.unwrap_or_default().peers)
+    Ok((text, policy.settings.team.unwrap_or_default().peers))
 }
 
 fn refused(why: impl ToString) -> anyhow::Error {

@@ -62,6 +62,8 @@ pub struct Details {
     pub is_confined: bool,
     pub clients: Vec<String>,
     pub problems: Vec<String>,
+    /// Where its home and its clients are, if it shares its calls. A replay needs them.
+    pub places: Option<creel_effects::Places>,
     /// Their roles.
     pub helpers: Vec<String>,
 }

@@ -146,8 +146,8 @@ fn take_result(client: &Client, session: &Session, data: &Value) -> Result<(), F
         decision: verdict.permit,
         success: data["is_error"] != true,
         duration_ms: data["durationMs"].as_f64(),
-        exit_code: None,
         error: data["error"].as_str().map(str::to_owned),
+        ..Outcome::default()
     })?)
 }
 

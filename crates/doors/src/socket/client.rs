@@ -85,6 +85,7 @@ impl Client {
         let mut patience = (!matches!(
             request,
             Request::Erase(_)
+                | Request::Undo(_)
                 | Request::Device(crate::devices::DeviceOrder::Call { .. })
                 | Request::Route { .. }
                 | Request::TestNotifiers(_)

@@ -152,6 +152,7 @@ impl Door {
                 | Request::Dismiss { .. }
                 | Request::Forget { .. }
                 | Request::Erase(_)
+                | Request::Undo(_)
                 | Request::RotateKey
                 | Request::TestNotifiers(_)
                 | Request::TestReviewer
@@ -197,6 +198,7 @@ impl Door {
             Request::Inbox { session, run_id, is_passing } => {
                 json!(self.inbox(&session, &run_id, is_passing)?)
             }
+            Request::Undo(order) => self.obey_undo(order)?,
             Request::Dispatch(order) => self.obey(order)?,
             Request::OfferServers => {
                 let mut wiring = Wiring::lock(&self.home)?;
@@ -336,10 +338,11 @@ impl Door {
 
     fn report(
         &self,
-        Report { outcome, ran, checked, started, is_deferred }: Report,
+        Report { mut outcome, ran, checked, started, is_deferred }: Report,
     ) -> creel_store::Result<()> {
         outcome.decision.filter(|_| !is_deferred).inspect(|decision| self.permits.discard(*decision));
         outcome.decision.inspect(|decision| self.proxy.permits.discard(*decision));
+        outcome.is_still_running = started.is_some() || is_deferred;
         if let Some((id, params)) = started {
             self.receivers.started(&id, &params);
         }

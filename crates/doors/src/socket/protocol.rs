@@ -118,6 +118,7 @@ pub enum Request {
     Flush,
 
     // Only the owner may ask for these.
+    Undo(crate::undo::UndoOrder),
     Answer {
         id: String,
         approve: bool,

@@ -9,6 +9,7 @@ mod resolve;
 mod stores;
 
 pub(crate) use access::Overlay;
+pub use names::is_generated;
 pub(crate) use names::marks_leftovers;
 pub use places::{Places, Zone};
 use resolve::{Relation, components, relation};

@@ -156,7 +156,8 @@ const SOURCE_ENDINGS: &[&str] = &[
     "cs", "sh", "sql", "md", "vue", "json", "yml", "yaml", "toml",
 ];
 
-pub(super) fn is_generated(name: &str) -> bool {
+/// Whether a tool makes a folder of this name, wherever it stands.
+pub fn is_generated(name: &str) -> bool {
     GENERATED.iter().any(|pattern| fits(pattern, name))
 }
 

@@ -196,6 +196,9 @@ impl Analysis<'_> {
                 self.mirror(&sources, text);
             }
         }
+        for (source, path) in sources.iter().zip(plan.with(Role::Onto)) {
+            self.put(kind, source, path, plan.tree);
+        }
     }
 
     pub(crate) fn delete(&mut self, path: &str, tree: bool) {

@@ -80,6 +80,7 @@ pub(super) enum Role {
     Delete,
     From,
     Into,
+    Onto,
     Mirror,
     Chdir,
     Base,

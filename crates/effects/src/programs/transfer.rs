@@ -40,12 +40,18 @@ impl Analysis<'_> {
                     self.on_remote(source, remote, |this, remote| _ = this.touch(Access::Read, remote, tree));
                     self.write(&path, Stream::unknown(), false);
                 }
-                None if kind == Transfer::Link => {
-                    self.touch(Access::Write, &path, false);
-                    self.note_link(&path, source);
-                }
-                None => self.copy_or_move(kind == Transfer::Move, source, &path, tree),
+                None => self.put(kind, source, &path, tree),
             }
+        }
+    }
+
+    /// At exactly this path, though a folder be there.
+    pub(super) fn put(&mut self, kind: Transfer, source: &str, path: &str, tree: bool) {
+        if kind == Transfer::Link {
+            self.touch(Access::Write, path, false);
+            self.note_link(path, source);
+        } else {
+            self.copy_or_move(kind == Transfer::Move, source, path, tree);
         }
     }
 
@@ -81,8 +87,9 @@ impl Analysis<'_> {
             self.create(path);
             self.overlay.has_new_repository = true;
         }
-        if tree && let Some(whole) = self.target(Access::Write, path, true).filter(|whole| whole.guarded) {
-            self.emit_file(Access::Write, whole);
+        if tree && let Some(whole) = self.target(Access::Write, path, true) {
+            // Only what it happens to overwrite is lost, which is no sweeping rewrite.
+            self.emit_file(Access::Write, Target { class: whole.class.filter(|_| whole.guarded), ..whole });
         }
         self.write(path, content, false);
     }

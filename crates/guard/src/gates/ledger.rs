@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use creel_policy::gates::{Gate, Millionths, Spending};
-use jiff::civil::Date;
+use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
@@ -74,6 +74,10 @@ fn window(gate: &Gate) -> i64 {
     gate.budget.map_or(0, |(_, per)| milliseconds(per))
 }
 
-pub(super) fn local(now: Moment) -> jiff::ZonedDateTime {
+pub(super) fn second_of_day(now: Moment) -> u32 {
+    local(now).time().duration_since(Time::midnight()).as_secs() as u32
+}
+
+fn local(now: Moment) -> jiff::ZonedDateTime {
     now.wall.to_zoned_datetime(TimeZone::system())
 }

@@ -4,6 +4,7 @@ mod clock;
 mod declared;
 mod ledger;
 mod people;
+mod rehearsal;
 mod senses;
 #[cfg(test)]
 mod tests;
@@ -15,7 +16,6 @@ use creel_policy::gates::{Gate, Inputs, Millionths, Passage, Person, Reach};
 use creel_policy::{Mode, Origin, Policy, Verdict};
 use creel_store::{Batch, Recorder, Result};
 use jiff::Timestamp;
-use jiff::civil::Time;
 use parking_lot::{Mutex, MutexGuard};
 use serde::Serialize;
 use serde_json::json;
@@ -23,8 +23,9 @@ use serde_json::json;
 use self::clock::{Anchor, Clocks, Moment, Timeline};
 use self::declared::Declared;
 pub use self::declared::DeviceGates;
-use self::ledger::{Ledger, local};
+use self::ledger::{Ledger, second_of_day};
 pub use self::people::{GateError, GateOrder, GateStatus};
+pub(crate) use self::rehearsal::Rehearsal;
 use self::senses::Senses;
 use crate::entries::{Judged, body, kind};
 use crate::{Guard, Permit};
@@ -127,8 +128,7 @@ impl Gates {
     }
 
     fn inputs(&self, gates: &[&Gate], ledgers: &HashMap<String, Ledger>, now: Moment) -> Inputs {
-        let second_of_day = local(now).time().duration_since(Time::midnight()).as_secs() as u32;
-        let mut inputs = Inputs { second_of_day, ..Inputs::default() };
+        let mut inputs = Inputs { second_of_day: second_of_day(now), ..Inputs::default() };
         for gate in gates {
             let readings =
                 gate.readings().filter_map(|name| Some((name.clone(), self.senses.reading(name, now)?)));

@@ -163,7 +163,7 @@ fn time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, 
     period(deserializer).map(Some)
 }
 
-fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+pub(crate) fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
     let value = toml::Value::deserialize(deserializer)?;
     let text = value.as_str().unwrap_or_default().trim().to_ascii_lowercase();
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(0));
@@ -172,6 +172,6 @@ fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Er
         (Ok(number), Some(shift)) if number > 0.0 => {
             Ok(Some((number * (1024u64 << (10 * shift)) as f64) as u64))
         }
-        _ => Err(D::Error::custom(format!("{value} is not an amount of memory; try \"512M\" or \"4G\""))),
+        _ => Err(D::Error::custom(format!("{value} is not a size; try \"512M\" or \"4G\""))),
     }
 }

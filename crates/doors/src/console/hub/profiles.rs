@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use askama::Template;
 use axum::extract::Query;
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Form, Router};
 use creel_policy::team::read_profile;
 use creel_store::team::Group;
@@ -38,13 +38,19 @@ struct Given {
 }
 
 pub(super) fn routes() -> Router<Arc<Hub>> {
-    Router::new().route("/profiles", get(page).post(save))
+    Router::new().route("/profiles", get(page).post(save)).route("/profiles/preview", post(preview))
 }
 
 async fn page(visit: Visit, Query(View { group }): Query<View>) -> Shown {
     let team = &visit.hub.team;
     let shown = team.group(group.as_deref().unwrap_or("default")).await?;
     html(&Profiles { frame: visit.frame().await?, groups: team.groups().await?, shown })
+}
+
+async fn preview(visit: Visit, Form(Given { group, profile, .. }): Form<Given>) -> Shown {
+    html(&crate::console::RulePreview(
+        visit.acting(Role::Admin)?.preview_profile(group.trim(), &profile).await?,
+    ))
 }
 
 async fn save(visit: Visit, Form(Given { group, profile, version }): Form<Given>) -> Told {

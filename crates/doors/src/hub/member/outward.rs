@@ -113,6 +113,7 @@ impl Member {
             only_observes: status.mode == Some(Mode::Observe),
             is_confined: status.sandbox.is_some_and(|sandbox| !sandbox.enforced.is_empty()),
             clients: status.clients.iter().take(MAX_LISTED).map(|client| client.title.into()).collect(),
+            places: (door.share() >= Share::Calls).then(|| door.guard.places()),
             problems,
             helpers,
         };

@@ -1,0 +1,262 @@
+//! Takes the copies before a call, and notes afterwards what it has changed.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use creel_effects::{Access, Action, Class, Hazard, Zone, below};
+use creel_policy::{Finding, Mode, Origin, Verdict};
+use creel_store::{Adding, Copies, Label};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::node::Node;
+use super::scope::{Found, Limit, Scope};
+use super::{Change, Files, Result, Undo, UndoError, read};
+use crate::Guard;
+use crate::entries::{Judged, redacted, summary};
+use crate::hold::shown;
+use crate::rules::Rules;
+
+/// So that copies never take the room that the record needs.
+const SPARE_BYTES: u64 = 16 << 20;
+/// What nobody was asked about because of its copy is not dropped to make room for this long.
+const PINNED_FOR: Duration = Duration::from_hours(24);
+const MAX_RUNNING: usize = 1024;
+const MAX_SUMMARY_BYTES: usize = 300;
+const MAX_GAPS: usize = 8;
+
+/// Whether a held call can be undone. It is stored, so fields may be added but not changed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outlook {
+    /// All that is asked about can be, and no file that the call names is left out.
+    pub can: bool,
+    pub words: String,
+}
+
+/// Dropped without a permit, its copies go again.
+pub(crate) struct Kept<'a> {
+    undo: &'a Undo,
+    id: Option<u64>,
+    pub(crate) outlook: Outlook,
+    /// The source folders that it deletes, if nothing of the call is left out.
+    pub(crate) folders: Vec<String>,
+}
+
+/// Lets an error of the disk and one of the store take one way.
+pub(super) enum Fault {
+    Disk(io::Error),
+    Store(creel_store::Error),
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        Self::Disk(error)
+    }
+}
+
+impl Guard {
+    /// A failure here stops no call: it only cannot be undone.
+    pub(crate) fn keep(
+        &self,
+        Judged { call, trace, decision, secrets, .. }: &Judged<'_>,
+        rules: &Rules,
+    ) -> Kept<'_> {
+        let (settings, ruling) = (&rules.policy.settings, &decision.ruling);
+        let is_refused = ruling.verdict == Verdict::Deny
+            && (settings.mode == Mode::Enforce || ruling.origin == Origin::Locked);
+        // Of the clients that have only a token, just the MCP proxy's tools surely act on this machine.
+        let is_here = call.elsewhere.is_none() && (!trace.is_by_token || call.tool.contains("__"));
+        let is_wanted = settings.undo.enabled && is_here && !is_refused && call.wants.is_none();
+        let mut scope =
+            if is_wanted { Scope::of(decision, settings.undo.max_call_size) } else { Scope::default() };
+        let is_helpers = call.agent.as_ref().is_some_and(|agent| agent.starts_with("helper:"));
+        let source = |position: &usize| match &decision.findings[*position].effect.action {
+            Action::File(Access::Delete, target)
+                if target.class == Some(Class::Source) && target.zone == Zone::Workspace =>
+            {
+                Some(target.path.clone())
+            }
+            _ => None,
+        };
+        let mut folders: Vec<String> = scope.covered.iter().filter_map(source).collect();
+        let mut id = None;
+        if !scope.roots.is_empty() || !scope.gaps.is_empty() {
+            let mut text = match scope.roots.first() {
+                _ if !secrets.is_empty() => String::new(),
+                Some((path, _)) if call.params["command"].is_null() => shown(path),
+                _ => summary(&redacted(call, decision).params),
+            };
+            text.truncate(text.floor_char_boundary(MAX_SUMMARY_BYTES));
+            scope.gaps = scope.gaps.iter().take(MAX_GAPS).map(|gap| shown(gap)).collect();
+            let (time, session) = (Timestamp::now(), call.session.clone());
+            let change = Change {
+                time,
+                tool: call.tool.clone(),
+                summary: text,
+                session,
+                gaps: scope.gaps.clone(),
+                ..Change::default()
+            };
+            let pinned_ms =
+                if folders.is_empty() { 0 } else { time.as_millisecond() + PINNED_FOR.as_millis() as i64 };
+            let label = Label {
+                time_ms: time.as_millisecond(),
+                pinned_ms,
+                session: call.session.as_deref(),
+                sender: call.sender.as_deref(),
+            };
+            match self.store(&label, &change, &scope, settings.undo.max_size) {
+                Ok(stored) => id = Some(stored),
+                Err(error) => {
+                    (scope.covered, scope.gaps) = (Vec::new(), vec![shown(&format!("any file: {error}"))])
+                }
+            }
+        }
+        let is_sure = scope.gaps.is_empty() && !scope.found.paths.is_empty();
+        folders.retain(|_| {
+            is_sure
+                && call.is_local_exec()
+                && !is_helpers
+                && !trace.is_by_token
+                && !call.history.is_tightened()
+        });
+        Kept { undo: &self.undo, id, outlook: outlook(&decision.findings, &scope), folders }
+    }
+
+    fn store(
+        &self,
+        label: &Label,
+        change: &Change,
+        Scope { roots, found, .. }: &Scope,
+        max_size: u64,
+    ) -> Result<u64> {
+        let mut copies = self.undo.copies()?;
+        self.undo.ensure_room(&mut copies, found.bytes, max_size, None)?;
+        let fill = |adding: &mut Adding| {
+            let before = found.paths.iter().map(|path| Ok((path.clone(), copy(adding, path)?)));
+            let files = Files {
+                roots: roots.clone(),
+                before: before.collect::<creel_store::Result<_>>()?,
+                after: None,
+            };
+            Ok((json!(change).to_string(), json!(files).to_string()))
+        };
+        Ok(copies.add(label, fill)?)
+    }
+
+    /// The call of this decision has ended. If that cannot be noted, its change stays one whose end was not seen.
+    pub(crate) fn note_end(&self, decision: u64, is_still_running: bool) {
+        let Some(id) = self.undo.running.lock().get(&decision).copied() else { return };
+        let note = || -> Result<()> {
+            let (mut change, mut files) = read(&*self.undo.copies()?, id)?;
+            let limit = Limit::of_call(self.settings(|settings| settings.undo.max_call_size));
+            files.after = (!is_still_running).then(|| differences(&files, limit)).flatten();
+            (change.decision, change.changed) = (Some(decision), files.after.as_ref().map(BTreeMap::len));
+            Ok(self.undo.copies()?.update(&[change.row(Some(&files))])?)
+        };
+        let _ = note();
+        self.undo.running.lock().remove(&decision);
+    }
+}
+
+impl Undo {
+    pub(super) fn ensure_room(
+        &self,
+        copies: &mut Copies,
+        bytes: u64,
+        max_size: u64,
+        spared: Option<u64>,
+    ) -> Result<()> {
+        if !copies.make_room(bytes, max_size, Timestamp::now().as_millisecond(), spared)? {
+            return Err(UndoError::Refused("the copies would take more than `undo.max-size`".into()));
+        }
+        let free = rustix::fs::statvfs(Copies::folder(&self.home))
+            .map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+        // SQLite writes it to its log first.
+        let has_room = free >= 2 * bytes + SPARE_BYTES;
+        has_room.then_some(()).ok_or_else(|| UndoError::Refused("the disk is too full for the copies".into()))
+    }
+}
+
+impl Kept<'_> {
+    pub(crate) fn confirm(mut self, decision: u64) {
+        let Some(id) = self.id.take() else { return };
+        let mut running = self.undo.running.lock();
+        // Some clients never tell of an end.
+        if running.len() >= MAX_RUNNING {
+            running.retain(|_, earlier| *earlier + MAX_RUNNING as u64 / 2 > id);
+        }
+        running.insert(decision, id);
+    }
+}
+
+impl Drop for Kept<'_> {
+    fn drop(&mut self) {
+        let _ = self.id.map(|id| self.undo.copies()?.discard(id));
+    }
+}
+
+pub(super) fn copy(adding: &mut Adding, path: &str) -> creel_store::Result<Node> {
+    Node::at(path, |file| adding.keep(file, Path::new(path)).map_err(Fault::Store)).map_err(|fault| {
+        match fault {
+            Fault::Store(error) => error,
+            Fault::Disk(cause) => {
+                creel_store::Error::Io { step: "read", path: path.into(), cause: cause.into() }
+            }
+        }
+    })
+}
+
+fn differences(Files { roots, before, .. }: &Files, limit: Limit) -> Option<BTreeMap<String, Node>> {
+    // A repository's own folder was left out, unless it is among what was kept.
+    let has_git = before.keys().any(|path| path.ends_with("/.git"));
+    let had_tree = roots.iter().any(|(root, is_tree)| {
+        *is_tree && before.contains_key(root) && Path::new(root).join(".git").exists()
+    });
+    let mut paths = Found::at(roots, limit, had_tree && !has_git).ok()?.paths;
+    paths.extend(before.keys().cloned());
+    let mut after = BTreeMap::new();
+    for path in paths
+        .into_iter()
+        .filter(|path| roots.iter().any(|(root, _)| below(path, root).is_some()) || before.contains_key(path))
+    {
+        let now = Node::now(&path).ok()?;
+        if now != before.get(&path).cloned().unwrap_or_default() {
+            after.insert(path, now);
+        }
+    }
+    Some(after)
+}
+
+fn outlook(findings: &[Finding], Scope { roots, gaps, covered, .. }: &Scope) -> Outlook {
+    let is_final = |(position, finding): (usize, &Finding)| match finding.effect.action {
+        _ if covered.contains(&position) => false,
+        Action::Send(_) | Action::Hazard(..) => true,
+        // A rule about a command asks about its start too.
+        Action::Run(_) => {
+            finding.verdict() != Verdict::Allow
+                && !covered.iter().any(|own| findings[*own].effect.cause == Some(position))
+        }
+        _ => finding.verdict() != Verdict::Allow,
+    };
+    let is_git = covered
+        .iter()
+        .any(|own| matches!(findings[*own].effect.action, Action::Hazard(Hazard::DiscardWork, _)));
+    let (can, words) = match gaps.first() {
+        Some(gap) => (false, format!("It cannot be undone: no copy is kept of {gap}.")),
+        None if roots.is_empty() || covered.is_empty() => (false, "Creel cannot undo it.".into()),
+        None if findings.iter().enumerate().any(is_final) => {
+            (false, "Only its changes to the files that it names can be undone.".into())
+        }
+        None if is_git => (
+            true,
+            "It can be undone: `creel undo` puts the work tree back, though not git's index or branch."
+                .into(),
+        ),
+        None => (true, "It can be undone: `creel undo` puts back the files that it names.".into()),
+    };
+    Outlook { can, words }
+}

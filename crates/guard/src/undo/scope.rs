@@ -1,0 +1,266 @@
+//! The paths that a call's effects name, and all that is at them.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use creel_effects::{Access, Action, Class, Effect, Hazard, Run, Target, Venue, Zone, hole, is_generated};
+use creel_policy::Decision;
+
+use super::node::parent;
+use crate::real;
+
+/// Of one call. A write gets an eighth of this and of the bytes: programs name a whole folder, and change little in it.
+const MAX_PATHS: usize = 20_000;
+const WRITE_SHARE: u64 = 8;
+/// How many names are looked at for one glob.
+const MAX_NAMES: usize = 100_000;
+/// They throw away what is in the work tree, and nothing else that was not committed.
+const GIT_DISCARDS: [&str; 6] = ["reset", "clean", "checkout", "restore", "switch", "rm"];
+/// A folder with one of these is a tool's cache, or a virtual environment.
+const MARKS_OF_OUTPUT: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
+
+#[derive(Default)]
+pub(super) struct Scope {
+    pub(super) roots: Vec<(String, bool)>,
+    pub(super) found: Found,
+    /// Each is a path with why it is left out.
+    pub(super) gaps: Vec<String>,
+    /// The positions of the effects that it has all of.
+    pub(super) covered: Vec<usize>,
+}
+
+/// Paths that exist, with the size of the files among them.
+#[derive(Default)]
+pub(super) struct Found {
+    pub(super) paths: BTreeSet<String>,
+    pub(super) bytes: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Limit {
+    paths: usize,
+    bytes: u64,
+}
+
+impl Limit {
+    pub(super) fn of_call(bytes: u64) -> Self {
+        Self { paths: MAX_PATHS, bytes }
+    }
+}
+
+impl Scope {
+    pub(super) fn of(decision: &Decision, max_bytes: u64) -> Self {
+        let (mut this, whole) = (Self::default(), Limit::of_call(max_bytes));
+        for (position, Effect { action, cause, .. }) in
+            decision.findings.iter().map(|finding| &finding.effect).enumerate()
+        {
+            let (roots, is_write) = match action {
+                Action::File(Access::Read | Access::Load, _) => continue,
+                Action::File(_, Target { zone: Zone::Temp | Zone::Cache | Zone::Stream, .. }) => continue,
+                Action::File(access, target) => (roots_of(target), *access == Access::Write),
+                Action::Hazard(Hazard::DiscardWork, _) => {
+                    match cause.map(|cause| &decision.findings[cause].effect.action) {
+                        Some(Action::Run(run)) if let Some(tree) = work_tree(run) => {
+                            (Ok(vec![(tree, true)]), false)
+                        }
+                        _ => continue,
+                    }
+                }
+                _ => continue,
+            };
+            let left = Limit {
+                paths: whole.paths.saturating_sub(this.found.paths.len()),
+                bytes: whole.bytes.saturating_sub(this.found.bytes),
+            };
+            let share = Limit {
+                paths: left.paths.min(MAX_PATHS / WRITE_SHARE as usize),
+                bytes: left.bytes.min(max_bytes / WRITE_SHARE),
+            };
+            let take = |mut roots: Vec<(String, bool)>| {
+                roots.retain(|root| !this.roots.contains(root));
+                let found = Found::at(
+                    &roots,
+                    if is_write { share } else { left },
+                    matches!(action, Action::Hazard(..)),
+                )?;
+                Ok((roots, found))
+            };
+            match roots.and_then(take) {
+                Ok((roots, found)) => {
+                    this.roots.extend(roots);
+                    this.found.bytes += found.bytes;
+                    this.found.paths.extend(found.paths);
+                    this.covered.push(position);
+                }
+                Err(why) => this.gaps.push(format!(
+                    "{}, as {why}",
+                    if let Action::File(..) = action { action.object() } else { "the work tree".into() }
+                )),
+            }
+        }
+        this
+    }
+}
+
+impl Found {
+    /// An error is words that follow "as". `is_work_tree` leaves git's own folder out.
+    pub(super) fn at(roots: &[(String, bool)], limit: Limit, is_work_tree: bool) -> Result<Self, String> {
+        let mut this = Self::default();
+        let mut due: Vec<(String, bool, bool)> =
+            roots.iter().map(|(path, is_tree)| (path.clone(), *is_tree, true)).collect();
+        while let Some((path, is_tree, is_root)) = due.pop() {
+            let found = match fs::symlink_metadata(&path) {
+                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                    continue;
+                }
+                found => found.map_err(|error| format!("{path} cannot be read: {error}"))?,
+            };
+            if found.is_dir() && is_tree {
+                let names = names_in(&path)?;
+                if !is_root && names.iter().any(|name| MARKS_OF_OUTPUT.contains(&name.as_str())) {
+                    continue;
+                }
+                let is_wanted = |name: &&String| !(is_output(&path, name) || is_work_tree && *name == ".git");
+                due.extend(
+                    names.iter().filter(is_wanted).map(|name| (format!("{path}/{name}"), true, false)),
+                );
+            }
+            if this.paths.insert(path) && found.is_file() {
+                this.bytes += found.len();
+            }
+            if this.paths.len() + due.len() > limit.paths || this.bytes > limit.bytes {
+                return Err("that is more than Creel keeps for one call".into());
+            }
+        }
+        Ok(this)
+    }
+}
+
+fn is_output(folder: &str, name: &str) -> bool {
+    is_generated(name) && fs::symlink_metadata(Path::new(folder).join(name)).is_ok_and(|found| found.is_dir())
+}
+
+fn names_in(folder: &str) -> Result<Vec<String>, String> {
+    let unreadable = |error| format!("{folder} cannot be read: {error}");
+    let name = |entry: std::io::Result<fs::DirEntry>| {
+        entry
+            .map_err(unreadable)?
+            .file_name()
+            .into_string()
+            .map_err(|_| format!("a name in {folder} is not UTF-8"))
+    };
+    fs::read_dir(if folder.is_empty() { "/" } else { folder })
+        .map_err(unreadable)?
+        .take(MAX_NAMES + 1)
+        .map(name)
+        .collect()
+}
+
+fn roots_of(target: &Target) -> Result<Vec<(String, bool)>, String> {
+    let Target { path, alias, tree, zone, class, .. } = target;
+    if *zone == Zone::Remote {
+        return Err("it is on another machine".into());
+    }
+    if !path.starts_with('/') || path.contains(hole::is_open) {
+        return Err("its name is not known before the call runs".into());
+    }
+    // A name with a date or a random part is a new one.
+    if path.contains(hole::FRESH) || path == "/" {
+        return Ok(Vec::new());
+    }
+    let mut paths = if hole::is_known(path) { vec![path.clone()] } else { expand(path)? };
+    // A glob may match the very link that it leads through.
+    if let Some(alias) =
+        alias.as_deref().filter(|alias| !hole::is_known(alias) && !alias.contains(hole::is_open))
+    {
+        paths.extend(expand(alias)?);
+    }
+    if *class == Some(Class::Disposable) {
+        paths.retain(|path| !Path::new(path).is_dir() && !path.split('/').any(is_generated));
+    }
+    // Folders that the call makes on its way go again with what it put there.
+    let above = paths.iter().flat_map(|path| {
+        std::iter::successors(parent(path), |path| parent(path)).take_while(|path| !Path::new(path).exists())
+    });
+    let lone: Vec<String> = above
+        .map(str::to_owned)
+        .chain(alias.as_deref().filter(|alias| hole::is_known(alias)).map(with_real_folder))
+        .collect();
+    Ok(paths
+        .into_iter()
+        .map(|path| (path, *tree))
+        .chain(lone.into_iter().map(|path| (path, false)))
+        .collect())
+}
+
+/// All that the glob may match, and perhaps more, since letter case and hidden names are not told apart.
+fn expand(pattern: &str) -> Result<Vec<String>, String> {
+    let parts: Vec<&str> = pattern.split('/').skip(1).collect();
+    let (mut due, mut matched, mut seen) = (vec![(String::new(), 0)], BTreeSet::new(), 0);
+    while let Some((path, depth)) = due.pop() {
+        let Some(part) = parts.get(depth) else {
+            matched.extend(fs::symlink_metadata(&path).is_ok().then(|| with_real_folder(&path)));
+            continue;
+        };
+        if hole::is_known(part) {
+            due.push((format!("{path}/{part}"), depth + 1));
+            continue;
+        }
+        let is_deep = part.contains(hole::DEEP);
+        // `find` tests where it starts too.
+        let is_start =
+            path.rsplit_once('/').zip(parts.last()).is_some_and(|((_, name), last)| hole::may_be(last, name));
+        if is_deep && is_start && hole::is_known(&parts[..depth].concat()) {
+            due.push((path.clone(), parts.len()));
+        }
+        if !path.is_empty() && !Path::new(&path).is_dir() {
+            continue;
+        }
+        let names = names_in(&path)?;
+        seen += names.len();
+        if seen > MAX_NAMES {
+            return Err("it has too many names to look through".into());
+        }
+        if is_deep && depth + 1 < parts.len() {
+            due.push((path.clone(), depth + 1));
+        }
+        for name in names {
+            let own = format!("{path}/{name}");
+            if is_deep
+                && !is_output(&path, &name)
+                && fs::symlink_metadata(&own).is_ok_and(|found| found.is_dir())
+            {
+                due.push((own.clone(), depth));
+            }
+            if hole::may_be(part, &name) && !is_output(&path, &name) && !(is_deep && depth + 1 < parts.len())
+            {
+                due.push((own, depth + 1));
+            }
+        }
+    }
+    Ok(matched.into_iter().collect())
+}
+
+/// The last name stays, though it be a link.
+fn with_real_folder(path: &str) -> String {
+    let (folder, name) = path.rsplit_once('/').unwrap_or_default();
+    format!("{}/{name}", real(Path::new(&format!("{folder}/"))).trim_end_matches('/'))
+}
+
+/// Git itself is not asked what has changed, since a repository's settings can make it run a program.
+fn work_tree(run: &Run) -> Option<String> {
+    let (mut folder, mut words) = (Path::new(&run.folder).to_owned(), run.args.iter().map(String::as_str));
+    let action = loop {
+        match words.next()? {
+            "-C" => folder.push(words.next()?),
+            "--no-pager" | "-P" => {}
+            action => break action,
+        }
+    };
+    let is_plain = run.name() == "git" && run.venue == Venue::Local && GIT_DISCARDS.contains(&action);
+    let folder = Some(real(&folder)).filter(|folder| is_plain && hole::is_known(folder))?;
+    let root = Path::new(&folder).ancestors().find(|folder| folder.join(".git").exists())?;
+    root.to_str().filter(|root| *root != "/").map(str::to_owned)
+}
