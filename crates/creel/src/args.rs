@@ -166,6 +166,10 @@ pub(crate) enum Command {
     Start,
     /// Stop the daemon; a guarded OpenClaw starts it again for its next call
     Stop,
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page; read it with `creel manual | man -l -`
+    Manual,
 }
 
 #[derive(Args)]

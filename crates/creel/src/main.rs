@@ -19,6 +19,7 @@ mod hub;
 mod join;
 mod launch;
 mod log;
+mod manual;
 mod notify;
 mod record;
 mod replay;
@@ -45,7 +46,7 @@ use crate::args::{
 const FAILED: u8 = 2;
 
 fn main() -> ExitCode {
-    let outcome = launch::intercept().or_else(fence::hook).unwrap_or_else(|| {
+    let outcome = launch::intercept().or_else(fence::hook).or_else(manual::overview).unwrap_or_else(|| {
         let Arguments { command, json } = Arguments::parse();
         run(command, json)
     });
@@ -68,16 +69,20 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command, json: bool) -> Result<ExitCode> {
-    // A hub has no home.
-    if let Command::Hub(arguments) = command {
-        return hub::run(*arguments, json);
-    }
-    let home = &Home::find()?;
     match command {
+        Command::Hub(arguments) => hub::run(*arguments, json),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Manual => manual::page(),
+        command => run_at_home(&Home::find()?, command, json),
+    }
+}
+
+fn run_at_home(home: &Home, command: Command, json: bool) -> Result<ExitCode> {
+    match command {
+        Command::Hub(_) | Command::Completions { .. } | Command::Manual => return run(command, json),
         Command::Undo(arguments) => return undo::run(home, arguments, json),
         Command::Replay(arguments) => replay::replay(home, arguments, json),
         Command::Suggest(arguments) => replay::suggest(home, arguments, json),
-        Command::Hub(_) => Ok(()),
         Command::Join(arguments) => join::join(home, arguments),
         Command::Leave { force } => join::leave(home, force),
         Command::Check(arguments) => return check::run(home, &arguments, json),

@@ -32,7 +32,7 @@ pub(crate) struct Replay {
 #[derive(Args)]
 pub(crate) struct Suggest {
     /// How many approvals a rule needs, and how many calls a host
-    #[arg(long, value_name = "COUNT", default_value_t = 2, value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "COUNT", default_value_t = 2, value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
     min: u64,
     /// Count only from then on. A denial counts however old it is
     #[arg(long, value_name = "TIME", value_parser = moment)]
@@ -44,6 +44,7 @@ pub(crate) fn replay(
     Replay { file, transcripts, since, session }: Replay,
     json: bool,
 ) -> Result<()> {
+    let is_chosen = since.is_some() || session.is_some();
     let filter = Filter { since_ms: since, session, ..Filter::default() };
     // It shows only in a terminal.
     let bar = ProgressBar::new(1)
@@ -71,7 +72,9 @@ pub(crate) fn replay(
         return Ok(write_json(&mut io::stdout(), &replayed)?);
     }
     print(&replayed, "")?;
-    if replayed.calls == 0 && !transcripts {
+    if replayed.calls == 0 && is_chosen {
+        say!("None is of that session or time.");
+    } else if replayed.calls == 0 && !transcripts {
         say!("`creel replay --transcripts` reads those that OpenClaw has.");
     }
     Ok(())
@@ -97,7 +100,9 @@ pub(crate) fn suggest(home: &Home, Suggest { min, since }: Suggest, json: bool) 
     }
     match home.membership().exists() {
         _ if suggestions.is_empty() => {
-            say!("# Nothing has been approved, and no host used, {min} times without a denial.")
+            say!(
+                "# There is no new rule to suggest. One takes {min} approvals, or calls to a host, and no denial."
+            )
         }
         true => say!("# Nothing was changed. Under a hub these count only in the profile."),
         false => say!("# Nothing was changed. Copy what you agree with to {}.", home.settings().display()),

@@ -39,7 +39,11 @@ pub(crate) fn run(home: &Home, Undo { id, session, list, yes, force }: Undo, jso
         if changes.is_empty() && !json {
             say!("No call has changed files that Creel keeps.");
         }
+        let mut shown = None;
         for change in changes.iter().rev() {
+            if !json && std::mem::replace(&mut shown, change.session.as_ref()) != change.session.as_ref() {
+                say!("Session {}", change.session.as_deref().unwrap_or("unknown"));
+            }
             if json { write_json(&mut io::stdout(), change)? } else { print_change(change)? }
         }
         return Ok(ExitCode::SUCCESS);
@@ -54,6 +58,11 @@ pub(crate) fn run(home: &Home, Undo { id, session, list, yes, force }: Undo, jso
     }
     let stop = match &preview {
         UndoPreview { conflicts, .. } if !conflicts.is_empty() => "nothing was undone",
+        UndoPreview { files, changes, .. }
+            if files.is_empty() && changes.iter().all(|change| change.is_undone) =>
+        {
+            "that is undone already"
+        }
         UndoPreview { files, .. } if files.is_empty() => {
             "the files are as they were; if the call went on in the background, try `--force`"
         }

@@ -147,6 +147,9 @@ impl Copies {
     pub fn make_room(&mut self, needed: u64, limit: u64, now_ms: i64, spared: Option<u64>) -> Result<bool> {
         let oldest = "id IN (SELECT id FROM changes WHERE pinned_ms <= ?1 AND (?2 IS NULL OR id < ?2)
             ORDER BY id LIMIT 1 + (SELECT count(*) / 20 FROM changes))";
+        if self.bytes + needed > limit {
+            self.drop_changes("time_ms = 0", [])?;
+        }
         while needed <= limit
             && self.bytes + needed > limit
             && self.drop_changes(oldest, params![now_ms, spared])? > 0

@@ -17,6 +17,7 @@ mod gates;
 mod hook;
 mod intaris;
 mod lists;
+mod manual;
 mod notify;
 mod record;
 mod replay;

@@ -104,5 +104,5 @@ fn repeated_approvals_become_rules_unless_a_person_has_denied_the_same() {
         [&wanted, &mixed, &once].map(|command| stage.play(&exec(command)).is_none()),
         [true, false, false]
     );
-    assert_has(&stage.user.ok(&["suggest"]), &["Nothing has been approved"]);
+    assert_has(&stage.user.ok(&["suggest"]), &["no new rule"]);
 }

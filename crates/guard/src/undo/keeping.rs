@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::node::Node;
-use super::scope::{Found, Limit, Scope};
+use super::scope::{Found, Limit, Scope, expand};
 use super::{Change, Files, Result, Undo, UndoError, read};
 use crate::Guard;
 use crate::entries::{Judged, redacted, summary};
@@ -27,6 +27,10 @@ const PINNED_FOR: Duration = Duration::from_hours(24);
 const MAX_RUNNING: usize = 1024;
 const MAX_SUMMARY_BYTES: usize = 300;
 const MAX_GAPS: usize = 8;
+/// They end at once, and change nothing that they do not name.
+const PLAIN_PROGRAMS: [&str; 14] = [
+    "cd", "pushd", "pwd", "ls", "find", "xargs", "echo", "printf", "cat", "test", "[", "true", "set", "mkdir",
+];
 
 /// Whether a held call can be undone. It is stored, so fields may be added but not changed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -82,8 +86,10 @@ impl Guard {
             _ => None,
         };
         let mut folders: Vec<String> = scope.covered.iter().filter_map(source).collect();
-        let mut id = None;
-        if !scope.roots.is_empty() || !scope.gaps.is_empty() {
+        let (mut id, may_outlast) = (None, call.params["command"].as_str().is_some_and(has_background_job));
+        let last = scope.covered.iter().rfind(|position| source(position).is_some());
+        let is_prompt = !may_outlast && last.is_some_and(|last| is_prompt(&decision.findings[..=*last]));
+        if !scope.roots.is_empty() || !scope.patterns.is_empty() || !scope.gaps.is_empty() {
             let mut text = match scope.roots.first() {
                 _ if !secrets.is_empty() => String::new(),
                 Some((path, _)) if call.params["command"].is_null() => shown(path),
@@ -98,6 +104,8 @@ impl Guard {
                 summary: text,
                 session,
                 gaps: scope.gaps.clone(),
+                sender: call.sender.clone(),
+                may_outlast,
                 ..Change::default()
             };
             let pinned_ms =
@@ -118,6 +126,7 @@ impl Guard {
         let is_sure = scope.gaps.is_empty() && !scope.found.paths.is_empty();
         folders.retain(|_| {
             is_sure
+                && is_prompt
                 && call.is_local_exec()
                 && !is_helpers
                 && !trace.is_by_token
@@ -130,7 +139,7 @@ impl Guard {
         &self,
         label: &Label,
         change: &Change,
-        Scope { roots, found, .. }: &Scope,
+        Scope { roots, patterns, found, .. }: &Scope,
         max_size: u64,
     ) -> Result<u64> {
         let mut copies = self.undo.copies()?;
@@ -139,6 +148,7 @@ impl Guard {
             let before = found.paths.iter().map(|path| Ok((path.clone(), copy(adding, path)?)));
             let files = Files {
                 roots: roots.clone(),
+                patterns: patterns.clone(),
                 before: before.collect::<creel_store::Result<_>>()?,
                 after: None,
             };
@@ -154,6 +164,7 @@ impl Guard {
             let (mut change, mut files) = read(&*self.undo.copies()?, id)?;
             let limit = Limit::of_call(self.settings(|settings| settings.undo.max_call_size));
             files.after = (!is_still_running).then(|| differences(&files, limit)).flatten();
+            files.after.take_if(|after| after.is_empty() && change.may_outlast);
             (change.decision, change.changed) = (Some(decision), files.after.as_ref().map(BTreeMap::len));
             Ok(self.undo.copies()?.update(&[change.row(Some(&files))])?)
         };
@@ -210,13 +221,46 @@ pub(super) fn copy(adding: &mut Adding, path: &str) -> creel_store::Result<Node>
     })
 }
 
-fn differences(Files { roots, before, .. }: &Files, limit: Limit) -> Option<BTreeMap<String, Node>> {
+/// It may err towards yes.
+fn has_background_job(command: &str) -> bool {
+    let text =
+        ["&&", ">&", "<&", "&>", "|&"].iter().fold(command.to_owned(), |text, other| text.replace(other, ""));
+    text.ends_with('&') || ["& ", "&\n", "&)", " &"].iter().any(|job| text.contains(job))
+}
+
+/// Whether nothing runs between the copy and the last of these that could add to a folder unseen, or take long.
+fn is_prompt(findings: &[Finding]) -> bool {
+    let changes_files = |position: usize| {
+        findings.iter().map(|finding| &finding.effect).any(|effect| {
+            effect.cause == Some(position)
+                && matches!(effect.action, Action::File(Access::Write | Access::Delete, _))
+        })
+    };
+    findings.iter().enumerate().all(|(position, finding)| match &finding.effect.action {
+        _ if finding.effect.script.is_some() => false,
+        Action::Run(run) if ["sh", "bash"].contains(&run.name()) => {
+            run.args.first().is_some_and(|first| first == "-c")
+        }
+        Action::Run(run) if ["rm", "mv", "cp", "git"].contains(&run.name()) => changes_files(position),
+        Action::Run(run) => PLAIN_PROGRAMS.contains(&run.name()),
+        _ => true,
+    })
+}
+
+fn differences(
+    Files { roots, patterns, before, .. }: &Files,
+    limit: Limit,
+) -> Option<BTreeMap<String, Node>> {
+    let mut roots = roots.clone();
+    for (pattern, is_tree) in patterns {
+        roots.extend(expand(pattern).ok()?.into_iter().map(|path| (path, *is_tree)));
+    }
     // A repository's own folder was left out, unless it is among what was kept.
     let has_git = before.keys().any(|path| path.ends_with("/.git"));
     let had_tree = roots.iter().any(|(root, is_tree)| {
         *is_tree && before.contains_key(root) && Path::new(root).join(".git").exists()
     });
-    let mut paths = Found::at(roots, limit, had_tree && !has_git).ok()?.paths;
+    let mut paths = Found::at(&roots, limit, had_tree && !has_git).ok()?.paths;
     paths.extend(before.keys().cloned());
     let mut after = BTreeMap::new();
     for path in paths

@@ -64,6 +64,10 @@ pub struct Change {
     /// For an undoing, the changes that it took back.
     pub undoes: Vec<u64>,
     is_unfinished: bool,
+    /// An undoing has that of what it took back, and is erased with it.
+    sender: Option<String>,
+    /// Its command may go on after the call.
+    may_outlast: bool,
 }
 
 /// It is stored, so fields may be added but not changed. A path that neither map has was not there.
@@ -71,6 +75,7 @@ pub struct Change {
 struct Files {
     /// Each with whether all below it counts.
     roots: Vec<(String, bool)>,
+    patterns: Vec<(String, bool)>,
     before: BTreeMap<String, Node>,
     /// Only the paths that differ, once the call has ended.
     after: Option<BTreeMap<String, Node>>,

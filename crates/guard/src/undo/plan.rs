@@ -145,6 +145,7 @@ impl Guard {
             changed,
             undoes,
             is_unfinished: true,
+            sender: plan.changes.iter().find_map(|change| change.sender.clone()),
             ..Change::default()
         };
         let mut files = Files::default();
@@ -167,7 +168,7 @@ impl Guard {
             time_ms: time.as_millisecond(),
             pinned_ms: 0,
             session: change.session.as_deref(),
-            sender: None,
+            sender: change.sender.as_deref(),
         };
         change.id = copies.add(&label, fill)?;
         let (mut batch, decisions) =

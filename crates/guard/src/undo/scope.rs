@@ -16,14 +16,17 @@ const MAX_PATHS: usize = 20_000;
 const WRITE_SHARE: u64 = 8;
 /// How many names are looked at for one glob.
 const MAX_NAMES: usize = 100_000;
+/// Given a folder, they change nothing that is in it.
+const OF_FOLDERS_ALONE: [&str; 9] =
+    ["mkdir", "install", "touch", "chmod", "chown", "chgrp", "ln", "mv", "cp"];
 /// They throw away what is in the work tree, and nothing else that was not committed.
 const GIT_DISCARDS: [&str; 6] = ["reset", "clean", "checkout", "restore", "switch", "rm"];
-/// A folder with one of these is a tool's cache, or a virtual environment.
-const MARKS_OF_OUTPUT: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 
 #[derive(Default)]
 pub(super) struct Scope {
     pub(super) roots: Vec<(String, bool)>,
+    /// The globs that it writes, which may match more afterwards.
+    pub(super) patterns: Vec<(String, bool)>,
     pub(super) found: Found,
     /// Each is a path with why it is left out.
     pub(super) gaps: Vec<String>,
@@ -56,17 +59,25 @@ impl Scope {
         for (position, Effect { action, cause, .. }) in
             decision.findings.iter().map(|finding| &finding.effect).enumerate()
         {
+            let run = cause.and_then(|cause| match &decision.findings[cause].effect.action {
+                Action::Run(run) => Some(run),
+                _ => None,
+            });
+            let mut is_work_tree = matches!(action, Action::Hazard(..));
             let (roots, is_write) = match action {
                 Action::File(Access::Read | Access::Load, _) => continue,
                 Action::File(_, Target { zone: Zone::Temp | Zone::Cache | Zone::Stream, .. }) => continue,
+                // `tar -x` and `patch` name a folder, and may overwrite anything in it.
+                Action::File(Access::Write, target @ Target { tree: false, path, .. })
+                    if run.is_some_and(|run| !OF_FOLDERS_ALONE.contains(&run.name()))
+                        && Path::new(path).is_dir() =>
+                {
+                    is_work_tree = true;
+                    (roots_of(&Target { tree: true, ..target.clone() }), true)
+                }
                 Action::File(access, target) => (roots_of(target), *access == Access::Write),
-                Action::Hazard(Hazard::DiscardWork, _) => {
-                    match cause.map(|cause| &decision.findings[cause].effect.action) {
-                        Some(Action::Run(run)) if let Some(tree) = work_tree(run) => {
-                            (Ok(vec![(tree, true)]), false)
-                        }
-                        _ => continue,
-                    }
+                Action::Hazard(Hazard::DiscardWork, _) if let Some(tree) = run.and_then(work_tree) => {
+                    (Ok(vec![(tree, true)]), false)
                 }
                 _ => continue,
             };
@@ -80,16 +91,18 @@ impl Scope {
             };
             let take = |mut roots: Vec<(String, bool)>| {
                 roots.retain(|root| !this.roots.contains(root));
-                let found = Found::at(
-                    &roots,
-                    if is_write { share } else { left },
-                    matches!(action, Action::Hazard(..)),
-                )?;
+                let found = Found::at(&roots, if is_write { share } else { left }, is_work_tree)?;
                 Ok((roots, found))
             };
             match roots.and_then(take) {
                 Ok((roots, found)) => {
                     this.roots.extend(roots);
+                    if let Action::File(Access::Write, Target { path, tree, .. }) = action
+                        && !hole::is_known(path)
+                        && !path.contains(hole::FRESH)
+                    {
+                        this.patterns.push((path.clone(), *tree));
+                    }
                     this.found.bytes += found.bytes;
                     this.found.paths.extend(found.paths);
                     this.covered.push(position);
@@ -119,7 +132,8 @@ impl Found {
             };
             if found.is_dir() && is_tree {
                 let names = names_in(&path)?;
-                if !is_root && names.iter().any(|name| MARKS_OF_OUTPUT.contains(&name.as_str())) {
+                // The tag alone is not enough: `uv venv .` puts one among the source.
+                if !is_root && path.ends_with("/target") && names.iter().any(|name| name == "CACHEDIR.TAG") {
                     continue;
                 }
                 let is_wanted = |name: &&String| !(is_output(&path, name) || is_work_tree && *name == ".git");
@@ -139,7 +153,8 @@ impl Found {
 }
 
 fn is_output(folder: &str, name: &str) -> bool {
-    is_generated(name) && fs::symlink_metadata(Path::new(folder).join(name)).is_ok_and(|found| found.is_dir())
+    (is_generated(name) || name == "site-packages")
+        && fs::symlink_metadata(Path::new(folder).join(name)).is_ok_and(|found| found.is_dir())
 }
 
 fn names_in(folder: &str) -> Result<Vec<String>, String> {
@@ -196,7 +211,7 @@ fn roots_of(target: &Target) -> Result<Vec<(String, bool)>, String> {
 }
 
 /// All that the glob may match, and perhaps more, since letter case and hidden names are not told apart.
-fn expand(pattern: &str) -> Result<Vec<String>, String> {
+pub(super) fn expand(pattern: &str) -> Result<Vec<String>, String> {
     let parts: Vec<&str> = pattern.split('/').skip(1).collect();
     let (mut due, mut matched, mut seen) = (vec![(String::new(), 0)], BTreeSet::new(), 0);
     while let Some((path, depth)) = due.pop() {

@@ -18,7 +18,7 @@ const START: &str = "mkdir -p src/deep empty lib/node_modules; echo one > a; ech
     echo three > src/c; echo four > src/deep/d.txt; head -c 300000 /dev/zero > src/large; echo five > lib/e.txt; chmod 700 src/deep";
 const NAMES: [&str; 10] =
     ["a", "b", "link", "src", "src/c", "src/deep", "src/deep/d.txt", "empty", "new", "new/inner"];
-const COMMANDS: [&str; 16] = [
+const COMMANDS: [&str; 18] = [
     "echo text > 1",
     "echo more >> 1",
     "rm 1",
@@ -28,6 +28,8 @@ const COMMANDS: [&str; 16] = [
     "cp -r 1 2",
     "cp -rT 1 2",
     "ln -sf 1 2",
+    "mv 1/* 2/",
+    "cp -r 1/* 2/",
     "sed -i s/o/0/ 1",
     "chmod 640 1",
     "mkdir -p 1",
@@ -249,6 +251,13 @@ fn a_source_folder_goes_unasked_only_while_its_copy_is_sure() {
         assert!(!outlook.can && outlook.words.contains(why), "{command}: {outlook:?}");
     }
 
+    for command in ["npm test && rm -rf src", "sh tidy.sh", "(rm -rf src) >/dev/null 2>&1 &"] {
+        let bench = Bench::new("");
+        bench.bash("echo 'rm -rf src' > tidy.sh");
+        assert!(matches!(bench.admit(command), Admission::Held(_)), "{command}");
+    }
+    assert!(matches!(Bench::new("").admit("cd src && rm -r deep 2>&1 && npm test"), Admission::Permit(_)));
+
     // Nor does a later call push that copy out.
     let bench = Bench::new("undo.max-size = '500K'");
     let start = bench.tree();
@@ -282,6 +291,52 @@ fn a_call_whose_end_was_not_seen_gives_back_only_what_is_gone() {
     bench.bash("echo one > a");
     bench.undo(&Which::Last, false).unwrap();
     assert_eq!(bench.tree(), start);
+}
+
+#[test]
+fn source_beside_a_virtual_environment_and_what_a_background_job_deletes_come_back() {
+    let bench = Bench::new("");
+    bench.bash("touch src/deep/pyvenv.cfg src/deep/CACHEDIR.TAG");
+    let start = bench.tree();
+    let decision = Some(bench.permit("(sleep 1; rm -rf src) &"));
+    bench.guard.outcome(Outcome { decision, ..Outcome::default() }).unwrap();
+    bench.bash("rm -rf src");
+    bench.undo(&Which::Last, false).unwrap();
+    assert_eq!(bench.tree(), start);
+}
+
+#[test]
+fn the_copies_of_held_calls_make_room_first() {
+    let bench =
+        Bench::new("undo.max-size = '500K'\n[[rule]]\nname = 'mine'\nverdict = 'ask'\ncommand = 'unlink'");
+    bench.run("rm a");
+    for name in ["one", "two"] {
+        bench.bash(&format!("head -c 300000 /dev/urandom > {name}"));
+        assert!(bench.outlook(&format!("unlink {name}")).unwrap().can);
+    }
+    assert_eq!(bench.guard.changes(None, 9).unwrap().len(), 1);
+}
+
+#[test]
+fn what_tar_patch_and_git_overwrite_comes_back() {
+    let bench = Bench::new("");
+    bench.bash("git init -q; git add .; tar cf ~/t.tar a; echo uno > a; git diff > ~/d.diff; git checkout a; echo edited > b");
+    let work = || {
+        Vec::from_iter(bench.tree().into_iter().filter(|(path, _)| !path.to_str().unwrap().contains("/.git")))
+    };
+    let start = work();
+    for command in [
+        "tar xf ~/t.tar -C src",
+        "patch -p1 < ~/d.diff",
+        "git apply ~/d.diff",
+        "git mv b c && sed -i s/e/E/ c",
+        "git rm -rf src",
+    ] {
+        bench.run(command);
+        assert!(work() != start, "{command}");
+        bench.undo(&Which::Last, false).unwrap();
+        assert!(work() == start, "{command}");
+    }
 }
 
 #[test]
