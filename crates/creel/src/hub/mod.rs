@@ -68,9 +68,10 @@ async fn obey(admin: Admin<'_>, command: HubCommand, json: bool) -> Result<()> {
                 crate::replay::print(&replay, "")?;
             }
             if dry_run {
-                return Ok(if json {
-                    write_json(&mut io::stdout(), &json!({ "replay": replay }))?
-                });
+                if json {
+                    write_json(&mut io::stdout(), &json!({ "replay": replay }))?;
+                }
+                return Ok(());
             }
             ensure!(json || agrees("Save it?")? != Some(false), "nothing was saved");
             let version = admin.set_profile(group.trim(), &text, None).await?;

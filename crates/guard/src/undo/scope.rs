@@ -69,8 +69,7 @@ impl Scope {
                 Action::File(_, Target { zone: Zone::Temp | Zone::Cache | Zone::Stream, .. }) => continue,
                 // `tar -x` and `patch` name a folder, and may overwrite anything in it.
                 Action::File(Access::Write, target @ Target { tree: false, path, .. })
-                    if run.is_some_and(|run| !OF_FOLDERS_ALONE.contains(&run.name()))
-                        && Path::new(path).is_dir() =>
+                    if run.is_some_and(may_overwrite_inside) && Path::new(path).is_dir() =>
                 {
                     is_work_tree = true;
                     (roots_of(&Target { tree: true, ..target.clone() }), true)
@@ -150,6 +149,11 @@ impl Found {
         }
         Ok(this)
     }
+}
+
+fn may_overwrite_inside(run: &Run) -> bool {
+    let is_clone = run.name() == "git" && run.args.iter().any(|word| word == "clone");
+    !is_clone && !OF_FOLDERS_ALONE.contains(&run.name())
 }
 
 fn is_output(folder: &str, name: &str) -> bool {
