@@ -37,7 +37,7 @@ struct Host {
 fn main() -> Result<()> {
     let invites = fs::read_to_string(std::env::args().nth(1).context("usage: hosts INVITES_FILE")?)?;
     let hosts = invites.lines().enumerate().map(Host::join).collect::<Result<Vec<_>>>()?;
-    for host in hosts.iter().cloned() {
+    for host in hosts.clone() {
         thread::Builder::new()
             .stack_size(256 << 10)
             .spawn(move || host.follow().inspect_err(|error| eprintln!("{error:#}")))?;
