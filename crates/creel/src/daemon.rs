@@ -60,6 +60,7 @@ pub(crate) fn serve(home: &Home, detach: bool) -> Result<()> {
         if door.guard.settings(|settings| !settings.deny_lists.is_empty()) {
             fetcher.thread().unpark();
         }
+        creel_sandbox::release_free_memory();
         if stopped.recv_timeout(UPKEEP).is_ok() {
             door.close_devices();
             let _ = [&socket, &pid_file].map(fs::remove_file);

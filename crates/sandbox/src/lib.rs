@@ -111,3 +111,12 @@ impl Ending {
         std::process::exit(code)
     }
 }
+
+/// Without this, glibc keeps what a burst of threads has freed. It is here since the call is unsafe.
+pub fn release_free_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it takes no pointer, and locks each arena itself.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

@@ -47,7 +47,7 @@ pub enum Error {
     Busy(PathBuf),
     #[error("cannot {step} {}: {cause}", path.display())]
     Io { step: &'static str, path: PathBuf, cause: Arc<io::Error> },
-    #[error("cannot {step} {}: {cause}{}", path.display(), advice(cause))]
+    #[error("cannot {step} {}: {cause}{}", path.display(), advice(cause, path))]
     Database { step: &'static str, path: PathBuf, cause: Arc<rusqlite::Error> },
     /// Writing an export failed, perhaps on a closed pipe.
     #[error("cannot write the export: {0}")]
@@ -84,9 +84,13 @@ impl<T> During<T> for rusqlite::Result<T> {
     }
 }
 
-fn advice(cause: &rusqlite::Error) -> String {
+fn advice(cause: &rusqlite::Error, path: &Path) -> String {
+    let is_beside_record = ["undo.db", "devices.db", "index.db"].iter().any(|name| path.ends_with(name));
     match cause.sqlite_error_code() {
         Some(ErrorCode::DiskFull) => "; free some space on its disk".to_owned(),
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) if is_beside_record => {
+            "; run `creel stop` and move it aside with its `-wal` and `-shm` files, which leaves the record whole".to_owned()
+        }
         Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => format!("; {RESTORE_OR_START_OVER}"),
         Some(ErrorCode::DatabaseBusy) => "; close the other program that has it open".to_owned(),
         _ => String::new(),

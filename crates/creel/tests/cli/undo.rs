@@ -62,3 +62,13 @@ fn an_undoing_that_is_killed_halfway_is_finished_at_the_next_start() {
     until("the undoing", || user.ok(&["undo", "--list"]).contains("undone"));
     assert!(contents() == before);
 }
+
+#[test]
+fn damaged_copies_stop_no_work_and_cast_no_doubt_on_the_record() {
+    let user = User::with_settings("holds.wait = '0s'");
+    user.write("project/src/a.py", "a");
+    user.write(".creel/undo/undo.db", &"damage".repeat(1000));
+    let _daemon = user.serve();
+    assert!(user.connect().allows(&exec("echo b > src/a.py")) && !user.connect().allows(&exec("rm -r src")));
+    assert_has(&user.run(&["undo"]).err, &["undo.db", "leaves the record whole"]);
+}
