@@ -1,5 +1,5 @@
 // Sends the pages' forms with the login's key, and starts the live updates.
-import { byId, follow, refresh } from "./live.js";
+import { byId, follow, goToLogin, refresh } from "./live.js";
 import { Queue } from "./queue.js";
 
 /** Unlike a cookie, this storage belongs to one port. */
@@ -104,7 +104,7 @@ byId("log-out").addEventListener("click", async () => {
   const reply = await send("/logout");
   if (reply.status === 0) return toast(reply);
   localStorage.removeItem(KEY);
-  location.assign("/login");
+  goToLogin();
 });
 
 // A browser opens few connections to one host, so of the hidden tabs only the queue keeps its stream.

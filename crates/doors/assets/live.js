@@ -34,11 +34,13 @@ export async function refresh(isOwn = false) {
   isFetching = false;
 }
 
+export function goToLogin() {
+  location.assign(`/login?next=${encodeURIComponent(location.pathname + location.search)}`);
+}
+
 async function look(/** @type {boolean} */ isForced) {
   const response = await fetch(location.href);
-  if (response.status === 401) {
-    return location.assign(`/login?next=${encodeURIComponent(location.pathname + location.search)}`);
-  }
+  if (response.status === 401) return goToLogin();
   if (!response.ok) return showConnection(false);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   for (const fresh of page.querySelectorAll("[data-live]")) {

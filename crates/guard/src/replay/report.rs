@@ -75,7 +75,7 @@ impl Replayed {
             ),
             (
                 self.unreproduced,
-                "Left out, as their own rules no longer give their verdict, through redaction or a newer Creel",
+                "Left out, as their own rules no longer give their verdict, perhaps through redaction or a newer Creel",
             ),
             (self.redacted, "Judged with a secret taken out, which may change a verdict"),
         ];
