@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use creel_guard::replace_file;
@@ -303,7 +304,12 @@ fn included(file: &Path, value: &Value<'_>) -> Vec<PathBuf> {
 
 const EMPTY: &str = "{\n}\n";
 
+/// OpenClaw's watcher drops an event that closely follows another. If that one was a replacement, it sees no more.
+const SETTLES_IN: Duration = Duration::from_millis(150);
+
 fn read(file: &Path) -> Result<String> {
+    let age = fs::metadata(file).ok().and_then(|found| found.modified().ok()?.elapsed().ok());
+    std::thread::sleep(SETTLES_IN.saturating_sub(age.unwrap_or(SETTLES_IN)));
     let text = match fs::metadata(file) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(EMPTY.into()),
         Ok(found) if !found.is_file() || found.len() > MAX_FILE_BYTES => {
