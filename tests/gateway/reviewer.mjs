@@ -73,6 +73,9 @@ test("the Gateway's own model reviews calls, unheard and with no tools, until th
     assert.deepEqual([search, episodes[0].what, episodes.length], ["semantic", "Aphids", 2], note);
   });
 
+  // The daemon may have written the device's server into the config meanwhile.
+  creel.configure(REVIEWED);
+  await until("the device's server to go", () => !fs.readFileSync(configFile(), "utf8").includes('"creel-devices"'));
   assert.equal((await creel.run("reviewer", "setup", "--remove")).code, 0);
   assert.equal(fs.readFileSync(configFile(), "utf8"), config);
   await until("the agent to go", async () => (await hasAgent()) === false);
