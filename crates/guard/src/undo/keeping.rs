@@ -1,6 +1,6 @@
 //! Takes the copies before a call, and notes afterwards what it has changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::path::Path;
 use std::time::Duration;
@@ -86,10 +86,12 @@ impl Guard {
             _ => None,
         };
         let mut folders: Vec<String> = scope.covered.iter().filter_map(source).collect();
-        let (mut id, may_outlast) = (None, call.params["command"].as_str().is_some_and(has_background_job));
+        let names_files = !scope.roots.is_empty() || !scope.patterns.is_empty() || !scope.gaps.is_empty();
+        let may_outlast = names_files && call.params["command"].as_str().is_some_and(has_background_job);
         let last = scope.covered.iter().rfind(|position| source(position).is_some());
         let is_prompt = !may_outlast && last.is_some_and(|last| is_prompt(&decision.findings[..=*last]));
-        if !scope.roots.is_empty() || !scope.patterns.is_empty() || !scope.gaps.is_empty() {
+        let mut id = None;
+        if names_files {
             let mut text = match scope.roots.first() {
                 _ if !secrets.is_empty() => String::new(),
                 Some((path, _)) if call.params["command"].is_null() => shown(path),
@@ -223,6 +225,9 @@ pub(super) fn copy(adding: &mut Adding, path: &str) -> creel_store::Result<Node>
 
 /// It may err towards yes.
 fn has_background_job(command: &str) -> bool {
+    if !command.contains('&') {
+        return false;
+    }
     let text =
         ["&&", ">&", "<&", "&>", "|&"].iter().fold(command.to_owned(), |text, other| text.replace(other, ""));
     text.ends_with('&') || ["& ", "&\n", "&)", " &"].iter().any(|job| text.contains(job))
@@ -230,18 +235,17 @@ fn has_background_job(command: &str) -> bool {
 
 /// Whether nothing runs between the copy and the last of these that could add to a folder unseen, or take long.
 fn is_prompt(findings: &[Finding]) -> bool {
-    let changes_files = |position: usize| {
-        findings.iter().map(|finding| &finding.effect).any(|effect| {
-            effect.cause == Some(position)
-                && matches!(effect.action, Action::File(Access::Write | Access::Delete, _))
-        })
-    };
+    let changers: HashSet<usize> = findings
+        .iter()
+        .filter(|finding| matches!(finding.effect.action, Action::File(Access::Write | Access::Delete, _)))
+        .filter_map(|finding| finding.effect.cause)
+        .collect();
     findings.iter().enumerate().all(|(position, finding)| match &finding.effect.action {
         _ if finding.effect.script.is_some() => false,
         Action::Run(run) if ["sh", "bash"].contains(&run.name()) => {
             run.args.first().is_some_and(|first| first == "-c")
         }
-        Action::Run(run) if ["rm", "mv", "cp", "git"].contains(&run.name()) => changes_files(position),
+        Action::Run(run) if ["rm", "mv", "cp", "git"].contains(&run.name()) => changers.contains(&position),
         Action::Run(run) => PLAIN_PROGRAMS.contains(&run.name()),
         _ => true,
     })
