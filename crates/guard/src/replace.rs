@@ -40,7 +40,8 @@ fn draft_above(folder: &Path, inode: u64) -> io::Result<NamedTempFile> {
         }
         lower.push(draft);
     }
-    Ok(lower.swap_remove(0))
+    // Its last numbers are likeliest to be at either end.
+    Ok(lower.swap_remove(MAX_DRAFTS / 2))
 }
 
 #[cfg(test)]
