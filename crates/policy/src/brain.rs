@@ -9,28 +9,38 @@ use serde::{Deserialize, Deserializer};
 use crate::settings::period;
 
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct BrainSettings {
     /// What comes before `/chat/completions`. With none, the reviewer's model is asked.
     #[serde(deserialize_with = "crate::reviewer::base_url")]
     pub url: Option<String>,
+    /// The model's name.
     pub model: Option<String>,
+    /// How often one run asks the model at most, from 1 to 50.
     #[serde(deserialize_with = "rounds")]
     pub rounds: u32,
-    /// For one answer of the model.
+    /// How long one answer of the model may take.
     #[serde(deserialize_with = "timeout")]
     pub timeout: Duration,
+    /// A run that the daemon repeats. The heading alone turns it on.
     pub watch: Option<WatchSettings>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct WatchSettings {
+    /// What the model is asked to do.
     pub goal: String,
+    /// The time between runs. At least 1m.
     #[serde(deserialize_with = "every")]
     pub every: Duration,
+    /// No tool that acts is offered.
     pub read_only: bool,
+    /// Each call that acts is held for a person.
     pub confirm: bool,
+    /// The only tools that are offered, if any are named.
     pub only: Vec<String>,
 }
 

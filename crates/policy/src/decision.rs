@@ -10,6 +10,7 @@ use crate::built_in::{NEW_HOST, UNCONFINED};
 
 /// Ordered by strictness.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     Allow,
@@ -19,6 +20,7 @@ pub enum Verdict {
 
 /// Who answers a hold. Ordered by strictness.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum AskRoute {
     Reviewer,

@@ -17,16 +17,24 @@ const MAX_CONCURRENCY: usize = 64;
 const MAX_NAME_BYTES: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct HelperSettings {
+    /// The name by which it is given tasks.
     pub role: String,
-    /// Any other than [`LOCAL`] fetches its tasks from an inbox.
+    /// With any other than "local", it is on another machine and fetches its tasks from an inbox.
     pub host: String,
+    /// What agents are told of it.
     pub description: String,
+    /// `false` turns it off, and keeps setup from declaring it again.
     pub enabled: bool,
+    /// A program that speaks ACP. It runs with no sandbox.
     pub command: Option<String>,
+    /// The command's arguments.
     pub args: Vec<String>,
+    /// Its variables. Secret ones go in credentials.toml.
     pub env: BTreeMap<String, String>,
+    /// Where it works. The default is OpenClaw's workspace.
     pub folder: Option<String>,
     /// Every task goes to this session, and not to a new one.
     pub session: Option<String>,
@@ -34,19 +42,23 @@ pub struct HelperSettings {
     pub agent: String,
     /// The owner's word that it asks before it acts, so that the rules can bind it.
     pub asks_permission: bool,
+    /// How many tasks it has at once, from 1 to 64.
     pub concurrency: usize,
+    /// How long one task may take, without the time that it waits for a person.
     #[serde(deserialize_with = "period", serialize_with = "seconds")]
     pub timeout: Duration,
+    /// How long its process stays when idle.
     #[serde(deserialize_with = "period", serialize_with = "seconds")]
     pub keep_warm: Duration,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct DispatchSettings {
     /// How long a chain of helpers may be.
     pub max_depth: u8,
-    /// The proposals and unfinished tasks of one conversation.
+    /// The most proposals and unfinished tasks of one conversation.
     pub max_open: usize,
     /// How long another host may be silent about a task that it has taken.
     #[serde(deserialize_with = "period")]

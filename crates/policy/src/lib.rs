@@ -23,6 +23,8 @@ mod proposal;
 mod restraint;
 mod reviewer;
 mod rule;
+#[cfg(test)]
+mod schema;
 mod settings;
 pub mod team;
 

@@ -24,28 +24,37 @@ const MAX_NAME_BYTES: usize = 20;
 const MAX_OFFERED_BYTES: usize = 57;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ServerSettings {
+    /// Its tools are offered as `NAME__TOOL`. Up to 20 small letters, digits and `-`.
     #[serde(deserialize_with = "name")]
     pub name: String,
+    /// A server on standard input and output.
     pub command: Option<String>,
+    /// The command's arguments.
     #[serde(default)]
     pub args: Vec<String>,
+    /// Its variables. Secret ones go in credentials.toml.
     #[serde(default)]
     pub env: BTreeMap<String, String>,
-    /// Its workspace.
+    /// Where it starts and may write. The default is OpenClaw's workspace.
     pub folder: Option<String>,
+    /// A server that speaks streamable HTTP.
     pub url: Option<String>,
     /// How long it may give neither an answer nor progress.
     #[serde(default = "default_timeout", deserialize_with = "timeout")]
     pub timeout: Duration,
+    /// Tools that are allowed. `*` is any text, and the strictest list wins.
     #[serde(default)]
     allow: Vec<String>,
+    /// Tools that are held for an answer.
     #[serde(default)]
     ask: Vec<String>,
+    /// Tools that are refused, and not listed.
     #[serde(default)]
     deny: Vec<String>,
-    /// For the tools that no list names.
+    /// The verdict for the tools that no list names.
     others: Option<Verdict>,
 }
 

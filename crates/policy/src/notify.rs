@@ -16,19 +16,27 @@ const MAX_NOTIFIERS: usize = 16;
 const MAX_NAME_BYTES: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct NotifySettings {
+    /// What carries the notification.
     pub service: Service,
+    /// Its heading in credentials.toml is `[notify.NAME]`. The default is the service.
     #[serde(default, deserialize_with = "name")]
     name: Option<String>,
+    /// Whose holds it tells of; all by default.
     routes: Option<Vec<AskRoute>>,
+    /// What it tells of; all by default.
     events: Option<Vec<NotifyEvent>>,
+    /// A hold comes with a link that answers it without a login. On by default, but for Slack.
     links: Option<bool>,
+    /// How long such a link works.
     #[serde(default = "NotifySettings::default_link_lasts", deserialize_with = "link_lasts")]
     pub link_lasts: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Service {
     Webhook,
@@ -38,6 +46,7 @@ pub enum Service {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum NotifyEvent {
     Hold,

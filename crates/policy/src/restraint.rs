@@ -22,14 +22,18 @@ pub enum Restraint {
 
 /// The `[containment]` table.
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ContainmentSettings {
     /// Further tools that change nothing, such as an MCP server's.
     pub read_only_tools: Vec<String>,
+    /// The tools that still work in quarantine.
     pub quarantine_tools: Vec<String>,
-    /// The most that one session may make in each period. 0 is no limit.
+    /// The most calls that one session may make in each period. 0 is no limit.
     pub max_calls: u32,
+    /// The most of those that may be the same call.
     pub max_identical_calls: u32,
+    /// That period.
     #[serde(deserialize_with = "period")]
     pub per: Duration,
 }

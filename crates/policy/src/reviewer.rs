@@ -14,21 +14,29 @@ use crate::{AskRoute, Call, Decision, HoldSettings, Mode, Origin, Policy, Ruling
 pub const REVIEWER_AGENT: &str = "creel-reviewer";
 
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ReviewerSettings {
+    /// What say the model has.
     pub mode: ReviewerMode,
     /// What comes before `/chat/completions`. With none, the owner's Gateway is asked.
     #[serde(deserialize_with = "base_url")]
     pub url: Option<String>,
+    /// The model's name. With no `url`, one of the Gateway's.
     pub model: Option<String>,
+    /// It also sees each call that the rules allow and that is not plain reading.
     pub every_change: bool,
+    /// How long one review may take. At most 5m.
     #[serde(deserialize_with = "timeout")]
     pub timeout: Duration,
+    /// The most reviews in a day, by UTC.
     pub requests_per_day: u64,
+    /// The most tokens in a day, by UTC.
     pub tokens_per_day: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum ReviewerMode {
     Off,

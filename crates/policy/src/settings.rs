@@ -12,66 +12,94 @@ use crate::flow::FlowSettings;
 use crate::rule::WrittenRule;
 use crate::{AskRoute, ContainmentSettings, NotifySettings};
 
+/// Creel's settings and rules. Every key is optional.
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Settings {
+    /// The address of the console and the API. Port 0 picks a free one.
     #[serde(deserialize_with = "address")]
     pub listen: SocketAddr,
-    /// The origin that a reverse proxy or a tunnel serves `listen` at, as a browser writes it.
+    /// The URL at which a reverse proxy or a tunnel serves `listen`, without a path.
     #[serde(deserialize_with = "origin")]
     pub public_url: Option<String>,
+    /// Whether verdicts are enforced, or only recorded.
     pub mode: Mode,
     /// The daemon wires a client that arrives after setup.
     pub wire_new_clients: bool,
-    /// Clients that setup and the daemon leave alone.
+    /// Clients that setup and the daemon leave unguarded, such as "claude-code".
     pub skip_clients: Vec<String>,
     /// Known secrets are masked in what commands print.
     pub mask_secrets: bool,
+    /// How long calls wait for an answer, and who gives it.
     pub holds: HoldSettings,
+    /// What a read-only or quarantined session may do, and when a loop is paused.
     pub containment: ContainmentSettings,
+    /// What follows when a session has taken in untrusted content.
     pub flow: FlowSettings,
+    /// Messages between sessions.
     pub messaging: MessagingSettings,
+    /// Limits on the tasks that helpers get.
     pub dispatch: crate::helper::DispatchSettings,
+    /// Agents to which tasks can be handed.
     #[serde(rename = "helper", deserialize_with = "crate::helper::helpers")]
     pub helpers: Vec<crate::helper::HelperSettings>,
+    /// What the record keeps besides calls and decisions.
     pub record: RecordSettings,
+    /// The copies from which `creel undo` takes back a call's file changes.
     pub undo: UndoSettings,
+    /// A model that advises on holds, or answers them.
     pub reviewer: crate::ReviewerSettings,
+    /// The model that drives devices for `creel brain`.
     pub brain: crate::BrainSettings,
+    /// How commands are confined. Paths and hosts are matters for rules.
     pub sandbox: SandboxSettings,
+    /// Lists of hosts that no call may reach.
     #[serde(rename = "deny-list")]
     pub deny_lists: Vec<ListSettings>,
+    /// Who is told of holds and alarms. Their addresses go in credentials.toml.
     #[serde(rename = "notify", deserialize_with = "crate::notify::notifiers")]
     pub notifiers: Vec<NotifySettings>,
+    /// Servers whose tools the MCP proxy offers.
     #[serde(rename = "mcp-server", deserialize_with = "crate::mcp::servers")]
     pub mcp_servers: Vec<crate::mcp::ServerSettings>,
+    /// Caps, budgets, interlocks and demands for evidence, on any tool.
     #[serde(rename = "gate", deserialize_with = "crate::gates::gates")]
     pub gates: Vec<crate::gates::Gate>,
     /// Set while a hub's profile is in force.
+    #[cfg_attr(test, schemars(skip))]
     pub team: Option<crate::team::TeamSettings>,
     /// With their profiles, and any simulator.
     #[serde(skip)]
     pub devices: Vec<std::sync::Arc<crate::device::Device>>,
+    /// Hardware, each with a profile and its links.
     #[serde(rename = "device")]
+    #[cfg_attr(test, schemars(with = "Vec<crate::device::WrittenDevice>"))]
     pub(crate) written_devices: Vec<Spanned<crate::device::WrittenDevice>>,
+    /// Your own rules. Of those that match an effect, the strictest wins.
     #[serde(rename = "rule")]
+    #[cfg_attr(test, schemars(with = "Vec<WrittenRule>"))]
     pub(crate) rules: Vec<Spanned<WrittenRule>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
+    /// Calls are held, refused and confined as the rules say.
     Enforce,
     /// Only what would switch the guard off is refused.
     Observe,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct HoldSettings {
-    /// How long a call waits before its model is told that the hold is still pending.
+    /// How long a call waits before its model is told that the hold is still pending. At most 5m.
     #[serde(deserialize_with = "wait")]
     pub wait: Duration,
+    /// When an unanswered hold is denied.
     #[serde(deserialize_with = "period")]
     pub expire_after: Duration,
     /// How long a late approval admits the retry.
@@ -80,11 +108,12 @@ pub struct HoldSettings {
     /// How long an approval for a session lasts at most. OpenClaw's main session can go on for months.
     #[serde(deserialize_with = "period")]
     pub session_lasts: Duration,
-    /// For the rules that name none.
+    /// Who answers, unless a rule says.
     pub route: AskRoute,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct RecordSettings {
     /// Prompts and replies.
@@ -96,18 +125,23 @@ pub struct RecordSettings {
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct MessagingSettings {
+    /// Sessions may send each other messages.
     pub enabled: bool,
+    /// How long a message waits to be delivered.
     #[serde(deserialize_with = "period")]
     pub expire_after: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ListSettings {
-    /// A file or a URL.
+    /// A file or a URL. A relative path starts in Creel's folder.
     pub source: String,
+    /// How often a URL is fetched again.
     #[serde(default = "ListSettings::default_refresh", deserialize_with = "refresh")]
     pub refresh: Duration,
 }
@@ -168,14 +202,20 @@ impl Default for RecordSettings {
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct UndoSettings {
+    /// Files are copied before a call changes them.
     pub enabled: bool,
-    /// In bytes, of all copies and of one call's.
+    /// The most that all copies take. The oldest go first.
     #[serde(deserialize_with = "bytes")]
+    #[cfg_attr(test, schemars(with = "crate::schema::Size"))]
     pub max_size: u64,
+    /// The most that is copied for one call.
     #[serde(deserialize_with = "bytes")]
+    #[cfg_attr(test, schemars(with = "crate::schema::Size"))]
     pub max_call_size: u64,
+    /// How long a copy is kept.
     #[serde(deserialize_with = "period")]
     pub keep_for: Duration,
 }

@@ -8,38 +8,52 @@ use serde::{Deserialize, Deserializer, Serialize};
 use crate::settings::period;
 
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct SandboxSettings {
+    /// How much of the machine commands see.
     pub profile: Profile,
-    /// With none, it is filtered in the strict profile only.
+    /// By default it is filtered in the strict profile only.
     pub network: Option<NetworkMode>,
     /// With a filtered network, commands may serve on loopback.
     pub listen: bool,
     /// With a filtered network, the loopback ports that commands reach. `"*"` is all.
     #[serde(deserialize_with = "ports")]
+    #[cfg_attr(test, schemars(with = "crate::schema::Ports"))]
     pub local_ports: Option<Vec<u16>>,
+    /// The ports at which a sandbox finds its proxy; 39495 by default.
     pub proxy_ports: Vec<u16>,
-    /// Takes the hosts that no rule names.
+    /// An HTTP proxy that takes the hosts that no rule names.
     #[serde(deserialize_with = "proxy_url")]
     pub upstream_proxy: Option<String>,
     /// Allowed hosts whose names may resolve to private addresses, as a mirror's does.
     pub private_hosts: Vec<String>,
-    /// Unix sockets, or folders of them.
+    /// Unix sockets to open, or folders of them.
     pub sockets: Vec<String>,
+    /// Withheld variables that all commands get. `*` is any text.
     pub pass_variables: Vec<String>,
+    /// Further variables to withhold.
     pub hide_variables: Vec<String>,
+    /// The most that a command uses, with all that it starts.
     #[serde(deserialize_with = "size")]
+    #[cfg_attr(test, schemars(with = "Option<crate::schema::Size>"))]
     pub memory: Option<u64>,
+    /// The most that a command has at once.
     pub processes: Option<u32>,
+    /// The longest that a command runs.
     #[serde(deserialize_with = "time")]
     pub time: Option<Duration>,
+    /// With `false`, it works as on a machine that bars them.
     pub namespaces: bool,
+    /// Uses no newer version of Landlock than this.
     pub max_landlock_abi: Option<u8>,
+    /// For macOS only.
     pub macos: MacSettings,
 }
 
 /// Ordered by strictness.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Profile {
     Off,
@@ -50,6 +64,7 @@ pub enum Profile {
 
 /// Ordered by strictness.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum NetworkMode {
     Open,
@@ -67,9 +82,12 @@ pub struct Limits {
 
 /// Names of Mach services, each with at most one `*` at its end.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct MacSettings {
+    /// Services that commands may use.
     pub mach_lookup: Vec<String>,
+    /// Services that commands may offer.
     pub mach_register: Vec<String>,
 }
 

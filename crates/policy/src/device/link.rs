@@ -52,27 +52,45 @@ pub struct Broker {
 }
 
 #[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct WrittenLink {
+    /// A broker, such as "mqtts://broker.example.com". Its login goes in credentials.toml.
     mqtt: Option<String>,
+    /// A port, such as "/dev/ttyUSB0".
     serial: Option<String>,
+    /// A program's full path, and its arguments.
     command: Option<Vec<String>>,
+    /// The actuators that are wired to it.
     drives: Vec<String>,
+    /// The outputs of a plain lamp, which takes the level of each and acknowledges nothing.
     channels: Vec<String>,
+    /// The sensors in a line of comma-separated numbers.
     fields: Option<Vec<String>>,
+    /// How long its readings count.
     #[serde(deserialize_with = "some_period")]
     stale_after: Option<Duration>,
+    /// What its MQTT topics start with.
     topic: Option<String>,
+    /// Where the board publishes readings.
     state_topic: Option<String>,
+    /// Where Creel publishes commands.
     command_topic: Option<String>,
+    /// Sensors that have a topic to themselves, with a bare number.
     topics: BTreeMap<String, String>,
+    /// The certificate that signed the broker's.
     ca_file: Option<String>,
+    /// Further ports of the broker, which are closed to commands too.
     other_ports: Vec<u16>,
+    /// The serial port's speed.
     baud: Option<u32>,
+    /// How often `command` is run to read sensors.
     #[serde(deserialize_with = "some_period")]
     every: Option<Duration>,
     /// Read only to say where they belong.
+    #[cfg_attr(test, schemars(skip))]
     username: Option<toml::Value>,
+    #[cfg_attr(test, schemars(skip))]
     password: Option<toml::Value>,
 }
 

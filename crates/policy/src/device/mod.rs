@@ -43,20 +43,30 @@ pub struct Device {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct WrittenDevice {
+    /// "plant", "heater", or the name of a file in `profiles/`.
     profile: String,
+    /// The default is the profile's name.
     name: Option<String>,
+    /// What its tools' names start with. The default is its name.
     prefix: Option<String>,
+    /// The model by which notes are recalled.
     embedding_model: Option<String>,
+    /// How much each actuator moves in a second.
     #[serde(default)]
     rates: BTreeMap<String, f64>,
+    /// For each sensor, the range that is healthy.
     #[serde(default)]
     ideal: BTreeMap<String, [f64; 2]>,
     /// Keys that replace those of the profile's gate of that name.
     #[serde(default)]
+    #[cfg_attr(test, schemars(with = "BTreeMap<String, crate::schema::Table>"))]
     gate: BTreeMap<String, Table>,
+    /// The ways to its hardware.
     #[serde(default)]
+    #[cfg_attr(test, schemars(with = "Vec<link::WrittenLink>"))]
     link: Vec<Spanned<link::WrittenLink>>,
 }
 

@@ -64,9 +64,12 @@ pub struct Mark {
 
 /// The `[flow]` table.
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct FlowSettings {
+    /// `false` turns off marks, screening and risk.
     pub track: bool,
+    /// What tools bring in is screened for injected instructions.
     pub screen: bool,
     /// Tools of MCP servers and plugins whose results no stranger can write.
     pub trusted_tools: Vec<String>,

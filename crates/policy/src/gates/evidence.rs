@@ -10,6 +10,7 @@ use super::{Cue, spoken};
 pub const CUE_LASTS: Duration = Duration::from_hours(6);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Risk {
     Low,

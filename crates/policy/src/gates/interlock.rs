@@ -26,6 +26,7 @@ pub(super) struct Requirement {
 
 /// In seconds since midnight. It may run over midnight.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "String", into = "String")]
 pub(super) struct Hours(u32, u32);
 

@@ -27,6 +27,7 @@ use crate::rule::{has_param, names};
 use crate::{Call, usual_tool_name};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "WrittenGate", inline))]
 #[serde(into = "WrittenGate")]
 pub struct Gate {
     /// Its ledger and its consent go by this.
@@ -69,6 +70,7 @@ pub enum Reach {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Person {
     /// For each call.

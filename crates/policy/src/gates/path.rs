@@ -17,26 +17,35 @@ const MAX_COORDINATE: f64 = 1e6;
 pub(super) type Point = [f64; 2];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct Fence {
-    /// Parameters.
+    /// The parameters that give the destination.
     to: [String; 2],
-    /// Readings.
+    /// The readings that give the position.
     pub(super) from: [String; 2],
+    /// Where distances are measured from, and the way back ends.
     pub(super) home: Point,
+    /// How far from home a destination may be.
     max_distance: Option<f64>,
+    /// The corners of the area that a move must stay in.
     bounds: Option<Polygon>,
+    /// Zones that a move must not touch.
     keep_out: Vec<Zone>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 struct Zone {
+    /// A refusal names it.
     name: String,
+    /// Its corners.
     polygon: Polygon,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "Vec<Point>")]
 struct Polygon(Vec<Point>);
 

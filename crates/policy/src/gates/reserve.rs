@@ -10,14 +10,18 @@ use super::amounts::positive;
 use super::path::{Point, distance};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct Reserve {
-    /// The reading, in percent.
+    /// The reading of the charge, in percent.
     pub(super) charge: String,
-    /// The reading, which is 0 when it is not.
+    /// The reading that is above 0 while it charges.
     pub(super) charging: String,
+    /// What the full battery holds.
     capacity_wh: f64,
+    /// What the motors draw.
     moving_watts: f64,
+    /// What all else draws.
     idle_watts: f64,
     /// In metres a second, for the way home and for a call that gives none.
     speed: f64,

@@ -17,46 +17,78 @@ const MAX_AMOUNT: f64 = 1e12;
 const USUAL_FRESH: Duration = Duration::from_mins(5);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct WrittenGate {
+    /// Its ledger goes by this, so a new name starts empty.
     name: String,
+    /// The tools that it binds.
     pub(super) tool: Texts,
+    /// Only the calls of these agents.
     agent: Option<Texts>,
+    /// Only the calls in these senders' turns.
     sender: Option<Texts>,
+    /// Only the calls from these chat services.
     channel: Option<Texts>,
+    /// Only the calls whose parameters fit these patterns.
     #[serde(default)]
+    #[cfg_attr(test, schemars(with = "crate::schema::Table"))]
     params: BTreeMap<String, toml::Value>,
+    /// The parameter that is measured. With none, each call counts 1.
     amount: Option<String>,
+    /// The amount that the tool takes when the call gives none.
     default: Option<f64>,
+    /// A parameter that multiplies the amount for the budget.
     times: Option<String>,
+    /// The amount's unit. One in "s", "min" or "h" is also cut to end within `hours`.
     unit: Option<String>,
+    /// With `false`, too much is refused, and not cut.
     cut: Option<bool>,
+    /// The most at once.
     cap: Option<f64>,
+    /// The most in any window of `per`, for all sessions together.
     budget: Option<f64>,
+    /// The budget's window.
     per: Option<Period>,
+    /// The least time between two calls.
     cool_down: Option<Period>,
+    /// A claim that independent sources must support.
     evidence: Option<WrittenEvidence>,
+    /// A person must agree.
     person: Option<Person>,
+    /// Conditions on readings, such as "plant.temperature < 24".
     require: Option<Texts>,
+    /// How old a reading may be; 5m by default.
     fresh: Option<Period>,
+    /// The local hours in which calls pass, such as "06:00-22:00".
     hours: Option<Hours>,
+    /// Where a move may lead, in metres.
     path: Option<Fence>,
+    /// The battery that a move must leave.
     reserve: Option<Reserve>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 struct WrittenEvidence {
+    /// What must be so, such as "plant.soil_low".
     claim: String,
+    /// It sets `score`, `sources` and `held`, where you do not.
     #[serde(default)]
     risk: Risk,
+    /// The least combined strength of the cues, from 0 to 1.
     score: Option<f64>,
+    /// How many must agree.
     sources: Option<usize>,
+    /// For how long they must have agreed.
     held: Option<Period>,
+    /// How old a cue may be. At most 6h.
     fresh: Option<Period>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 struct Period(#[serde(deserialize_with = "crate::settings::period")] Duration);
 
 impl Serialize for Period {

@@ -14,36 +14,82 @@ use crate::problem::{File, Mistake, Problem, suggest};
 use crate::{AskRoute, BUILT_IN, Call, Machine, Origin, Ruling, Verdict, usual_tool_name};
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct WrittenRule {
+    /// It names the rule in verdicts and in the record.
+    #[cfg_attr(test, schemars(with = "String"))]
     pub(crate) name: Spanned<String>,
+    /// What a call that matches gets.
     verdict: Verdict,
+    /// Why the rule exists. The model is told this.
     reason: Option<String>,
+    /// What the model may do in place of the call.
     instead: Option<String>,
+    /// Who answers an `ask`.
+    #[cfg_attr(test, schemars(with = "Option<AskRoute>"))]
     route: Option<Spanned<AskRoute>>,
+    /// Your `ask` rules that this `allow` rule takes the place of, for what it matches.
+    #[cfg_attr(test, schemars(with = "Option<Texts>"))]
     overrides: Option<Spanned<Texts>>,
+    /// The commands and parameters of this `allow` rule match only as they are written.
+    #[cfg_attr(test, schemars(with = "Option<bool>"))]
     exact: Option<Spanned<bool>>,
+    /// The one folder in which the `command` of this `allow` rule may start.
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     r#in: Option<Spanned<String>>,
+    /// A program that runs, however it is wrapped, such as "git push --force".
+    #[cfg_attr(test, schemars(with = "Option<Texts>"))]
     command: Option<Spanned<Texts>>,
+    /// Where it happens: "local", "remote", or the program that leads elsewhere, such as "ssh".
     r#where: Option<Texts>,
+    /// Globs of files that are read, written or deleted. A folder covers all that is in it.
+    #[cfg_attr(test, schemars(with = "Option<Texts>"))]
     path: Option<Spanned<Texts>>,
+    /// Globs of files that are read.
+    #[cfg_attr(test, schemars(with = "Option<Texts>"))]
     read: Option<Spanned<Texts>>,
+    /// Globs of files that are written.
+    #[cfg_attr(test, schemars(with = "Option<Texts>"))]
     write: Option<Spanned<Texts>>,
+    /// Globs of files that are deleted.
+    #[cfg_attr(test, schemars(with = "Option<Texts>"))]
     delete: Option<Spanned<Texts>>,
+    /// A host that is reached: "example.com", "*.example.com" or "10.0.0.0/8".
+    #[cfg_attr(test, schemars(with = "Option<Texts>"))]
     host: Option<Spanned<Texts>>,
+    /// What the built-in rule of this name stops.
+    #[cfg_attr(test, schemars(with = "Option<Texts>"))]
     built_in: Option<Spanned<Texts>>,
+    /// The tool that is called.
+    #[cfg_attr(test, schemars(with = "Option<Texts>"))]
     tool: Option<Spanned<Texts>>,
+    /// The agent that makes the call.
     agent: Option<Texts>,
+    /// Whose message started the turn.
     sender: Option<Texts>,
+    /// The chat service on which it came.
     channel: Option<Texts>,
+    /// What the session has taken in: "untrusted", "injected", "private" or "local".
+    #[cfg_attr(test, schemars(with = "Option<Texts>"))]
     marks: Option<Spanned<Texts>>,
+    /// It matches when the session's risk, from 1 to 10, is at least this.
+    #[cfg_attr(test, schemars(with = "Option<u8>"))]
     risk: Option<Spanned<u8>>,
+    /// It matches when the agent's risk, from 1 to 10, is at least this.
+    #[cfg_attr(test, schemars(with = "Option<u8>"))]
     agent_risk: Option<Spanned<u8>>,
+    /// Patterns for the call's parameters, by name.
     #[serde(default)]
+    #[cfg_attr(test, schemars(with = "crate::schema::Table"))]
     params: BTreeMap<String, toml::Value>,
+    /// Shell commands or whole calls that it must match. They are checked when the file loads.
     #[serde(default)]
+    #[cfg_attr(test, schemars(with = "Vec<serde_json::Value>"))]
     matches: Vec<Spanned<toml::Value>>,
+    /// Shell commands or whole calls that it must not match.
     #[serde(default)]
+    #[cfg_attr(test, schemars(with = "Vec<serde_json::Value>"))]
     misses: Vec<Spanned<toml::Value>>,
 }
 
