@@ -1,4 +1,7 @@
-//! Help, completions and the manual page.
+//! Help, completions, the manual page, and the examples in the docs.
+
+mod examples;
+mod pages;
 
 use std::collections::BTreeSet;
 
