@@ -131,7 +131,8 @@ fn getting_started_leads_from_a_held_call_to_its_undoing() {
     assert!(held.0.wait().unwrap().success());
     assert_eq!(user.read("hello.txt"), "hello\n");
 
-    let shown = output(&mut shell(&user, lines("see-the-record"))).unwrap();
+    let unasked = lines("see-the-record").replace("creel undo", "creel undo --yes");
+    let shown = output(&mut shell(&user, &unasked)).unwrap();
     assert_has(&shown, &[&format!("hold {id} approved"), "Verified"]);
     assert!(!user.home.join("hello.txt").exists());
 }
