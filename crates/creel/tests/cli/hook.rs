@@ -96,7 +96,7 @@ fn answer(hook: Child) -> Value {
 
 #[test]
 fn setup_adds_repairs_and_removes_only_its_own() {
-    for before in [Some(THEIRS), Some("{}"), Some("{\r\n  \"env\": {}\r\n}\r\n"), None] {
+    for before in [Some(THEIRS), Some("{}"), Some("\u{feff}{\r\n  \"env\": {}\r\n}\r\n"), None] {
         let user = User::with_settings("");
         user.write(".claude/commands/safely.md", "Mine");
         before.map(|text| user.write(SETTINGS, text));
@@ -117,6 +117,28 @@ fn setup_adds_repairs_and_removes_only_its_own() {
         );
         assert_eq!(user.read(".claude/commands/safely.md"), "Mine");
     }
+}
+
+#[test]
+fn a_blank_settings_file_gets_the_hooks() {
+    let user = User::with_settings("");
+    user.write(SETTINGS, "\n");
+    user.ok(&["setup", "--no-service"]);
+    assert_has(&user.read(SETTINGS), &["PreToolUse"]);
+    user.ok(&["setup", "--remove"]);
+    assert_eq!(user.read(SETTINGS), "{\n}\n");
+}
+
+#[test]
+fn output_that_is_cut_inside_an_emoji_is_still_masked() {
+    let mut claude = Claude::new("");
+    claude.user.env.push(("SHOP_API_KEY", "a1b2c3d4e5f6g7h8i9j0".into()));
+    assert_eq!(claude.bash("printenv"), None);
+    let event = br#"{"hook_event_name": "PostToolUse", "session_id": "s1", "cwd": "/", "tool_use_id": "t1",
+        "tool_name": "Bash", "tool_input": {"command": "printenv"},
+        "tool_response": {"stdout": "a1b2c3d4e5f6g7h8i9j0 \\ud83d \ud83c\udf31 \ud83c"}}"#;
+    let ran = claude.user.feed(&["hook"], event);
+    assert_has(&(ran.out + &ran.err), &["[secret masked by Creel] \\\\ud83d \u{1f331} \u{fffd}"]);
 }
 
 #[test]
@@ -313,6 +335,7 @@ fn what_cannot_be_checked_is_blocked() {
 fn resources_and_other_conversations_mark_the_session() {
     for (tool, input) in [
         ("ReadMcpResourceTool", json!({ "server": "wiki", "uri": "wiki://start" })),
+        ("ReadMcpResourceDirTool", json!({ "server": "wiki", "uri": "wiki://" })),
         ("mcp__creel-context__recent_prompts", json!({})),
     ] {
         let claude = Claude::new("");

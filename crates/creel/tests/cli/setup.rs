@@ -88,6 +88,24 @@ fn removing_keeps_later_edits_and_restores_a_replaced_value() {
 }
 
 #[test]
+fn removing_gives_back_the_users_servers_that_have_creels_names() {
+    let text = "{ mcp: { servers: { creel: { command: 'mine' }, 'creel-context': { url: 'https://example.com' } } } }";
+    let user = with_config(text);
+    user.ok(&SETUP);
+    assert_has(&user.read(CONFIG), &["/mcp/context", "creel-witness"]);
+    user.ok(&REMOVE);
+    assert_eq!(user.read(CONFIG), text);
+
+    // Creel's own go even when it has lost its notes.
+    let user = with_config("{}");
+    user.ok(&SETUP);
+    user.ok(&["stop"]);
+    fs::remove_file(user.home.join(".creel/clients.json")).unwrap();
+    user.ok(&REMOVE);
+    assert!(!user.read(CONFIG).contains("creel"));
+}
+
+#[test]
 fn a_setting_that_keeps_it_out_is_named_and_left_alone() {
     for (setting, name) in [("deny: [' Creel ']", "plugins.deny"), ("enabled: false", "plugins.enabled")] {
         let user = with_config(&format!("{{ plugins: {{ {setting} }} }}"));

@@ -31,7 +31,7 @@ pub(super) const CLIENT: HookClient = HookClient {
             "TodoWrite TaskCreate TaskGet TaskList TaskUpdate ReportFindings StructuredOutput",
             "progress_card",
         ),
-        Tool::new("ReadMcpResourceTool", "__resources_read"),
+        Tool::new("ReadMcpResourceTool ReadMcpResourceDirTool", "__resources_read"),
         Tool::new("Skill ToolSearch ListMcpResourcesTool", "tool_search"),
     ],
 };

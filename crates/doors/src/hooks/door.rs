@@ -39,7 +39,7 @@ impl Door {
     /// Also gives how much of a hold's wait to leave out.
     pub(crate) fn hook(&self, fired: &Fired, asker: Option<u32>) -> Result<(Next, Duration)> {
         let client = super::client(&fired.client).context("the daemon knows no such client")?;
-        let event: Event = serde_json::from_str(&fired.event).context("the event cannot be read")?;
+        let event = Event::parse(&fired.event).context("the event cannot be read")?;
         let ids = [&event.agent_id, &event.tool_use_id, &event.prompt_id, &event.tool_name];
         ensure_short(ids.into_iter().flatten().chain([&event.session_id]))?;
         let mut hook = Hook { door: self, client, fired, event, asker };

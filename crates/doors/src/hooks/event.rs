@@ -41,6 +41,10 @@ impl Fired {
 }
 
 impl Event {
+    pub(super) fn parse(json: &str) -> serde_json::Result<Self> {
+        serde_json::from_str(&well_formed(json))
+    }
+
     /// Text for the model, beside the prompt or the result.
     pub(super) fn with_context(&self, lines: &[String]) -> Value {
         if lines.is_empty() {
@@ -49,6 +53,22 @@ impl Event {
         let context = lines.join("\n");
         json!({ "hookSpecificOutput": { "hookEventName": self.hook_event_name, "additionalContext": context } })
     }
+}
+
+/// JavaScript cuts long output anywhere, and writes half of an emoji as an escape that no Rust string can hold.
+fn well_formed(json: &str) -> String {
+    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    let (mut whole, mut rest) = (String::with_capacity(json.len()), json);
+    while let Some((before, escape)) = rest.find('\\').map(|at| rest.split_at(at)) {
+        let (length, is_half) = match (unit(escape), escape.get(6..).and_then(unit)) {
+            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => (12, false),
+            (Some(0xd800..0xe000), _) => (6, true),
+            _ => (if escape.starts_with("\\\\") { 2 } else { 1 }, false),
+        };
+        whole.extend([before, if is_half { "\u{fffd}" } else { &escape[..length] }]);
+        rest = &escape[length..];
+    }
+    whole + rest
 }
 
 /// There is no counterpart: `allow` would skip the client's own question, so a permit is silence.

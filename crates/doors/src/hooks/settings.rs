@@ -22,6 +22,15 @@ const EVENTS: [(&str, u32, bool); 6] = [
     ("UserPromptSubmit", 60, true),
 ];
 
+/// As the client reads it.
+pub(super) fn parse(text: &str) -> serde_json::Result<Value> {
+    if is_blank(text) { Ok(json!({})) } else { serde_json::from_str(text.trim_start_matches('\u{feff}')) }
+}
+
+pub(super) fn is_blank(text: &str) -> bool {
+    text.trim_start_matches('\u{feff}').trim().is_empty()
+}
+
 /// A group of hooks for each event.
 pub(super) fn wanted(client: &HookClient, binary: &Path, home: &Home) -> [(&'static str, Value); 6] {
     EVENTS.map(|(event, timeout, blocks)| {
@@ -72,6 +81,9 @@ pub(super) fn with(
 /// Of the keys in `made`, those go too that are empty then.
 pub(super) fn without(client: &HookClient, text: &str, made: &[String]) -> Result<String> {
     let mut text = text.to_owned();
+    if is_blank(&text) {
+        return Ok(text);
+    }
     for (event, ..) in EVENTS.into_iter().rev() {
         text = without_hooks(client, &text, event)?;
         for path in [&["hooks", event][..], &["hooks"]] {
@@ -91,7 +103,7 @@ fn is_frame(letter: char) -> bool {
 
 fn without_hooks(client: &HookClient, text: &str, event: &str) -> Result<String> {
     let mut text = text.to_owned();
-    while let Some(&(group, at, _)) = own(client, &serde_json::from_str(&text)?, event).first() {
+    while let Some(&(group, at, _)) = own(client, &parse(&text)?, event).first() {
         let document = Document::parse(&text)?;
         let groups = document.get(&["hooks", event]).and_then(Node::as_array);
         let hooks = groups.and_then(|groups| groups.elements.get(group)?.as_object()?.get_array("hooks"));

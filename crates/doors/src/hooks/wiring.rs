@@ -1,20 +1,18 @@
 //! Which clients have Creel's hooks, and what was made for them. It is kept in `hooks.json`, and changed under
 //! the lock of [`crate::openclaw::Wiring`].
 
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use creel_guard::{Home, replace_file};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{CLIENTS, HookClient, settings};
+use crate::openclaw::Document;
 
 const SETTINGS: &str = "settings.json";
-const EMPTY: &str = "{\n}\n";
-const MAX_FILE_BYTES: u64 = 16 << 20;
 const COMMAND_FOLDER: &str = "commands";
 /// A client passes on only the slash commands that it knows. The hook does their work.
 const COMMANDS: [(&str, &str); 2] = [
@@ -86,6 +84,9 @@ impl<'a> Hooks<'a> {
         let (path, (old, parsed)) = (hooked.settings(), hooked.read()?);
         let known = self.wired.iter().find(|wired| wired.state == hooked.state);
         let (mut text, mut made) = (old.clone(), known.map(|wired| wired.made.clone()).unwrap_or_default());
+        if settings::is_blank(&text) {
+            text = Document::EMPTY.into();
+        }
         for wanted in settings::wanted(hooked.client, binary, self.home) {
             if !settings::has(hooked.client, &parsed, &wanted) {
                 text = settings::with(hooked.client, &text, &wanted, &mut made)
@@ -125,8 +126,8 @@ impl<'a> Hooks<'a> {
         hooked.write(&old, &text)?;
         let is_made = |name| made.iter().any(|own| own == name);
         let is_own = |path: &PathBuf| fs::read_to_string(path).is_ok_and(|text| text.contains(COMMAND_MARK));
-        let empty =
-            Some(hooked.settings()).filter(|path| is_made(SETTINGS) && text == EMPTY && path.exists());
+        let empty = Some(hooked.settings())
+            .filter(|path| is_made(SETTINGS) && text == Document::EMPTY && path.exists());
         for path in hooked.commands().map(|(path, _)| path).into_iter().filter(is_own).chain(empty) {
             fs::remove_file(&path).with_context(|| cannot("remove", &path))?;
         }
@@ -228,15 +229,8 @@ impl Hooked {
 
     fn read(&self) -> Result<(String, Value)> {
         let path = self.settings();
-        let text = match fs::metadata(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(EMPTY.into()),
-            Ok(found) if !found.is_file() || found.len() > MAX_FILE_BYTES => {
-                Err(std::io::Error::other("it must be a file of at most 16 MiB"))
-            }
-            _ => fs::read_to_string(&path),
-        };
-        let text = text.with_context(|| cannot("read", &path))?;
-        let parsed = serde_json::from_str(&text)
+        let text = Document::load(&path)?;
+        let parsed = settings::parse(&text)
             .map_err(|error| anyhow!("{} is not valid JSON: {error}. Mend it", path.display()))?;
         Ok((text, parsed))
     }
@@ -245,9 +239,8 @@ impl Hooked {
     fn write(&self, old: &str, new: &str) -> Result<bool> {
         let path = self.settings();
         if old != new {
-            serde_json::from_str::<Value>(new).with_context(|| cannot("edit", &path))?;
-            ensure!(self.read()?.0 == old, "{} changed while it was being edited; try again", path.display());
-            replace_file(&path, new.as_bytes()).with_context(|| cannot("write", &path))?;
+            settings::parse(new).with_context(|| cannot("edit", &path))?;
+            Document::store(&path, old, new).with_context(|| cannot("write", &path))?;
         }
         Ok(old != new)
     }

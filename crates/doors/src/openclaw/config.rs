@@ -1,12 +1,9 @@
 //! `openclaw.json` and the files that it includes.
 
-use std::fs;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use creel_guard::replace_file;
+use creel_effects::{Host, Scope};
 use jsonc_parser::ast::Value;
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +16,7 @@ const ENABLED: &[&str] = &["plugins", "entries", PLUGIN_ID, "enabled"];
 const CONVERSATIONS: &[&str] = &["plugins", "entries", PLUGIN_ID, "hooks", "allowConversationAccess"];
 /// OpenClaw's own limit.
 const MAX_INCLUDE_DEPTH: usize = 10;
-const MAX_FILE_BYTES: u64 = 16 << 20;
+const MAX_INCLUDED: usize = 1000;
 
 /// One key that setup set, and what it takes to undo that.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,6 +30,9 @@ pub(super) struct Edit {
     /// The value that it set, unless that is `true`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     after: Option<String>,
+    /// `before` comes back whatever the key holds by then.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    restores: bool,
 }
 
 /// A file and a path in it.
@@ -61,7 +61,7 @@ impl Config<'_> {
         for (wanted, value) in values {
             let (file, path) = locate(self.0, wanted, 0)?;
             if texts.iter().all(|(known, ..)| *known != file) {
-                let text = read(&file)?;
+                let text = Document::load(&file)?;
                 texts.push((file.clone(), text.clone(), text));
             }
             let Some((_, _, text)) = texts.iter_mut().find(|(known, ..)| *known == file) else { continue };
@@ -77,29 +77,24 @@ impl Config<'_> {
                 let after = (value != "true").then(|| value.clone());
                 *text = edited
                     .with_context(|| format!("cannot add `{}` to {}", wanted.join("."), file.display()))?;
-                edits.push(Edit {
-                    file,
-                    path: path.iter().map(|key| (*key).into()).collect(),
-                    kept,
-                    before,
-                    after,
-                });
+                edits.push(Edit { before, after, ..Edit::adding(file, path, kept) });
             }
         }
         texts.iter().try_for_each(|(file, old, new)| write(file, old, new, purpose)).map(|()| edits)
     }
 
-    /// An edit whose undoing takes out the key, whatever that holds, with the sections that are missing now.
+    /// For an MCP server's entry. Undoing it takes out one of Creel's, with the sections that are missing now, and
+    /// gives back one that is the user's.
     pub(super) fn claim(&self, wanted: &[&str]) -> Result<Edit> {
         let (file, path) = locate(self.0, wanted, 0)?;
-        let kept = parse(&file, &read(&file)?)?.depth(path).min(path.len().saturating_sub(1));
-        Ok(Edit {
-            file,
-            path: path.iter().map(|key| (*key).into()).collect(),
-            kept,
-            before: None,
-            after: None,
-        })
+        let (text, entry) = (Document::load(&file)?, self.value(wanted)?);
+        let document = parse(&file, &text)?;
+        let is_ours =
+            entry["headers"]["Authorization"].as_str().is_some_and(|own| own.starts_with("Bearer creel_"))
+                && entry["url"].as_str().and_then(Host::of).is_some_and(|host| host.scope == Scope::Loopback);
+        let before = document.raw(path).filter(|_| !is_ours).map(str::to_owned);
+        let kept = document.depth(path).min(path.len().saturating_sub(1));
+        Ok(Edit { restores: before.is_some(), before, ..Edit::adding(file, path, kept) })
     }
 
     /// Undoes `edits`. Setup's own two keys go even if `edits` has lost them; keys that the user added stay.
@@ -109,13 +104,7 @@ impl Config<'_> {
             let (file, path) = locate(self.0, wanted, 0)?;
             if edits.iter().all(|edit| edit.path.last().map(String::as_str) != wanted.last().copied()) {
                 let kept = (ENTRY.len() - 1).saturating_sub(wanted.len() - path.len());
-                all.push(Edit {
-                    file,
-                    path: path.iter().map(|key| (*key).into()).collect(),
-                    kept,
-                    before: None,
-                    after: None,
-                });
+                all.push(Edit::adding(file, path, kept));
             }
         }
         self.undo(&all, &wiring_purpose())
@@ -126,7 +115,7 @@ impl Config<'_> {
             all.iter().map(|edit| &edit.file).filter(|file| file.exists()).collect();
         files.dedup();
         for file in files {
-            let old = read(file)?;
+            let old = Document::load(file)?;
             let new = all
                 .iter()
                 .rev()
@@ -194,8 +183,8 @@ impl Config<'_> {
                 .for_each(|inner| collect(file, inner, found));
         }
         let (mut found, mut next) = (vec![self.0.to_owned()], 0);
-        while let Some(file) = found.get(next).filter(|_| next < 1000).cloned() {
-            let text = read(&file).unwrap_or_default();
+        while let Some(file) = found.get(next).filter(|_| next < MAX_INCLUDED).cloned() {
+            let text = Document::load(&file).unwrap_or_default();
             Document::parse(&text)
                 .iter()
                 .filter_map(|document| document.get(&[]))
@@ -206,24 +195,31 @@ impl Config<'_> {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        read(self.0).is_ok_and(|text| text == EMPTY)
+        Document::load(self.0).is_ok_and(|text| text == Document::EMPTY)
     }
 
     pub(super) fn value(&self, path: &[&str]) -> Result<serde_json::Value> {
         let (file, path) = locate(self.0, path, 0)?;
-        Ok(parse(&file, &read(&file)?)?.get(path).cloned().map(Into::into).unwrap_or_default())
+        Ok(parse(&file, &Document::load(&file)?)?.get(path).cloned().map(Into::into).unwrap_or_default())
     }
 }
 
 impl Edit {
+    fn adding(file: PathBuf, path: &[&str], kept: usize) -> Self {
+        let path = path.iter().map(|key| (*key).into()).collect();
+        Self { file, path, kept, before: None, after: None, restores: false }
+    }
+
     pub(super) fn key(&self) -> &str {
         self.path.last().map_or("", String::as_str)
     }
 
     /// Whether its key still holds what it set.
     pub(super) fn is_intact(&self) -> bool {
-        let (path, text) =
-            (self.path.iter().map(String::as_str).collect::<Vec<_>>(), read(&self.file).unwrap_or_default());
+        let (path, text) = (
+            self.path.iter().map(String::as_str).collect::<Vec<_>>(),
+            Document::load(&self.file).unwrap_or_default(),
+        );
         Document::parse(&text).is_ok_and(|document| document.raw(&path) == Some(self.after()))
     }
 
@@ -239,7 +235,7 @@ impl Edit {
         let path: Vec<&str> = self.path.iter().map(String::as_str).collect();
         if let Some(before) = &self.before {
             let document = parse(&self.file, &text)?;
-            return if document.raw(&path) == Some(self.after()) {
+            return if document.raw(&path).is_some_and(|raw| self.restores || raw == self.after()) {
                 document.with(&path, before)
             } else {
                 Ok(text.clone())
@@ -263,7 +259,7 @@ fn locate<'p>(file: &Path, path: &'p [&'p str], nesting: usize) -> Result<Place<
         "{} includes itself, or is included more than {MAX_INCLUDE_DEPTH} deep",
         file.display()
     );
-    let text = read(file)?;
+    let text = Document::load(file)?;
     let document = parse(file, &text)?;
     let own_depth = document.depth(path);
     for depth in (0..=own_depth).rev() {
@@ -276,7 +272,7 @@ fn locate<'p>(file: &Path, path: &'p [&'p str], nesting: usize) -> Result<Place<
         {
             ensure!(inner.exists(), "{} includes {}, which does not exist", file.display(), inner.display());
             let (inner, rest) = locate(inner, &path[depth..], nesting + 1)?;
-            if parse(&inner, &read(&inner)?)?.get(rest).is_some() {
+            if parse(&inner, &Document::load(&inner)?)?.get(rest).is_some() {
                 return Ok((inner, rest));
             }
             places.push((inner, rest));
@@ -302,24 +298,6 @@ fn included(file: &Path, value: &Value<'_>) -> Vec<PathBuf> {
         .collect()
 }
 
-const EMPTY: &str = "{\n}\n";
-
-/// OpenClaw's watcher drops an event that closely follows another. If that one was a replacement, it sees no more.
-const SETTLES_IN: Duration = Duration::from_millis(150);
-
-fn read(file: &Path) -> Result<String> {
-    let age = fs::metadata(file).ok().and_then(|found| found.modified().ok()?.elapsed().ok());
-    std::thread::sleep(SETTLES_IN.saturating_sub(age.unwrap_or(SETTLES_IN)));
-    let text = match fs::metadata(file) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(EMPTY.into()),
-        Ok(found) if !found.is_file() || found.len() > MAX_FILE_BYTES => {
-            Err(std::io::Error::other("it must be a file of at most 16 MiB"))
-        }
-        _ => fs::read_to_string(file),
-    };
-    text.with_context(|| format!("cannot read {}", file.display()))
-}
-
 fn parse<'t>(file: &Path, text: &'t str) -> Result<Document<'t>> {
     Document::parse(text).map_err(|error| {
         anyhow!("{} is not valid JSON5: {error}. Mend it, or run `openclaw doctor`", file.display())
@@ -331,14 +309,13 @@ fn write(file: &Path, old: &str, new: &str, purpose: &str) -> Result<()> {
         return Ok(());
     }
     parse(file, new)?;
-    ensure!(read(file)? == old, "{} changed while it was being edited; try again", file.display());
     let is_managed = ["OPENCLAW_NIX_MODE", "OPENCLAW_CONFIG_READONLY"]
         .iter()
         .any(|name| std::env::var(name).is_ok_and(|value| value == "1"));
     let written = if is_managed {
-        Err(std::io::Error::other("OpenClaw is told that it is read-only"))
+        Err(anyhow!("OpenClaw is told that it is read-only"))
     } else {
-        replace_file(file, new.as_bytes())
+        Document::store(file, old, new)
     };
     written.with_context(|| format!("cannot write {}, {purpose}", file.display()))
 }

@@ -1,10 +1,20 @@
-//! Splices one key into or out of JSON5 text, and leaves every other byte alone.
+//! Splices one key into or out of a client's JSON5 file, and leaves every other byte alone.
 
-use anyhow::{Result, bail};
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::time::Duration;
+use std::{fs, thread};
+
+use anyhow::{Context, Result, bail, ensure};
+use creel_guard::replace_file;
 use jsonc_parser::ast::{Object, ObjectProp, Value};
 use jsonc_parser::common::Ranged;
 use jsonc_parser::tokens::{Token, TokenAndRange};
 use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
+
+const MAX_FILE_BYTES: u64 = 16 << 20;
+/// OpenClaw's watcher drops an event that closely follows another. If that one was a replacement, it sees no more.
+const SETTLES_IN: Duration = Duration::from_millis(150);
 
 pub(crate) struct Document<'a> {
     text: &'a str,
@@ -13,6 +23,29 @@ pub(crate) struct Document<'a> {
 }
 
 impl<'a> Document<'a> {
+    /// Stands for a file that is not there.
+    pub(crate) const EMPTY: &'static str = "{\n}\n";
+
+    /// Waits for a file that has just been written to settle.
+    pub(crate) fn load(file: &Path) -> Result<String> {
+        let age = fs::metadata(file).ok().and_then(|found| found.modified().ok()?.elapsed().ok());
+        thread::sleep(SETTLES_IN.saturating_sub(age.unwrap_or(SETTLES_IN)));
+        let text = match fs::metadata(file) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::EMPTY.into()),
+            Ok(found) if !found.is_file() || found.len() > MAX_FILE_BYTES => {
+                Err(io::Error::other("it must be a file of at most 16 MiB"))
+            }
+            _ => fs::read_to_string(file),
+        };
+        text.with_context(|| format!("cannot read {}", file.display()))
+    }
+
+    /// `old` is what was loaded.
+    pub(crate) fn store(file: &Path, old: &str, new: &str) -> Result<()> {
+        ensure!(Self::load(file)? == old, "it changed while it was being edited; try again");
+        Ok(replace_file(file, new.as_bytes())?)
+    }
+
     pub(crate) fn parse(text: &'a str) -> Result<Self> {
         let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
         let parsed =
