@@ -178,10 +178,16 @@ test("a helper gets only its own environment, and a pinned one its session", asy
   assert.ok(!(stdout + (await creel.run("export")).stdout).includes(secret));
   assert.deepEqual([journal.of("prompt")[0].sessionId, journal.of("new")], ["earlier", []]);
 
+  const id = await detach(creel, "aide", running(`echo ${secret}`));
+  assert.equal((await creel.nextHold()).tool, "helper_request");
+  assert.deepEqual(journal.of("answer"), []);
+  await creel.run("tasks", "cancel", id);
+  await journal.reach("answer");
+
   const nested = JSON.stringify([BINARY, "dispatch", "aide", "say nested"]).replace(/^\[("[^"]*"),/, "$1\nargs = [");
   creel.configure(`${journal.helper()}[[helper]]\nrole = "nested"\ncommand = ${nested}\n`);
   assert.match((await creel.run("dispatch", "nested", "go")).stderr, /only the owner may do this/);
-  assert.deepEqual(journal.prompts, ["env"]);
+  assert.equal(journal.prompts.length, 2);
 });
 
 test("each failure of a helper names its cause and its fix, and the next task works", async (t) => {

@@ -1,11 +1,11 @@
-//! Fathom's wire, as its server: each host's inbox, its replies, and the tokens that are bound to it.
+//! Fathom's wire, as its server: each host's inbox, and its replies.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode};
-use axum::routing::{delete, get, post};
+use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use creel_guard::{Lease, Task, TaskError, TaskState};
 use creel_policy::helper::HelperSettings;
@@ -16,7 +16,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
 use super::own_session;
-use crate::http::{Caller, Failure, Role, Token, bearer, blocking};
+use crate::http::{Failure, bearer, blocking};
 use crate::socket::Door;
 
 /// With this tag a host says that it renews its lease, and that the task's marks bind its helper.
@@ -30,8 +30,8 @@ const MAX_HOLDER_BYTES: usize = 256;
 /// Further polls are answered at once, which leaves connections for the rest.
 static WAITING: Semaphore = Semaphore::const_new(48);
 
-type Daemon = State<Arc<Door>>;
-type Created = Result<(StatusCode, Json<Value>), Failure>;
+pub(super) type Daemon = State<Arc<Door>>;
+pub(super) type Created = Result<(StatusCode, Json<Value>), Failure>;
 
 /// When a host last asked for tasks.
 #[derive(Clone)]
@@ -62,17 +62,11 @@ struct Reply {
     extra_tags: Vec<String>,
 }
 
-#[derive(Deserialize)]
-struct NewToken {
-    name: Option<String>,
-}
-
 pub(crate) fn routes() -> Router<Arc<Door>> {
     Router::new()
         .route("/v1/helpers/{host}/inbox", get(inbox))
         .route("/v1/helpers/{host}/inbox/{corr}/reply", post(reply))
-        .route("/v1/admin/helpers/{host}/tokens", get(list_tokens).post(create_token))
-        .route("/v1/admin/helpers/{host}/tokens/{id}", delete(revoke_token))
+        .merge(super::tokens::routes())
         .layer(middleware::map_response(crate::api::explain))
 }
 
@@ -249,59 +243,4 @@ fn ensure_host(door: &Door, headers: &HeaderMap, host: &str) -> Result<(), Failu
         None => (StatusCode::UNAUTHORIZED, "the token is missing, unknown or revoked"),
     };
     Err(Failure::new(status, format_args!("{why}; {fix}")))
-}
-
-async fn create_token(
-    State(door): Daemon,
-    caller: Caller,
-    Path(host): Path<String>,
-    Json(new): Json<NewToken>,
-) -> Created {
-    caller.needs(Role::Admin)?;
-    let name = new.name.filter(|name| !name.trim().is_empty());
-    let (token, secret) = blocking(move || {
-        let created = door.access.tokens.create_for_host(door.guard.recorder(), &host, name, &caller.name);
-        created.map_err(|error| Failure::new(StatusCode::BAD_REQUEST, format_args!("{error:#}")))
-    })
-    .await?;
-    let mut shown = shown(&token);
-    shown["token"] = secret.into();
-    Ok((StatusCode::CREATED, Json(shown)))
-}
-
-async fn list_tokens(
-    State(door): Daemon,
-    caller: Caller,
-    Path(host): Path<String>,
-) -> Result<Json<Value>, Failure> {
-    caller.needs(Role::Admin)?;
-    Ok(Json(
-        door.access
-            .tokens
-            .list()
-            .iter()
-            .filter(|token| token.host.as_ref() == Some(&host))
-            .map(shown)
-            .collect(),
-    ))
-}
-
-async fn revoke_token(
-    State(door): Daemon,
-    caller: Caller,
-    Path((host, id)): Path<(String, String)>,
-) -> Result<Json<Value>, Failure> {
-    caller.needs(Role::Admin)?;
-    if !door.access.tokens.list().iter().any(|token| token.id == id && token.host.as_ref() == Some(&host)) {
-        return Err(Failure::new(
-            StatusCode::NOT_FOUND,
-            "this host has no token with that id; list its tokens",
-        ));
-    }
-    blocking(move || Ok(door.access.tokens.revoke(door.guard.recorder(), &id, &caller.name)?)).await?;
-    Ok(Json(json!({ "deleted": true })))
-}
-
-fn shown(Token { id, name, host, created, .. }: &Token) -> Value {
-    json!({ "id": id, "name": name, "scopes": ["helper"], "helper_host": host, "created_at": created })
 }

@@ -11,6 +11,7 @@ mod permission;
 mod run;
 mod slot;
 mod source;
+mod tokens;
 mod tools;
 mod worker;
 

@@ -194,8 +194,9 @@ impl Run<'_> {
             }
             step @ ("tool_call" | "tool_call_update") if self.tool_calls.len() < MAX_TOOL_CALLS => {
                 let (is_new, status) = (step == "tool_call", update["status"].clone());
-                let text = self.bridge.masked(update.to_string());
-                let call = self.merged(serde_json::from_str(&text).unwrap_or_default());
+                // It is kept as it came, since a request for permission must be seen to have a secret.
+                let text = self.merged(update).to_string();
+                let call: Value = serde_json::from_str(&self.bridge.masked(text)).unwrap_or_default();
                 let (tool, call_id) = (&call["title"], &call["toolCallId"]);
                 let mut events = Vec::new();
                 if is_new {
