@@ -274,6 +274,28 @@ test("a server that crashes or hangs is started again, after ever longer pauses,
   configure();
 });
 
+test("a server that stalls holds up neither the others' calls nor their lists", async (t) => {
+  t.after(() => configure());
+  configure(`${declared("stuck", SERVER)}env.JOURNAL = "${journal}"\ntimeout = "10m"\n`);
+  await until("the new server", () => tool("stuck__hang"));
+  const before = ran("hang");
+  let answered = 0;
+  const stalled = Array.from({ length: 45 }, () =>
+    call("stuck__hang", {}, { timeout: 600_000 })
+      .catch(String)
+      .finally(() => answered++),
+  );
+  await until("the stall", () => ran("hang") > before);
+  const { prompts } = await client.listPrompts();
+  assert.deepEqual(
+    prompts.map(({ name }) => name),
+    ["local__greet", "remote__greet"],
+  );
+  assert.deepEqual([await call("local__odd-name"), answered], ["odd", 0]);
+  configure();
+  await Promise.all(stalled);
+});
+
 test("an HTTP server that has forgotten its session gets the call once", async () => {
   await call("remote__odd-name");
   const before = ran("odd.name");

@@ -110,7 +110,11 @@ impl Serving {
         body: Bytes,
     ) -> Result<Self, Failure> {
         let (sender, progress) = mpsc::channel(MAX_QUEUED_PROGRESS);
-        let (errand, place) = (Arc::new(Errand::new(sender)), super::place().await?);
+        let room = match door.proxy.owner_of(wire::text(&params, "name")) {
+            Some((upstream, _)) => Some(upstream.room.clone().acquire_owned().await?),
+            None => None,
+        };
+        let (errand, place) = (Arc::new(Errand::new(sender)), (super::place().await?, room));
         if !door.proxy.clients.begin(&peer.session, &id, &errand) {
             return Err(Failure::new(
                 StatusCode::CONFLICT,

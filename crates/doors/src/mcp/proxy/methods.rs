@@ -1,12 +1,14 @@
 //! What each of a client's requests does. Many servers appear as one.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::calls::Order;
 use super::clients::Peer;
 use super::errand::Errand;
+use super::side_by_side;
 use super::upstream::Upstream;
 use super::wire::{self, Params, Reply};
 use crate::socket::Door;
@@ -14,6 +16,8 @@ use crate::socket::Door;
 /// A list's method, the key of its items, and the capability that it needs.
 type List = (&'static str, &'static str, &'static str);
 
+/// For a request that goes to every server.
+const PATIENCE: Duration = Duration::from_secs(10);
 const RESOURCES: List = ("resources/list", "resources", "/resources");
 const TEMPLATES: List = ("resources/templates/list", "resourceTemplates", "/resources");
 const PROMPTS: List = ("prompts/list", "prompts", "/prompts");
@@ -41,9 +45,9 @@ pub(super) fn serve(
             let arguments = order.arguments();
             order.carry_out(door, peer, arguments, errand)
         }
-        "resources/list" => page(door, RESOURCES, params, errand),
-        "resources/templates/list" => page(door, TEMPLATES, params, errand),
-        "prompts/list" => page(door, PROMPTS, params, errand),
+        "resources/list" => page(door, RESOURCES, params),
+        "resources/templates/list" => page(door, TEMPLATES, params),
+        "prompts/list" => page(door, PROMPTS, params),
         "resources/read" => {
             let uri = wire::text(&params, "uri").to_owned();
             let order = Order::new(holder_of(door, &uri)?, "resources/read", params, "resources_read");
@@ -78,23 +82,24 @@ fn initialize(door: &Arc<Door>, params: &Params) -> String {
 }
 
 /// Goes through the servers until one has a further page. The cursor is then that server's name and its own cursor.
-fn page(door: &Arc<Door>, (method, key, capability): List, mut params: Params, errand: &Errand) -> Reply {
-    let (mut upstreams, mut items) = (door.proxy.upstreams(), Vec::new());
+fn page(door: &Arc<Door>, (method, key, capability): List, mut params: Params) -> Reply {
+    let (mut upstreams, mut items, mut resumed) = (door.proxy.upstreams(), Vec::new(), None);
     if let Some(cursor) = params.remove("cursor").filter(|cursor| !cursor.is_null()) {
         let (name, own) = cursor.as_str().and_then(|cursor| cursor.split_once(':')).unwrap_or_default();
         let first = upstreams.iter().position(|upstream| upstream.settings.name == name);
         upstreams
             .drain(..first.ok_or_else(|| invalid("that cursor is not the proxy's; list from the start"))?);
-        params.insert("cursor".into(), own.into());
+        resumed = Some((name.to_owned(), own.to_owned()));
     }
-    for upstream in &upstreams {
-        // One server that is down must not hide the others.
-        let link = upstream.ready(door).ok().filter(|link| link.offers(capability));
-        let result = link.and_then(|link| link.request(method, params.clone(), errand).ok()?.ok());
-        params.remove("cursor");
-        let Some(mut page) = result.and_then(|result| serde_json::from_str::<Params>(&result).ok()) else {
-            continue;
-        };
+    let door = door.clone();
+    let ask = move |upstream: &Arc<Upstream>| {
+        let (link, mut params) =
+            (upstream.ready(&door).ok().filter(|link| link.offers(capability))?, params.clone());
+        let cursor = resumed.iter().filter(|(name, _)| *name == upstream.settings.name);
+        params.extend(cursor.map(|(_, own)| ("cursor".into(), own.as_str().into())));
+        serde_json::from_str::<Params>(&link.request(method, params, &Errand::default()).ok()?.ok()?).ok()
+    };
+    for (upstream, mut page) in side_by_side(upstreams, PATIENCE, ask) {
         let name = &upstream.settings.name;
         for mut item in
             page.get_mut(key).and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default()
@@ -113,26 +118,28 @@ fn page(door: &Arc<Door>, (method, key, capability): List, mut params: Params, e
 
 /// URIs are not rewritten, so that links in results stay good. One belongs to the server that lists the most like it.
 fn holder_of(door: &Arc<Door>, uri: &str) -> Result<Arc<Upstream>, String> {
-    let ready = |upstream: Arc<Upstream>| Some((upstream.ready(door).ok()?, upstream));
-    let all = door.proxy.upstreams().into_iter().filter_map(ready);
-    let holders: Vec<_> = all.filter(|(link, _)| link.offers(RESOURCES.2)).collect();
-    if let [(_, only)] = &holders[..] {
+    let (own_door, uri) = (door.clone(), uri.to_owned());
+    let ready = move |upstream: &Arc<Upstream>| {
+        upstream.ready(&own_door).ok().filter(|link| link.offers(RESOURCES.2))
+    };
+    let holders = side_by_side(door.proxy.upstreams(), PATIENCE, ready.clone());
+    if let [(only, _)] = &holders[..] {
         return Ok(only.clone());
     }
-    let likeness = |item: Value| {
+    let likeness = move |item: Value| {
         let own = item["uri"].as_str().or(item["uriTemplate"].as_str())?;
         let shared = own.bytes().zip(uri.bytes()).take_while(|(a, b)| a == b).count();
         (shared > uri.find(':')?).then_some(if own == uri { usize::MAX } else { shared })
     };
-    let scored = holders.into_iter().rev().filter_map(|(link, upstream)| {
-        let items = [RESOURCES, TEMPLATES]
-            .into_iter()
-            .flat_map(|(method, key, _)| link.list(method, key).unwrap_or_default());
-        Some((items.filter_map(likeness).max()?, upstream))
-    });
+    let score = move |upstream: &Arc<Upstream>| {
+        let link = ready(upstream)?;
+        let lists = [RESOURCES, TEMPLATES].map(|(method, key, _)| link.list(method, key).unwrap_or_default());
+        lists.into_iter().flatten().filter_map(&likeness).max()
+    };
+    let scored = side_by_side(holders.into_iter().map(|(upstream, _)| upstream).collect(), PATIENCE, score);
     let unknown =
         || wire::error(wire::UNKNOWN_RESOURCE, "no server behind Creel's proxy lists such a resource");
-    scored.max_by_key(|(score, _)| *score).map(|(_, upstream)| upstream).ok_or_else(unknown)
+    scored.into_iter().rev().max_by_key(|(_, score)| *score).map(|(upstream, _)| upstream).ok_or_else(unknown)
 }
 
 /// Takes the server's name off a prompt's.

@@ -17,7 +17,7 @@ mod upstream;
 mod wire;
 
 use std::sync::{Arc, Once, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use axum::routing::{MethodRouter, post};
@@ -43,6 +43,8 @@ use crate::socket::{Door, STACK_BYTES};
 pub(crate) const PATH: &str = "/mcp/proxy";
 /// Each has one of the HTTP server's threads, of which the console must keep some. Further requests wait.
 const MAX_OPEN_REQUESTS: usize = 40;
+/// Of those, so that one server which stalls leaves room for the others.
+const MAX_OPEN_CALLS: usize = 16;
 /// A server that takes longer over its first start is told of as a change of the list.
 const FIRST_START_PATIENCE: Duration = Duration::from_secs(20);
 
@@ -156,17 +158,16 @@ impl Proxy {
         tools
     }
 
-    /// Starts those whose tools are not known at all, side by side. One that is slow or has failed is not waited for again.
+    /// Of the servers that have listed theirs. It starts none.
+    pub(crate) fn tool_names(&self) -> Vec<String> {
+        self.upstreams().iter().flat_map(|one| one.pins.lock().listed.clone().unwrap_or_default()).collect()
+    }
+
+    /// Starts those whose tools are not known at all. One that is slow or has failed is not waited for again.
     fn meet_new_servers(&self, door: &Arc<Door>) {
-        let (busy, done) = mpsc::channel::<()>();
-        let is_new =
-            |one: &Arc<Upstream>| one.pins.lock().listed.is_none() && !one.is_overdue(FIRST_START_PATIENCE);
-        for upstream in self.upstreams().into_iter().filter(is_new) {
-            let (door, busy) = (door.clone(), busy.clone());
-            let _ = spawn(move || drop((upstream.ready(&door), busy)));
-        }
-        drop(busy);
-        let _ = done.recv_timeout(FIRST_START_PATIENCE + Duration::from_secs(1));
+        let (mut new, door) = (self.upstreams(), door.clone());
+        new.retain(|one| one.pins.lock().listed.is_none() && !one.is_overdue(FIRST_START_PATIENCE));
+        side_by_side(new, FIRST_START_PATIENCE + Duration::from_secs(1), move |one| one.ready(&door).ok());
     }
 
     fn upstreams(&self) -> Vec<Arc<Upstream>> {
@@ -203,6 +204,25 @@ fn listen(door: &Arc<Door>) {
             }
         });
     });
+}
+
+/// What the servers give within `patience`, in their order. One that is down or stalls does not hide the others.
+fn side_by_side<T: Send + 'static>(
+    upstreams: Vec<Arc<Upstream>>,
+    patience: Duration,
+    ask: impl Fn(&Arc<Upstream>) -> Option<T> + Clone + Send + 'static,
+) -> Vec<(Arc<Upstream>, T)> {
+    let start = |upstream: Arc<Upstream>| {
+        let ((sender, answer), own, ask) = (mpsc::channel(), upstream.clone(), ask.clone());
+        let _ = spawn(move || _ = sender.send(ask(&own)));
+        (upstream, answer)
+    };
+    let (asked, until): (Vec<_>, _) = (upstreams.into_iter().map(start).collect(), Instant::now() + patience);
+    let left = || until.saturating_duration_since(Instant::now());
+    asked
+        .into_iter()
+        .filter_map(|(upstream, answer)| Some((upstream, answer.recv_timeout(left()).ok()??)))
+        .collect()
 }
 
 fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use creel_policy::mcp::ServerSettings;
@@ -86,6 +86,7 @@ impl Remote {
         let _ = super::spawn(move || {
             let (mut failures, mut is_first) = (0, true);
             while this.inbox.ending().is_none() {
+                let opened = Instant::now();
                 match this.get(&position) {
                     Ok(response) if response.status().is_client_error() => return,
                     Ok(response) if response.status().is_success() => {
@@ -93,14 +94,14 @@ impl Remote {
                         if !std::mem::take(&mut is_first) {
                             this.inbox.notify(TOOLS_CHANGED.into(), Params::new());
                         }
-                        failures = 0;
                         let _ = this.follow(response, &mut position, || this.inbox.ending().is_none());
                     }
-                    _ => failures += 1,
+                    _ => {}
                 }
-                thread::sleep(
-                    (position.retry.max(Duration::from_secs(1)) * (1 << failures.min(6))).min(MAX_RETRY),
-                );
+                // A server that ends each stream at once would otherwise be asked for its tools every second.
+                failures = if opened.elapsed() > MAX_RETRY { 0 } else { failures };
+                thread::sleep((position.retry.max(Duration::from_secs(1)) * (1 << failures)).min(MAX_RETRY));
+                failures = (failures + 1).min(6);
             }
         });
     }

@@ -10,6 +10,7 @@ use creel_guard::Restraint;
 use creel_policy::mcp::ServerSettings;
 use parking_lot::Mutex;
 use serde_json::json;
+use tokio::sync::Semaphore;
 
 use super::credentials::Credentials;
 use super::errand::Errand;
@@ -31,6 +32,8 @@ pub(super) struct Upstream {
     pub(super) credentials: Result<Credentials, String>,
     /// They outlast a change of its settings.
     pub(super) pins: Arc<Mutex<Pins>>,
+    /// For the calls that it has open.
+    pub(super) room: Arc<Semaphore>,
     state: Mutex<State>,
     /// Held while it starts, or its tools are compared.
     preparing: Mutex<()>,
@@ -65,6 +68,7 @@ impl Upstream {
             settings,
             credentials,
             pins,
+            room: Semaphore::new(super::MAX_OPEN_CALLS).into(),
             state: Mutex::default(),
             preparing: Mutex::default(),
             is_waking: false.into(),
