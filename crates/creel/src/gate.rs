@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Subcommand, ValueEnum};
+use creel_doors::devices::DeviceOrder;
 use creel_doors::socket::Request;
 use creel_guard::{GateOrder, GateStatus, Home};
 use creel_policy::gates::spoken;
 use serde_json::json;
 
 use crate::control;
-use crate::terminal::{say, write_json};
+use crate::terminal::{say, warn, write_json};
 
 #[derive(Subcommand)]
 pub(crate) enum GateCommand {
@@ -73,7 +74,9 @@ pub(crate) fn run(home: &Home, command: Option<GateCommand>, json: bool) -> Resu
 fn list(home: &Home, json: bool) -> Result<()> {
     // The daemon would list the last good ones.
     crate::check::open(home)?;
-    let gates: Vec<GateStatus> = control::start(home)?.ask(&Request::Gates)?;
+    let mut daemon = control::start(home)?;
+    let gates: Vec<GateStatus> = daemon.ask(&Request::Gates)?;
+    DeviceOrder::Slips.give::<Vec<String>>(&mut daemon, |_| {})?.iter().for_each(|slip| warn(slip));
     if json {
         return Ok(gates.iter().try_for_each(|gate| write_json(&mut io::stdout(), gate))?);
     }
@@ -89,7 +92,7 @@ fn list(home: &Home, json: bool) -> Result<()> {
     Ok(())
 }
 
-fn lines(gate: &GateStatus) -> [Option<String>; 6] {
+fn lines(gate: &GateStatus) -> [Option<String>; 7] {
     let period = |seconds| spoken(Duration::from_secs(seconds));
     let amount = |number: f64| format!("{number} {}", gate.unit).trim_end().to_owned();
     let budget = gate.left.zip(gate.budget).zip(gate.per_seconds);
@@ -106,5 +109,6 @@ fn lines(gate: &GateStatus) -> [Option<String>; 6] {
         gate.has_consent.map(consent),
         gate.evidence.as_ref().map(|evidence| format!("needs evidence: {}", evidence.explanation)),
         (!gate.unread.is_empty()).then(|| format!("refuses, with no reading of {}", gate.unread.join(", "))),
+        gate.is_unused.then(|| "has let no call through yet".into()),
     ]
 }

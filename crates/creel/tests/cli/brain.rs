@@ -57,6 +57,14 @@ impl Garden {
         let rounds: Vec<Vec<Value>> = rounds.iter().map(|calls| calls.iter().map(call).collect()).collect();
         self.model.responds(move |request| {
             let messages = request.fields["messages"].as_array().unwrap();
+            // As strict servers do.
+            let mut earlier =
+                messages.iter().filter_map(|message| message["tool_calls"].as_array()).flatten();
+            let is_json =
+                |call: &Value| call["function"]["arguments"].as_str().unwrap().parse::<Value>().is_ok();
+            if !earlier.all(|call| is_json(call) && request.fields["tools"].is_array()) {
+                return response(400, "an earlier call is broken, or its tool is not offered");
+            }
             let round = messages.iter().filter(|message| message["role"] == "assistant").count();
             match rounds.get(round).filter(|_| request.fields["tools"].is_array()) {
                 Some(calls) => {
@@ -135,6 +143,7 @@ fn what_is_not_offered_cannot_be_called_and_rounds_end() {
     garden.script(&[&[STATUS][..]; 20]);
     let lines = user.lines(&["brain", "Look."]);
     assert_eq!((lines.len(), &lines[8]["ended"], garden.offered()), (9, &json!("out_of_rounds"), vec![]));
+    assert_has(&garden.model.requests().pop().unwrap().body, &["Look.", "outOfRange", "no more tools"]);
     assert_eq!(user.lines(&["brain", "--rounds", "2", "Look."]).len(), 3);
 }
 
@@ -227,7 +236,7 @@ fn each_failure_of_a_gateway_is_named_with_its_fix() {
 }
 
 #[test]
-fn a_call_that_a_hook_has_permitted_is_charged_once_and_checked_again_under_a_new_restraint() {
+fn a_call_that_a_hook_has_permitted_is_charged_once_and_checked_again_if_it_is_late_or_restrained() {
     let garden = Garden::new("");
     let user = &garden.user;
     garden.pass_an_hour();
@@ -241,10 +250,15 @@ fn a_call_that_a_hook_has_permitted_is_charged_once_and_checked_again_under_a_ne
     assert_eq!(hook("plant_water", params.clone()).trim(), "");
     assert_eq!(user.connect().ask(&run).unwrap()["ok"]["applied"], true);
     garden.pass_an_hour();
+    assert_eq!(hook("plant_water", params.clone()).trim(), "");
+    garden.pass_an_hour();
+    assert_eq!(user.connect().ask(&run).unwrap()["ok"]["applied"], true);
+    assert_has(&user.ok(&["export"]), &["came late"]);
+    garden.pass_an_hour();
     assert_eq!(hook("plant_water", params).trim(), "");
     user.ok(&["quarantine"]);
     assert_has(&user.connect().ask(&run).unwrap().to_string(), &["quarantine"]);
-    assert_eq!((garden.poured(), &garden.water_gate()["spent"]), (vec![300.0], &json!(300.0)));
+    assert_eq!((garden.poured(), &garden.water_gate()["spent"]), (vec![300.0; 2], &json!(600.0)));
     assert_eq!(hook("plant_emergency_stop", json!({})).trim(), "");
     until("the stop", || user.read("plant.sh.log").contains("stop"));
 }

@@ -95,6 +95,39 @@ fn concurrent_messages_share_one_budget_which_outlasts_a_crash_and_no_rule_or_mo
 }
 
 #[test]
+fn a_mistyped_tool_reading_or_claim_is_named() {
+    let gate = |name: &str, keys: &str| format!("[[gate]]\nname = '{name}'\ncool-down = '1s'\n{keys}\n");
+    let sound = [
+        GATES,
+        "[[device]]\nprofile = 'plant'\n[[device]]\nprofile = 'heater'\n",
+        &gate("a", "tool = ['plant_*', '!plant_none']\nrequire = ['heater.floor > 1']\nevidence.claim = 'plant.soil_low'"),
+    ]
+    .concat();
+    let user = User::with_settings(&sound);
+    let ran = user.run(&["gate"]);
+    assert_eq!(ran.err, "");
+    assert_has(&ran.out, &["has let no call through yet"]);
+    let tools = "tool = ['mesage', 'plant_pour', 'creel-devices__heater_heat']";
+    user.configure(
+        &(sound
+            + &gate(
+                "b",
+                &format!("{tools}\nrequire = ['plant.humidty > 1']\nevidence.claim = 'heater.cool'"),
+            )),
+    );
+    assert_has(
+        &user.run(&["gate"]).err,
+        &[
+            "mean `message`?",
+            "`plant_pour`, which is no tool",
+            "mean `heater_heat`?",
+            "mean `plant.humidity`?",
+            "`heater.cool`",
+        ],
+    );
+}
+
+#[test]
 fn a_cut_reaches_the_tool_is_said_and_can_be_replayed_from_the_record() {
     let user = with_clock(GATES);
     let (_daemon, mut socket) = (user.serve(), user.connect());

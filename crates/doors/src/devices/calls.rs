@@ -53,7 +53,7 @@ impl Fault {
 
 impl Door {
     /// Decides, waits for any hold, acts, and records the outcome. The stop skips all but the acting.
-    pub fn call_device(&self, mut call: Call, mut trace: Trace, waiter: &Waiter) -> Value {
+    pub(crate) fn call_device(&self, mut call: Call, mut trace: Trace, waiter: &Waiter) -> Value {
         if let Some(result) = self.meet_device_call(&mut call, &mut trace) {
             return result;
         }
@@ -99,7 +99,7 @@ impl Door {
     }
 
     /// Whether the call is well formed and its hardware is ready, so that nobody is asked in vain. The error is its result.
-    pub fn vet_device(&self, call: &Call) -> Result<(), Value> {
+    pub(crate) fn vet_device(&self, call: &Call) -> Result<(), Value> {
         self.with_tool(call, |live, tool| {
             live.settle();
             tools::ensure_ready(self, live, tool, &call.params)
@@ -107,7 +107,7 @@ impl Door {
     }
 
     /// Acts on the call as its permit has it, and records no outcome.
-    pub fn run_device(&self, call: &Call, permit: Permit) -> Value {
+    pub(crate) fn run_device(&self, call: &Call, permit: Permit) -> Value {
         if let Some(stopped) = self.stop_by_tool(call) {
             return stopped;
         }

@@ -26,8 +26,7 @@ pub(super) struct Running {
     id: String,
     pub(super) link: usize,
     started: Instant,
-    length: Duration,
-    /// In Unix milliseconds. It also ends when the clock passes that, as after the machine has slept.
+    /// By [`creel_guard::Guard::steady_ms`], since the hardware goes by its own timer whatever the clock says.
     until: i64,
 }
 
@@ -60,8 +59,7 @@ impl Unsent {
 
 impl Running {
     pub(super) fn left(&self, now_ms: i64) -> Duration {
-        let by_clock = Duration::from_millis((self.until - now_ms).try_into().unwrap_or_default());
-        self.length.saturating_sub(self.started.elapsed()).min(by_clock)
+        Duration::from_millis((self.until - now_ms).try_into().unwrap_or_default())
     }
 }
 
@@ -113,7 +111,7 @@ impl Live {
         match drive
             .running
             .get(actuator)
-            .map(|running| running.left(self.now_ms()))
+            .map(|running| running.left(self.steady_ms()))
             .filter(|left| !left.is_zero())
         {
             Some(left) => {
@@ -128,7 +126,7 @@ impl Live {
         &self,
         Command { actuator, mut fields, seconds }: Command<'_>,
     ) -> Result<Sent, Unsent> {
-        let (id, now) = (new_id(), self.now_ms());
+        let (id, now) = (new_id(), self.steady_ms());
         let length = Duration::from_secs_f64(seconds.clamp(0.0, actuator.max_seconds));
         let channel = actuator.channel.as_ref().and_then(|name| Some(fields.get(name)?.as_str()?.to_owned()));
         let mut drive = self.drive.lock();
@@ -153,8 +151,9 @@ impl Live {
         sent.map_err(|why| unreachable_by(link, &actuator.name, &why))?;
         drive.lines[position].halts_owed = 0;
         let until = now + length.as_millis() as i64;
-        let running = Running { id: id.clone(), link: position, started: Instant::now(), length, until };
+        let running = Running { id: id.clone(), link: position, started: Instant::now(), until };
         drive.running.insert(actuator.name.clone(), running);
+        self.changed.notify_all();
         if !link.channels.is_empty() {
             return Ok(Sent { id, reply: Reply::NotExpected });
         }
@@ -194,7 +193,7 @@ impl Live {
 
     /// Ends the commands whose time is up. Gives the reason for a stop, if a watchdog has one.
     pub(super) fn mind_running(&self, drive: &mut Drive) -> Option<String> {
-        let (now, Drive { running, lines, stop, .. }) = (self.now_ms(), drive);
+        let (now, Drive { running, lines, stop, .. }) = (self.steady_ms(), drive);
         running.retain(|_, running| {
             let link = &self.device.links[running.link];
             let turn_off = |line: &mut super::live::Line| {
@@ -222,6 +221,7 @@ impl Live {
             if link.drives.is_empty() { Ok(()) } else { line.send(Message::Halt, &halting(link, &id)) };
         line.unsent_halt = sent.clone().err();
         line.halts_owed = line.halts_owed.max(sent.is_err().into());
+        self.changed.notify_all();
         sent
     }
 
@@ -241,6 +241,10 @@ impl Live {
             (0..links.len()).filter(|link| !links[*link].drives.is_empty()).collect();
         driving.sort_by_key(|link| matches!(links[*link].transport, Transport::Command { .. }));
         driving
+    }
+
+    fn steady_ms(&self) -> i64 {
+        self.door.upgrade().map_or(0, |door| door.guard.steady_ms())
     }
 
     pub(super) fn now_ms(&self) -> i64 {

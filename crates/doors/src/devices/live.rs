@@ -156,20 +156,46 @@ impl Live {
         !self.is_closed()
     }
 
+    /// Waits to connect again. What needs the link cuts that short.
+    pub(super) fn rest_unless_needed(&self, link: usize, time: Duration) -> bool {
+        let is_needless = |drive: &mut Drive| {
+            let is_running = drive.running.values().any(|running| running.link == link);
+            !self.is_closed() && drive.stop.is_none() && drive.lines[link].halts_owed == 0 && !is_running
+        };
+        self.changed.wait_while_for(&mut self.drive.lock(), is_needless, time);
+        !self.is_closed()
+    }
+
     /// It never touches the disk, so a slow one does not look like Creel's death.
     fn pulse(&self) {
         let (mut beats, mut last_beat) = (0u64, Instant::now());
-        while self.rest(PULSE) {
+        loop {
             let mut drive = self.drive.lock();
+            let is_due = |drive: &Drive, link: usize| {
+                let line = &drive.lines[link];
+                line.halts_owed > 0
+                    || self.lacks_stop(drive, link)
+                    || self.device.links[link].has_heartbeat() && line.outlet.is_ok()
+            };
+            let to_beat = HEARTBEAT.saturating_sub(last_beat.elapsed());
+            match () {
+                _ if self.is_closed() => {}
+                _ if !drive.running.is_empty() => _ = self.changed.wait_for(&mut drive, to_beat.min(PULSE)),
+                _ if (0..drive.lines.len()).any(|link| is_due(&drive, link)) => {
+                    _ = self.changed.wait_for(&mut drive, to_beat)
+                }
+                _ => self.changed.wait(&mut drive),
+            }
+            if self.is_closed() {
+                return;
+            }
             if last_beat.elapsed() >= HEARTBEAT {
                 (beats, last_beat) = (beats + 1, Instant::now());
                 self.beat(&mut drive, beats);
             }
             let silent = self.mind_running(&mut drive);
             drop(drive);
-            let Some(door) = self.door.upgrade() else { continue };
-            self.forget_stale_readings(&door.guard);
-            if let Some(reason) = silent {
+            if let Some((reason, door)) = silent.zip(self.door.upgrade()) {
                 let name = self.device.name.clone();
                 let stop = Stop::new(&reason, "watchdog", "watchdog");
                 self.stop(&stop);
@@ -178,14 +204,19 @@ impl Live {
         }
     }
 
+    /// A plain lamp never acknowledges. A program is slow to start, and is run again only if it has failed.
+    fn lacks_stop(&self, drive: &Drive, position: usize) -> bool {
+        let link = &self.device.links[position];
+        drive.stop.is_some()
+            && !drive.lines[position].has_acknowledged_stop
+            && (link.has_heartbeat() || !link.channels.is_empty())
+    }
+
     fn beat(&self, drive: &mut Drive, beats: u64) {
         let beat = json!({ "heartbeat": beats, "stopped": drive.stop.is_some() }).to_string();
         for (position, link) in self.device.links.iter().enumerate() {
+            let lacks_stop = self.lacks_stop(drive, position);
             let line = &mut drive.lines[position];
-            // A plain lamp never acknowledges. A program is slow to start, and is run again only if it has failed.
-            let lacks_stop = drive.stop.is_some()
-                && !line.has_acknowledged_stop
-                && (link.has_heartbeat() || !link.channels.is_empty());
             let is_owed = line.halts_owed > 0;
             line.halts_owed = line.halts_owed.saturating_sub(1);
             if lacks_stop || is_owed {

@@ -7,6 +7,7 @@ mod live;
 mod orders;
 mod senses;
 mod simulator;
+mod slips;
 mod status;
 mod stop;
 mod tools;
@@ -50,6 +51,8 @@ pub(crate) struct Devices {
     chronicle: Chronicle,
     /// With their devices' names.
     unwritten: Mutex<Vec<(String, Episode)>>,
+    /// Held while those are written, so that no reader gets ahead of them.
+    writing: Mutex<()>,
     listening: Once,
     /// The simulator's table, and when it last said that it is there.
     attached: Mutex<Option<(String, Instant)>>,
@@ -65,7 +68,7 @@ pub struct DeviceTool {
     pub is_stop: bool,
 }
 
-pub fn tools_of(settings: &Settings) -> Vec<DeviceTool> {
+fn tools_of(settings: &Settings) -> Vec<DeviceTool> {
     let describe = |device: &Device, tool: &Tool| DeviceTool {
         name: device.tool_name(tool),
         description: tool.about.clone(),
@@ -85,6 +88,7 @@ impl Devices {
             following: Mutex::default(),
             chronicle: Chronicle::new(&home.folder),
             unwritten: Mutex::default(),
+            writing: Mutex::default(),
             listening: Once::new(),
             attached: Mutex::default(),
         }
@@ -104,6 +108,7 @@ impl Devices {
 
     /// With all that has happened so far.
     pub(crate) fn chronicle(&self) -> creel_store::Result<&Chronicle> {
+        let _writing = self.writing.lock();
         let unwritten = std::mem::take(&mut *self.unwritten.lock());
         unwritten.iter().try_for_each(|(device, episode)| self.chronicle.tell(device, episode))?;
         Ok(&self.chronicle)
@@ -120,7 +125,7 @@ impl Devices {
 }
 
 impl Door {
-    pub fn device_tools(&self) -> Vec<DeviceTool> {
+    pub(crate) fn device_tools(&self) -> Vec<DeviceTool> {
         self.guard.settings(tools_of)
     }
 

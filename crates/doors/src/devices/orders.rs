@@ -21,6 +21,8 @@ const LEASE: Duration = Duration::from_secs(15);
 pub enum DeviceOrder {
     List,
     Tools,
+    /// The names in gates that look mistyped.
+    Slips,
     Call {
         tool: String,
         params: Value,
@@ -102,6 +104,7 @@ impl Door {
                 refresh();
                 done(json!(self.device_tools()))
             }
+            DeviceOrder::Slips => done(json!(self.slips_in_gates())),
             DeviceOrder::Clear { device, by } => {
                 ensure_owner(&self.home, asker)?;
                 refresh();

@@ -23,7 +23,7 @@ pub(super) struct Senses(Mutex<Vec<Sensed>>);
 
 #[derive(Default)]
 struct Sensed {
-    /// With its time in Unix milliseconds.
+    /// With its time by [`Guard::steady_ms`].
     last: Option<(f64, i64)>,
     stale_after: Duration,
     /// When its cues were given, and its deviation then, in hundredths.
@@ -34,8 +34,7 @@ struct Sensed {
 
 impl Sensed {
     fn fresh(&self, now_ms: i64) -> Option<f64> {
-        let is_fresh =
-            |(_, time): &(f64, i64)| Duration::from_millis(now_ms.abs_diff(*time)) <= self.stale_after;
+        let is_fresh = |(_, time): &(f64, i64)| age(*time, now_ms) <= self.stale_after;
         self.last.filter(is_fresh).map(|(value, _)| value)
     }
 }
@@ -52,11 +51,11 @@ impl Senses {
         Self(sensors.iter().map(|sensor| sensed(&sensor.name)).collect::<Vec<_>>().into())
     }
 
-    /// A sensor's latest value, its time in Unix milliseconds, and whether it is fresh.
-    pub(super) fn last(&self, guard: &Guard, sensor: usize) -> Option<(f64, i64, bool)> {
-        let sensed = &self.0.lock()[sensor];
+    /// A sensor's latest value, its age, and whether it is fresh.
+    pub(super) fn last(&self, guard: &Guard, sensor: usize) -> Option<(f64, Duration, bool)> {
+        let (sensed, now) = (&self.0.lock()[sensor], guard.steady_ms());
         let (value, time) = sensed.last?;
-        Some((value, time, sensed.fresh(guard.now().as_millisecond()).is_some()))
+        Some((value, age(time, now), sensed.fresh(now).is_some()))
     }
 
     /// The samples of the latest stretch of time, oldest first.
@@ -126,16 +125,16 @@ impl Live {
         if self.is_closed() || !self.take(door, &mut latest, sensor, value, stale_after) {
             return;
         }
-        let scores = profile.sensors.iter().enumerate();
+        let (scores, now) = (profile.sensors.iter().enumerate(), door.guard.steady_ms());
         for (position, score) in
             scores.filter(|(_, score)| score.score_of.contains(&profile.sensors[sensor].name))
         {
             // Without a part that has fallen silent, the score would look better than it is.
             let mut parts = score.score_of.iter().filter_map(|name| profile.sensor(name));
-            if parts.any(|part| latest[part].last.is_some() && latest[part].fresh(self.now_ms()).is_none()) {
+            if parts.any(|part| latest[part].last.is_some() && latest[part].fresh(now).is_none()) {
                 latest[position].last = None;
                 door.guard.forget_reading(&self.device.name, &score.name);
-            } else if let Some(value) = profile.score(score, |part| latest[part].fresh(self.now_ms())) {
+            } else if let Some(value) = profile.score(score, |part| latest[part].fresh(now)) {
                 self.take(door, &mut latest, position, value, stale_after);
             }
         }
@@ -152,10 +151,10 @@ impl Live {
     ) -> bool {
         let (guard, device) = (&door.guard, &self.device);
         let (sensor, sensed) = (&device.profile.sensors[position], &mut latest[position]);
-        let now = guard.now().as_millisecond();
+        let now = guard.steady_ms();
         (sensed.last, sensed.stale_after) = (Some((value, now)), sensor.stale_after.unwrap_or(stale_after));
-        guard.note_reading(&device.name, &sensor.name, value);
-        door.devices.chronicle.add(&device.name, &sensor.name, now, value);
+        guard.note_reading(&device.name, &sensor.name, value, sensed.stale_after);
+        door.devices.chronicle.add(&device.name, &sensor.name, guard.now().as_millisecond(), value);
         if let Some(samples) = &mut sensed.samples {
             samples.drain(..usize::from(samples.len() == MAX_SAMPLES));
             samples.push_back((Instant::now(), value));
@@ -183,17 +182,10 @@ impl Live {
             .iter()
             .for_each(|sensor| guard.forget_reading(&self.device.name, &sensor.name));
     }
+}
 
-    /// A gate may accept older ones than their link does. It waits for nothing.
-    pub(super) fn forget_stale_readings(&self, guard: &Guard) {
-        let Some(latest) = self.senses.0.try_lock().filter(|_| !self.is_closed()) else { return };
-        let (now, sensors) =
-            (guard.now().as_millisecond(), self.device.profile.sensors.iter().zip(latest.iter()));
-        for (sensor, _) in sensors.filter(|(_, sensed)| sensed.last.is_some() && sensed.fresh(now).is_none())
-        {
-            guard.forget_reading(&self.device.name, &sensor.name);
-        }
-    }
+fn age(time_ms: i64, now_ms: i64) -> Duration {
+    Duration::from_millis((now_ms - time_ms).try_into().unwrap_or_default())
 }
 
 /// A lone number is more likely a board's chatter, unless only one is expected.

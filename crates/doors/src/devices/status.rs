@@ -73,7 +73,7 @@ impl SensorStatus {
 
 impl Live {
     pub(super) fn status(&self, guard: &Guard) -> DeviceStatus {
-        let (device, now, stop) = (&self.device, self.now_ms(), self.stopped());
+        let (device, now, stop) = (&self.device, guard.steady_ms(), self.stopped());
         let sensors = device.profile.sensors.iter().enumerate().map(|(position, sensor)| {
             let last = self.senses.last(guard, position);
             SensorStatus {
@@ -81,7 +81,7 @@ impl Live {
                 unit: sensor.unit.clone(),
                 ideal: sensor.ideal,
                 value: last.map(|(value, ..)| value),
-                age_seconds: last.map(|(_, time, _)| u64::try_from((now - time) / 1000).unwrap_or_default()),
+                age_seconds: last.map(|(_, age, _)| age.as_secs()),
                 is_stale: last.is_some_and(|(.., is_fresh)| !is_fresh),
                 sign: last
                     .filter(|(.., is_fresh)| *is_fresh)

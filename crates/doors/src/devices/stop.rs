@@ -143,7 +143,7 @@ impl Live {
 
 impl Door {
     /// `Some` for a stop tool, which has then stopped its device, whatever its parameters are.
-    pub fn stop_by_tool(&self, call: &Call) -> Option<Value> {
+    pub(crate) fn stop_by_tool(&self, call: &Call) -> Option<Value> {
         let live = self.devices.owner_of(&call.tool)?;
         live.device.tool(&call.tool).filter(|tool| tool.kind == Kind::Stop)?;
         let by = call.agent.as_deref().unwrap_or("a tool call");

@@ -5,7 +5,6 @@ mod export;
 mod mcp;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use creel_guard::{Trace, Waiter};
 use creel_policy::Call;
@@ -15,9 +14,6 @@ use serde_json::{Value, json};
 pub use self::export::{PLUGIN_ID, export_devices};
 pub(crate) use self::mcp::{PATH, SERVER, SESSION_PREFIX, route};
 use crate::socket::{Door, Next, Response};
-
-/// Later, the readings that a permit rests on may have changed.
-const PERMIT_LASTS: Duration = Duration::from_mins(1);
 
 /// What a hook says of a call that is not to be admitted.
 pub(crate) enum Settled {
@@ -56,13 +52,10 @@ impl Door {
             return json!({ "ok": false, "error": error });
         }
         match self.proxy.permits.take(&call.tool, &call.params) {
-            Some((permit, checked, age))
-                if age < PERMIT_LASTS
-                    && self.guard.restraint(checked.session.as_deref()) <= checked.restraint =>
-            {
+            Some((permit, checked)) if self.guard.is_current(&permit, &checked) => {
                 self.run_device(&checked, permit)
             }
-            Some((permit, checked, _)) => {
+            Some((permit, checked)) => {
                 self.guard.refund(permit, "its call came late, and was checked again");
                 self.call_device(checked, trace, waiter)
             }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
-/// Names a file with seconds to add, for tests. It is read at each use.
+/// For tests, names a file with the seconds that have passed, and then perhaps those by which the clock is wrong.
 const SHIFT_VARIABLE: &str = "CREEL_CLOCK_FILE";
 /// Both go on while the machine sleeps.
 #[cfg(target_os = "linux")]
@@ -52,10 +52,12 @@ impl Clocks {
     pub(super) fn of_machine() -> Self {
         let file = env::var_os(SHIFT_VARIABLE).map(PathBuf::from);
         let read = move || {
-            let seconds = file.as_ref().and_then(|file| fs::read_to_string(file).ok()?.trim().parse().ok());
-            let shift = i64::from(seconds.unwrap_or(0_i32)) * 1000;
+            let text = file.as_ref().and_then(|file| fs::read_to_string(file).ok()).unwrap_or_default();
+            let mut numbers =
+                text.split_whitespace().map(|word| i64::from(word.parse().unwrap_or(0_i32)) * 1000);
+            let [shift, error] = [(); 2].map(|()| numbers.next().unwrap_or(0));
             let uptime = Duration::try_from(clock_gettime(UPTIME)).unwrap_or_default();
-            (uptime.as_millis() as i64 + shift, Timestamp::now().as_millisecond() + shift)
+            (uptime.as_millis() as i64 + shift, Timestamp::now().as_millisecond() + shift + error)
         };
         let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok().map(|id| id.trim().into());
         Self { boot, read: Box::new(read) }

@@ -13,7 +13,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use creel_policy::gates::{Gate, Inputs, Millionths, Passage, Person, Reach};
-use creel_policy::{Mode, Origin, Policy, Verdict};
+use creel_policy::{Call, Mode, Origin, Policy, Verdict};
 use creel_store::{Batch, Recorder, Result};
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
@@ -34,6 +34,8 @@ const LEDGERS: &str = "gate-ledger";
 const ANCHOR: (&str, &str) = ("gate-clock", "anchor");
 /// A clock that gains more than this has been set.
 const MAX_DRIFT_MS: i64 = 1000;
+/// Later, the readings that a gate went by may have changed.
+const PASSAGE_LASTS_MS: u64 = 60_000;
 
 pub(crate) struct Gates {
     timeline: Timeline,
@@ -180,6 +182,18 @@ impl Guard {
     /// By the clock, which tests can shift.
     pub fn now(&self) -> Timestamp {
         self.gates.timeline.now().wall
+    }
+
+    /// For lengths of time: it goes on while the machine sleeps, and ignores a clock that is set.
+    pub fn steady_ms(&self) -> i64 {
+        self.gates.timeline.now().time
+    }
+
+    /// Whether a permit that was given ahead of its call may still be used.
+    pub fn is_current(&self, permit: &Permit, call: &Call) -> bool {
+        let now = self.gates.timeline.now();
+        permit.charges.iter().all(|charge| now.since(charge.time) < PASSAGE_LASTS_MS)
+            && self.restraint(call.session.as_deref()) <= call.restraint
     }
 
     /// Gives back what a permit was charged. It is only for a call of which nothing can have reached its tool.

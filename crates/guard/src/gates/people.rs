@@ -32,8 +32,11 @@ pub struct GateStatus {
     pub has_consent: Option<bool>,
     pub claim: Option<String>,
     pub evidence: Option<Assessment>,
-    /// The readings that it needs and has never had.
+    /// The readings that it needs and does not have.
     pub unread: Vec<String>,
+    /// It has let no call through yet.
+    #[serde(default)]
+    pub is_unused: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -91,6 +94,7 @@ impl Guard {
                 has_consent: (gate.person == Some(Person::Consent)).then(|| ledger.has_consent(now)),
                 claim: evidence.map(|evidence| evidence.claim.clone()),
                 evidence: evidence.map(|evidence| evidence.assess(&senses.cues(&evidence.claim, now))),
+                is_unused: ledger.last.is_none(),
                 unread: gate.readings().filter(|name| senses.reading(name, now).is_none()).cloned().collect(),
             }
         };

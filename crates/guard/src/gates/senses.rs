@@ -22,7 +22,8 @@ const STORE_EVERY_MS: u64 = 10 * 60_000;
 
 /// Readings do not outlast the daemon.
 pub(super) struct Senses {
-    readings: Mutex<HashMap<String, (f64, i64)>>,
+    /// Each with its time, and the time after which its sensor is stale.
+    readings: Mutex<HashMap<String, (f64, i64, i64)>>,
     /// By claim, and then by source.
     cues: Mutex<HashMap<String, BTreeMap<String, Said>>>,
     /// Those that a person's verdicts have moved, by the source's name under its device's.
@@ -65,10 +66,8 @@ impl Senses {
     }
 
     pub(super) fn reading(&self, name: &str, now: Moment) -> Option<Reading> {
-        self.readings
-            .lock()
-            .get(name)
-            .map(|(value, time)| Reading { value: *value, age_ms: now.since(*time) })
+        let (value, time, until) = *self.readings.lock().get(name)?;
+        (now.time <= until).then(|| Reading { value, age_ms: now.since(time) })
     }
 
     pub(super) fn cues(&self, claim: &str, now: Moment) -> Vec<Cue> {
@@ -122,18 +121,19 @@ fn beside(claim: &str, name: &str) -> String {
 }
 
 impl Guard {
-    pub fn note_reading(&self, device: &str, name: &str, value: f64) {
-        let (name, time) = (format!("{device}.{name}"), self.gates.timeline.now().time);
+    /// No gate takes it for longer than it `lasts`.
+    pub fn note_reading(&self, device: &str, name: &str, value: f64, lasts: Duration) {
+        let (name, time) = (format!("{device}.{name}"), self.steady_ms());
         let mut readings = self.gates.senses.readings.lock();
         if !value.is_finite() {
             readings.remove(&name);
         } else if readings.len() < MAX_NAMES || readings.contains_key(&name) {
-            readings.insert(name, (value, time));
+            readings.insert(name, (value, time, time + milliseconds(lasts)));
         }
     }
 
     pub fn forget_reading(&self, device: &str, name: &str) {
-        self.note_reading(device, name, f64::NAN);
+        self.gates.senses.readings.lock().remove(&format!("{device}.{name}"));
     }
 
     /// A source says that the claim is true, with a strength of up to 1 and for a time, or with 0 that it no longer does.

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::{fs, thread};
 
-use creel_policy::Call;
 use creel_policy::gates::{CUE_LASTS, Risk};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;

@@ -93,6 +93,16 @@ fn a_serial_line_takes_json_and_rows_and_drops_what_is_no_reading() {
 }
 
 #[test]
+fn a_silent_serial_line_is_let_go_when_its_device_changes() {
+    let (board, path) = Board::serial();
+    let table = |name: &str| format!("{PLANT}name = {name:?}\n[[device.link]]\nserial = {path:?}\n");
+    let garden = Garden::new(&table("fern")).connected();
+    garden.user.configure(&table("ivy"));
+    until("the new name", || garden.device()["name"] == "ivy");
+    garden.connected().feed(&board, json!({ "soil": 40 }));
+}
+
+#[test]
 fn a_plain_lamp_gets_every_channel_and_is_turned_off_by_creel() {
     let ((lamp, path), (sensors, sensors_path)) = (Board::serial(), Board::serial());
     let garden = Garden::new(&format!(

@@ -67,11 +67,13 @@ impl Garden {
 
     fn pass(&self, seconds: i64) {
         self.shift.set(self.shift.get() + seconds);
-        std::fs::rename(
-            self.user.write("clock.new", &self.shift.get().to_string()),
-            self.user.home.join("clock"),
-        )
-        .unwrap();
+        self.set_clock_off_by(0);
+    }
+
+    /// No time passes.
+    fn set_clock_off_by(&self, seconds: i64) {
+        let draft = self.user.write("clock.new", &format!("{} {seconds}", self.shift.get()));
+        std::fs::rename(draft, self.user.home.join("clock")).unwrap();
     }
 
     fn device(&self) -> Value {
@@ -207,6 +209,26 @@ fn a_command_with_no_acknowledgement_is_spent_and_none_is_kept_for_a_link_that_i
     board.answers(json!({ "error": "the tank is empty" }));
     assert_says(&garden.water(300), &["\"applied\":false", "the tank is empty"]);
     assert_eq!((garden.spent("plant.water"), board.got("actuator").len()), (500.0, 1));
+}
+
+#[test]
+fn setting_the_clock_neither_revives_a_reading_nor_loses_sight_of_what_runs() {
+    let (garden, board) = Garden::serial("[\"light\"]");
+    garden.feed(&board, json!({ "soil": 12 }));
+    garden.pass(3600);
+    garden.set_clock_off_by(-3600);
+    assert_eq!(garden.sensor("soil")["is_stale"], true);
+    assert_says(&garden.user.lines(&["gate"])[0]["unread"], &["plant.soil"]);
+    garden.feed(&board, json!({ "soil": 13 }));
+
+    let shine = || garden.call("plant_light_treat", json!({ "band": "green", "seconds": 600 }));
+    assert_eq!(shine()["ok"], true);
+    garden.set_clock_off_by(3600);
+    assert_eq!(garden.sensor("soil")["is_stale"], false);
+    assert_says(&shine(), &["is busy"]);
+    garden.user.ok(&["quarantine"]);
+    until("the lamp to be stopped", || !board.got("stop").is_empty());
+    assert_eq!(board.got("actuator").len(), 1);
 }
 
 #[test]

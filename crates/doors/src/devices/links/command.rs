@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, ensure};
 use parking_lot::Mutex;
 use rustix::fs::Access;
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use serde_json::{Value, json};
 
 use super::{Live, Message, Outlet, read_lines};
@@ -22,7 +22,8 @@ use super::{Live, Message, Outlet, read_lines};
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Between asking a run to end and killing it.
 const GRACE: Duration = Duration::from_secs(2);
-const LOOK: Duration = Duration::from_millis(20);
+/// For its last lines, since what it has left running may keep its output open.
+const LAST_LINES: Duration = Duration::from_millis(200);
 const MAX_RUNS: usize = 16;
 
 #[derive(Clone)]
@@ -40,6 +41,8 @@ struct Run {
     /// It was started for a command, and so may have something switched on.
     acts: bool,
     is_ending: bool,
+    /// Tells its waiter that it has exited, or that `until` has changed.
+    wake: mpsc::Sender<()>,
 }
 
 pub(super) fn listen(live: &Arc<Live>, link: usize, argv: &[String], every: Option<Duration>) -> Result<()> {
@@ -90,25 +93,31 @@ impl Program {
             .filter(|_| !input.is_empty())
             .map(|mut stdin| stdin.write_all(format!("{input}\n").as_bytes()));
         let (id, output, link, runs) = (child.id(), child.stdout.take(), self.link, self.runs.clone());
-        runs.lock()
-            .insert(id, Run { child, until: Instant::now() + length + PATIENCE, acts, is_ending: false });
+        let ((wake, woken), pid, until) =
+            (mpsc::channel(), Pid::from_child(&child), Instant::now() + length + PATIENCE);
+        runs.lock().insert(id, Run { child, until, acts, is_ending: false, wake: wake.clone() });
         Ok(move || {
+            let _ = thread::Builder::new().spawn(move || {
+                let unreaped = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+                let _ = rustix::io::retry_on_intr(|| waitid(WaitId::Pid(pid), unreaped));
+                wake.send(())
+            });
             let (reading, has_read) = mpsc::channel::<()>();
             let _ = thread::Builder::new().spawn(move || {
                 let _ = output.map(|output| read_lines(BufReader::new(output), |line| live.hear(link, line)));
                 drop(reading);
             });
-            let ended = await_end(&runs, id);
-            // What it has left running may keep its output open.
-            let _ = has_read.recv_timeout(LOOK * 10);
+            let ended = await_end(&runs, id, &woken);
+            let _ = has_read.recv_timeout(LAST_LINES);
             ended
         })
     }
 }
 
-fn await_end(runs: &Mutex<HashMap<u32, Run>>, id: u32) -> Result<(), String> {
+fn await_end(runs: &Mutex<HashMap<u32, Run>>, id: u32, woken: &mpsc::Receiver<()>) -> Result<(), String> {
     loop {
-        thread::sleep(LOOK);
+        let left = runs.lock().get(&id).map(|run| run.until.saturating_duration_since(Instant::now()));
+        let _ = woken.recv_timeout(left.unwrap_or_default());
         let mut runs = runs.lock();
         let Some(run) = runs.get_mut(&id) else { return Ok(()) };
         let ended = match run.child.try_wait() {
@@ -133,6 +142,7 @@ impl Run {
         let signal = if std::mem::replace(&mut self.is_ending, true) { Signal::KILL } else { Signal::TERM };
         let _ = kill_process_group(Pid::from_child(&self.child), signal);
         self.until = Instant::now() + GRACE;
+        let _ = self.wake.send(());
     }
 }
 

@@ -6,7 +6,7 @@ mod serial;
 
 use std::io::{self, BufRead};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use creel_policy::device::Transport;
 
@@ -15,8 +15,9 @@ use super::live::Live;
 
 /// Of a line or a message from the hardware.
 pub(super) const MAX_MESSAGE_BYTES: usize = 64 << 10;
-/// A stop may be waiting for the link, so this does not grow.
+/// Between two tries. It doubles, unless a stop or a command that runs is waiting for the link.
 const RETRY: Duration = Duration::from_secs(1);
+const MAX_RETRY: Duration = Duration::from_secs(16);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Message {
@@ -35,7 +36,9 @@ pub(super) trait Outlet: Send {
 }
 
 pub(super) fn keep(live: &Arc<Live>, link: usize) {
+    let mut pause = Duration::ZERO;
     loop {
+        let tried = Instant::now();
         let ended = match &live.device.links[link].transport {
             Transport::Mqtt(broker) => mqtt::listen(live, link, broker),
             Transport::Serial { path, baud } => serial::listen(live, link, path, *baud),
@@ -44,7 +47,8 @@ pub(super) fn keep(live: &Arc<Live>, link: usize) {
         if let Err(why) = ended {
             live.disconnected(link, format!("{why:#}"));
         }
-        if !live.rest(RETRY) {
+        pause = if tried.elapsed() > MAX_RETRY { RETRY } else { (pause * 2).clamp(RETRY, MAX_RETRY) };
+        if !live.rest(RETRY) || !live.rest_unless_needed(link, pause - RETRY) {
             return;
         }
     }

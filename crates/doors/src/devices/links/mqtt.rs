@@ -17,7 +17,10 @@ use super::{Live, MAX_MESSAGE_BYTES, Message, Outlet};
 use crate::credentials::{self, Credentials};
 use crate::devices::commands::{halting, new_id};
 
+/// The broker publishes the will after one and a half times this.
 const KEEP_ALIVE_SECONDS: u16 = 5;
+/// For a link that drives nothing, and so has no will.
+const LISTENERS_KEEP_ALIVE_SECONDS: u16 = 30;
 /// Far more than a healthy connection ever has waiting.
 const MAX_UNSENT: usize = 256;
 const MAX_UNREAD: usize = 4096;
@@ -58,6 +61,9 @@ pub(super) fn listen(live: &Arc<Live>, link: usize, broker: &Broker) -> Result<(
             Event::Incoming(Packet::Publish(message)) if inbox.try_send(message.clone()).is_err() => {
                 live.drop_message(link, "a message", "they come faster than Creel takes them in");
             }
+            Event::Incoming(Packet::PingResp) => {
+                ensure!(publisher.is_none(), "does not answer the subscription; check the broker's log");
+            }
             _ => {}
         }
     }
@@ -82,10 +88,12 @@ fn options(live: &Live, link: usize, broker: &Broker) -> Result<MqttOptions> {
     let name = Sha256::digest(format!("{:?} {:?} {} {link}", machine.nodename(), home.folder, device.name));
     let mut options =
         MqttOptions::new(format!("creel{}", hex::encode(&name[..9])), (&*broker.host, broker.port));
-    options.set_keep_alive(KEEP_ALIVE_SECONDS).set_max_packet_size(MAX_MESSAGE_BYTES, MAX_MESSAGE_BYTES);
+    options
+        .set_keep_alive(LISTENERS_KEEP_ALIVE_SECONDS)
+        .set_max_packet_size(MAX_MESSAGE_BYTES, MAX_MESSAGE_BYTES);
     let wired = &device.links[link];
     if !wired.drives.is_empty() {
-        options.set_last_will(LastWill::new(
+        options.set_keep_alive(KEEP_ALIVE_SECONDS).set_last_will(LastWill::new(
             &broker.command_topic,
             halting(wired, &new_id()),
             QoS::AtMostOnce,

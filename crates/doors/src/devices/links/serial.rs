@@ -1,7 +1,7 @@
 //! A serial line: 8 data bits, no parity, one stop bit, and a message on each line.
 
 use std::fs::File;
-use std::io::{self, BufReader, ErrorKind, Read, Write};
+use std::io::{self, BufReader, ErrorKind, PipeReader, PipeWriter, Read, Write};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,8 +14,6 @@ use rustix::termios::{self, ControlModes, InputModes, OptionalActions, QueueSele
 
 use super::{Live, Message, Outlet, read_lines};
 
-/// How soon a port that is no longer wanted is let go.
-const PATIENCE: Duration = Duration::from_millis(250);
 /// Bytes that come this soon after opening may be the middle of a line. At 300 baud one takes 33 ms.
 const MID_LINE: Duration = Duration::from_millis(50);
 
@@ -24,28 +22,28 @@ pub(in crate::devices) struct Port {
     file: File,
     /// The last write was cut short, so its line must be spoilt and ended.
     is_mid_line: bool,
+    /// Closing it wakes the reader.
+    _open: PipeWriter,
 }
 
-struct Input<F> {
+/// It ends with its [`Port`].
+pub(in crate::devices) struct Input {
     file: File,
-    is_wanted: F,
+    closed: PipeReader,
 }
 
 pub(super) fn listen(live: &Arc<Live>, link: usize, path: &str, baud: u32) -> Result<()> {
     let file = open(&live.home.expand(Path::new(path)), baud)?;
-    let mut is_torn = is_readable(&file, MID_LINE)?;
-    let port = Port::new(file.try_clone()?);
-    let heard = port.listen(
-        || !live.is_closed(),
-        |line| {
-            // The rest of a row of numbers would be taken for other sensors' values.
-            if !std::mem::take(&mut is_torn) || line.starts_with(b"{") {
-                live.hear(link, line);
-            }
-        },
-    );
+    let patience = Timespec::try_from(MID_LINE)?;
+    let mut is_torn = await_any(&mut [PollFd::new(&file, PollFlags::IN)], Some(&patience))? > 0;
+    let (port, input) = Port::new(file.try_clone()?)?;
     live.connected(link, Box::new(port));
-    let heard = heard();
+    let heard = input.listen(|line| {
+        // The rest of a row of numbers would be taken for other sensors' values.
+        if !std::mem::take(&mut is_torn) || line.starts_with(b"{") {
+            live.hear(link, line);
+        }
+    });
     // It would outlast this descriptor on a pseudo-terminal.
     let _ = termios::ioctl_tiocnxcl(&file);
     heard.context("was lost; check its cable")
@@ -81,7 +79,7 @@ fn open(path: &Path, baud: u32) -> Result<File> {
 }
 
 /// The hardware's end of a new line, and the path of the other end, which lasts as long as the file.
-pub(in crate::devices) fn pseudo_terminal() -> Result<(Port, String, File)> {
+pub(in crate::devices) fn pseudo_terminal() -> Result<((Port, Input), String, File)> {
     let own = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
     rustix::io::fcntl_setfd(&own, rustix::io::FdFlags::CLOEXEC)?;
     pty::grantpt(&own).and_then(|()| pty::unlockpt(&own))?;
@@ -91,22 +89,13 @@ pub(in crate::devices) fn pseudo_terminal() -> Result<(Port, String, File)> {
     let mut settings = termios::tcgetattr(&other)?;
     settings.make_raw();
     termios::tcsetattr(&other, OptionalActions::Now, &settings)?;
-    Ok((Port::new(own.into()), path, other.into()))
+    Ok((Port::new(own.into())?, path, other.into()))
 }
 
 impl Port {
-    fn new(file: File) -> Self {
-        Self { file, is_mid_line: false }
-    }
-
-    /// Gives a function that hands on each line, for as long as that is wanted.
-    pub(in crate::devices) fn listen<W: Fn() -> bool, H: FnMut(&[u8])>(
-        &self,
-        is_wanted: W,
-        hear: H,
-    ) -> impl FnOnce() -> io::Result<()> + use<W, H> {
-        let file = self.file.try_clone();
-        move || read_lines(BufReader::new(Input { file: file?, is_wanted }), hear)
+    fn new(file: File) -> io::Result<(Self, Input)> {
+        let (closed, _open) = io::pipe()?;
+        Ok((Self { file: file.try_clone()?, is_mid_line: false, _open }, Input { file, closed }))
     }
 
     /// After an error, no whole line has been written.
@@ -129,23 +118,31 @@ impl Outlet for Port {
     }
 }
 
-impl<F: Fn() -> bool> Read for Input<F> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while (self.is_wanted)() {
-            if is_readable(&self.file, PATIENCE)? {
-                match self.file.read(buffer) {
-                    // A line that is cut off must not be handed on as a whole one.
-                    Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
-                    Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                    read => return read,
-                }
-            }
-        }
-        Err(ErrorKind::ConnectionAborted.into())
+impl Input {
+    /// Hands on each line.
+    pub(in crate::devices) fn listen(self, hear: impl FnMut(&[u8])) -> io::Result<()> {
+        read_lines(BufReader::new(self), hear)
     }
 }
 
-fn is_readable(file: &File, patience: Duration) -> io::Result<bool> {
-    let patience = Timespec::try_from(patience).map_err(io::Error::other)?;
-    Ok(rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(file, PollFlags::IN)], Some(&patience)))? > 0)
+impl Read for Input {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let mut ends = [PollFd::new(&self.closed, PollFlags::IN), PollFd::new(&self.file, PollFlags::IN)];
+            await_any(&mut ends, None)?;
+            if !ends[0].revents().is_empty() {
+                return Err(ErrorKind::ConnectionAborted.into());
+            }
+            match self.file.read(buffer) {
+                // A line that is cut off must not be handed on as a whole one.
+                Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                read => return read,
+            }
+        }
+    }
+}
+
+fn await_any(ends: &mut [PollFd<'_>], patience: Option<&Timespec>) -> io::Result<usize> {
+    Ok(rustix::io::retry_on_intr(|| poll(ends, patience))?)
 }

@@ -34,8 +34,9 @@ impl Simulator {
         let (pot, lamp) = (house.clone(), house.clone());
         let broker = Broker::start(move |message| pot.lock().obey(Board::Pot, message))
             .context("cannot start a broker")?;
-        let (mut line, terminal, kept_open) = pseudo_terminal().context("cannot open a pseudo-terminal")?;
-        thread::spawn(line.listen(|| true, move |message| lamp.lock().obey(Board::Lamp, message)));
+        let ((mut line, input), terminal, kept_open) =
+            pseudo_terminal().context("cannot open a pseudo-terminal")?;
+        thread::spawn(move || input.listen(|message| lamp.lock().obey(Board::Lamp, message)));
         let port = broker.port;
         thread::spawn(move || {
             let (_kept_open, mut last) = (kept_open, Instant::now());

@@ -76,7 +76,7 @@ impl Order {
         params: Value,
         errand: &Errand,
     ) -> Reply {
-        if let Some((_used_up, call, _)) = door.proxy.permits.take(&self.tool, &params) {
+        if let Some((_used_up, call)) = door.proxy.permits.take(&self.tool, &params) {
             return match door
                 .guard
                 .restraint(call.session.as_deref())

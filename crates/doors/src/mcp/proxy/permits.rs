@@ -30,16 +30,16 @@ impl Permits {
         }
     }
 
-    /// The oldest for exactly this call, with the call as the hook gave it, and its age.
-    pub(crate) fn take(&self, tool: &str, params: &Value) -> Option<(Permit, Call, Duration)> {
+    /// The oldest for exactly this call, with the call as the hook gave it.
+    pub(crate) fn take(&self, tool: &str, params: &Value) -> Option<(Permit, Call)> {
         let mut kept = self.0.lock();
         kept.retain(|(.., since)| since.elapsed() < LIFE);
         let index =
             kept.iter().position(|(_, call, _)| served(call) == Some(tool) && call.params == *params)?;
-        kept.remove(index).map(|(permit, call, since)| (permit, call, since.elapsed()))
+        kept.remove(index).map(|(permit, call, _)| (permit, call))
     }
 
-    /// The call has ended, so its permit is of no more use.
+    /// The call has ended. It is not refunded, since another provider of a tool of that name may have run it.
     pub(crate) fn discard(&self, decision: u64) {
         self.0.lock().retain(|(permit, ..)| permit.decision() != decision);
     }
