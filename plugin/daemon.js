@@ -183,7 +183,8 @@ export class Daemon {
   }
 
   #checkIn() {
-    this.#socket?.write(toLine(0, { check_in: { pid: process.pid, active: this.#services > 0 } }));
+    const version = "version" in this.creel ? this.creel.version : undefined;
+    this.#socket?.write(toLine(0, { check_in: { pid: process.pid, active: this.#services > 0, version } }));
   }
 }
 

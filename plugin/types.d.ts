@@ -213,6 +213,7 @@ export interface News {
 export interface Local {
   binary: string;
   home: string;
+  version: string;
 }
 
 export interface Remote {

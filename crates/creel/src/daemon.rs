@@ -1,22 +1,19 @@
 //! `creel serve`
 
 use std::os::unix::fs::MetadataExt;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{env, fs, process, thread};
+use std::{fs, process, thread};
 
 use anyhow::{Context, Result, bail};
 use creel_doors::hooks::Hooks;
 use creel_doors::openclaw::Wiring;
 use creel_doors::socket::{Client, Door, Listener};
 use creel_guard::{Home, replace_file};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
 
+use crate::rest::Rest;
 use crate::terminal::warn;
 
-/// How soon the daemon notices a damaged plugin, a new OpenClaw or an expired hold.
-const UPKEEP: Duration = Duration::from_secs(2);
 /// A daemon that is stopping, or a command that has the record open, lets go within this.
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -24,7 +21,7 @@ pub(crate) fn serve(home: &Home, detach: bool) -> Result<()> {
     if detach {
         rustix::process::setsid().context("cannot leave the terminal's session")?;
     }
-    let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
+    let mut rest = Rest::new()?;
     let door = open(home)?;
     door.guard.recorder().keep_index()?;
     door.follow_listen();
@@ -39,9 +36,7 @@ pub(crate) fn serve(home: &Home, detach: bool) -> Result<()> {
     warn(&format!("listening on {}", socket.display()));
 
     let (serving, fetching) = (door.clone(), door.clone());
-    let (stop, stopped) = mpsc::channel();
     thread::spawn(move || listener.serve(&serving));
-    thread::spawn(move || stop.send(signals.forever().next()));
     let fetcher = thread::spawn(move || {
         loop {
             fetching.guard.refresh_lists();
@@ -50,7 +45,11 @@ pub(crate) fn serve(home: &Home, detach: bool) -> Result<()> {
     });
 
     let mut earlier = Vec::new();
-    while inode() == own_inode {
+    loop {
+        rest.watch(&door.guard.places());
+        if inode() != own_inode {
+            break;
+        }
         let mut events = keep_up(home, &door).unwrap_or_else(|error| vec![format!("{error:#}")]);
         events.extend(door.keep_devices().err().map(|error| format!("{error:#}")));
         events.extend(door.guard.keep_up_undo().err().map(|error| format!("undo: {error}")));
@@ -61,7 +60,7 @@ pub(crate) fn serve(home: &Home, detach: bool) -> Result<()> {
             fetcher.thread().unpark();
         }
         creel_sandbox::release_free_memory();
-        if stopped.recv_timeout(UPKEEP).is_ok() {
+        if !rest.wait() {
             door.close_devices();
             let _ = [&socket, &pid_file].map(fs::remove_file);
             door.stop_helpers();
@@ -103,7 +102,7 @@ fn keep_up(home: &Home, door: &Arc<Door>) -> Result<Vec<String>> {
 pub(crate) fn open(home: &Home) -> Result<Arc<Door>> {
     let started = Instant::now();
     loop {
-        match Door::open(home, build()) {
+        match Door::open(home) {
             Err(creel_store::Error::Locked(_)) if Client::connect(home)?.is_some() => {
                 bail!("a daemon is already running for {}; `creel stop` stops it", home.folder.display());
             }
@@ -115,9 +114,4 @@ pub(crate) fn open(home: &Home) -> Result<Arc<Door>> {
     }
 }
 
-/// Differs after an upgrade or a move of the binary.
-pub(crate) fn build() -> String {
-    let binary = env::current_exe().unwrap_or_default();
-    let changed = fs::metadata(&binary).map(|file| (file.mtime(), file.len())).unwrap_or_default();
-    format!("{} {} {changed:?}", env!("CARGO_PKG_VERSION"), binary.display())
-}
+pub(crate) use creel_doors::binary::build;

@@ -23,6 +23,7 @@ mod manual;
 mod notify;
 mod record;
 mod replay;
+mod rest;
 mod reviewer;
 mod run;
 mod sandbox;

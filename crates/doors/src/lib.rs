@@ -2,6 +2,7 @@
 
 mod api;
 pub mod behaviour;
+pub mod binary;
 pub mod brain;
 mod console;
 mod credentials;

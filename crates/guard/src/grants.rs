@@ -9,6 +9,7 @@ use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::clock::is_yet_to_come;
 use crate::hold::from_now;
 use crate::rules::rule_tables;
 use crate::{AnswerError, Hold};
@@ -25,9 +26,17 @@ pub(crate) struct Grant {
     rules: String,
     until: Timestamp,
     #[serde(default)]
+    since: Option<Timestamp>,
+    #[serde(default)]
     sender: Option<String>,
     #[serde(default)]
     is_from_hub: bool,
+}
+
+impl Grant {
+    fn is_over(&self) -> bool {
+        self.until <= Timestamp::now() || is_yet_to_come(self.since)
+    }
 }
 
 pub(crate) struct Grants(RwLock<BTreeMap<String, Grant>>);
@@ -54,6 +63,7 @@ impl Grants {
             session,
             rules: rules.into(),
             until: from_now(lasts),
+            since: Some(Timestamp::now()),
             sender: hold.sender.clone(),
             is_from_hub: hold.answer.as_ref().is_some_and(|answer| answer.via == crate::Answer::HUB),
         };
@@ -67,9 +77,9 @@ impl Grants {
 
     /// The id of the session's latest, and the rules of all.
     pub(crate) fn of(&self, session: &str, needs_hub: bool) -> Option<(String, String)> {
-        let (grants, now) = (self.0.read(), Timestamp::now());
+        let grants = self.0.read();
         let own = grants.values().filter(|grant| {
-            grant.session == session && grant.until > now && (grant.is_from_hub || !needs_hub)
+            grant.session == session && !grant.is_over() && (grant.is_from_hub || !needs_hub)
         });
         let tables: BTreeSet<&str> = own.clone().flat_map(|grant| rule_tables(&grant.rules)).collect();
         let rules = tables.into_iter().map(|table| ["[[rule]]\n", table, "\n"].concat()).collect();
@@ -82,11 +92,11 @@ impl Grants {
         recorder: &Recorder,
         is_chosen: impl Fn(&String, Option<&String>) -> bool,
     ) -> Result<()> {
-        let (mut batch, now) = (Batch::new(), Timestamp::now());
+        let mut batch = Batch::new();
         for (id, _) in self
             .0
             .write()
-            .extract_if(.., |_, grant| grant.until <= now || is_chosen(&grant.session, grant.sender.as_ref()))
+            .extract_if(.., |_, grant| grant.is_over() || is_chosen(&grant.session, grant.sender.as_ref()))
         {
             batch.delete(SPACE, &id);
         }

@@ -63,6 +63,8 @@ pub struct Hold {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answer: Option<Answer>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) answered: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub review: Option<Review>,
     /// Why the reviewer gave no opinion.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -139,6 +141,7 @@ impl Hold {
             opens: judged.opens(),
             task: judged.trace.task.clone(),
             answer: None,
+            answered: None,
             review: None,
             review_problem: None,
             is_in_review: false,

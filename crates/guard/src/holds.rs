@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use parking_lot::{Condvar, Mutex};
 use serde_json::json;
 
+use crate::clock::is_yet_to_come;
 use crate::entries::{Fate, Judged, body, kind};
 use crate::events::Listeners;
 use crate::hold::from_now;
@@ -122,7 +123,7 @@ impl Holds {
         };
         // A rule may have sent it to the team since, and then an answer from the conversation is void.
         if hold.route < judged.decision.route {
-            (hold.route, hold.answer) = (judged.decision.route, None);
+            (hold.route, hold.answer, hold.answered) = (judged.decision.route, None, None);
         }
         let Some(answer) = hold.answer.clone() else {
             let mut batch = judged.batch(Fate::Held, Some(&hold.id));
@@ -254,7 +255,8 @@ impl Holds {
             answer.word(),
             (answer.scope == Scope::Once || !is_awaited) && hold.opens.is_none() && hold.task.is_none(),
         );
-        let hold = Hold { answer: Some(answer), expires: from_now(lasts.max(MIN_ANSWER_LIFE)), ..hold };
+        let (answered, expires) = (Some(Timestamp::now()), from_now(lasts.max(MIN_ANSWER_LIFE)));
+        let hold = Hold { answer: Some(answer), answered, expires, ..hold };
         let mut batch = Batch::new();
         add_answer(&mut batch, &hold, word);
         let finish = apply(&hold, &mut batch)?;
@@ -339,7 +341,7 @@ impl Holds {
     fn expire_in(&self, slots: &mut HashMap<String, Slot>, recorder: &Recorder) -> creel_store::Result<()> {
         let now = Timestamp::now();
         self.end(slots, recorder, "expired", |hold| hold.expires <= now && hold.answer.is_none())?;
-        self.end(slots, recorder, "lapsed", |hold| hold.expires <= now)
+        self.end(slots, recorder, "lapsed", |hold| hold.expires <= now || is_yet_to_come(hold.answered))
     }
 
     fn end(

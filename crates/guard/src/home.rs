@@ -6,6 +6,9 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::{env, path};
 
+/// SQLite opens no path above 512 bytes, and the longest name in the folder needs the rest.
+const MAX_PATH_BYTES: usize = 450;
+
 #[derive(Clone, Debug)]
 pub struct Home {
     /// `$CREEL_HOME`
@@ -22,6 +25,10 @@ pub enum HomeError {
     Relative(#[from] io::Error),
     #[error("CREEL_HOME is {}, which holds your home folder; give Creel a folder of its own", .0.display())]
     TooWide(PathBuf),
+    #[error(
+        "the path of Creel's folder has {0} bytes, and the limit is {MAX_PATH_BYTES}; set CREEL_HOME to a shorter one"
+    )]
+    TooLong(usize),
 }
 
 impl Home {
@@ -31,7 +38,11 @@ impl Home {
         if let Some(given) = env::var_os("CREEL_HOME").filter(|folder| !folder.is_empty()) {
             home.folder = path::absolute(home.expand(given.as_ref()))?.components().collect();
         }
-        if home.user.starts_with(&home.folder) { Err(HomeError::TooWide(home.folder)) } else { Ok(home) }
+        match home.folder.as_os_str().len() {
+            _ if home.user.starts_with(&home.folder) => Err(HomeError::TooWide(home.folder)),
+            length if length > MAX_PATH_BYTES => Err(HomeError::TooLong(length)),
+            _ => Ok(home),
+        }
     }
 
     pub fn settings(&self) -> PathBuf {

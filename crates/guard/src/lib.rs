@@ -9,6 +9,7 @@ mod chat;
 mod checker;
 mod circle;
 mod client;
+mod clock;
 mod confine;
 mod containment;
 mod disk;

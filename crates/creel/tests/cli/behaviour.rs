@@ -180,7 +180,7 @@ fn what_a_client_posts_follows_the_same_settings() {
     for (settings, is_kept) in [("record.conversations = false\n", false), (RECORDING, true)] {
         let user = User::with_settings(settings);
         let home = Home { folder: user.home.join(".creel"), user: user.home.clone() };
-        let door = Door::open(&home, String::new()).unwrap();
+        let door = Door::open(&home).unwrap();
         let first = door.guard.checkpoint("s", "half-way").unwrap();
         assert_eq!(door.guard.record_events("s", &events).unwrap(), (first + 1, first + 6));
         door.guard.agent_summary("s", "all-done").unwrap();

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 
@@ -190,4 +191,23 @@ fn an_alarm_redacts_its_call_as_a_decision_does() {
         user.lines(&["log", "--kind", "alarm"])[0]["body"]["params"]["content"],
         "DB_PW=[redacted:setting]"
     );
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_idle_daemon_rests_until_its_plugin_is_damaged() {
+    let user = User::with_settings("");
+    user.write(".openclaw/openclaw.json", "{}");
+    user.ok(&["setup", "--no-service"]);
+    let status = format!("/proc/{}/status", user.read(".creel/daemon.pid"));
+    let wakes = || fs::read_to_string(&status).unwrap().split_once("voluntary_ctxt").unwrap().1.to_owned();
+    until("two rounds to be left out", || {
+        let before = wakes();
+        std::thread::sleep(Duration::from_secs(5));
+        wakes() == before
+    });
+    let (plugin, damaged) = (".openclaw/extensions/creel/index.js", Instant::now());
+    user.write(plugin, "");
+    until("the repair", || !user.read(plugin).is_empty());
+    assert!(damaged.elapsed() < Duration::from_secs(40), "it waited for the round that comes each minute");
 }

@@ -11,6 +11,7 @@ mod containment;
 mod daemon;
 mod devices;
 mod durability;
+mod faults;
 mod fence;
 mod flow;
 mod gates;

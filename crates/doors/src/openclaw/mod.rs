@@ -36,4 +36,4 @@ pub use self::conversation::Spoken;
 pub(crate) use self::conversation::{Remarks, heed_prompt, remark_on};
 pub(crate) use self::news::{News, Newsroom};
 pub(crate) use self::owner::ensure_gateway;
-pub(crate) use self::plugin::write_export;
+pub(crate) use self::plugin::{PLUGIN_VERSION, write_export};

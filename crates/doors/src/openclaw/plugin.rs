@@ -3,10 +3,12 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use creel_guard::{Home, replace_file};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 macro_rules! embedded {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../../plugin/", $name)))),*] };
@@ -28,6 +30,10 @@ const FILES: [(&str, &str); 13] = embedded![
     "package.json",
     "openclaw.plugin.json"
 ];
+pub(crate) static PLUGIN_VERSION: LazyLock<String> = LazyLock::new(|| {
+    let hash = FILES.iter().fold(Sha256::new(), |hash, (_, text)| hash.chain_update(text));
+    hex::encode(&hash.finalize()[..8])
+});
 /// Tells the plugin where its Creel is.
 const POINTER: &str = "creel.json";
 /// OpenClaw does not load what others can write.
@@ -40,7 +46,7 @@ pub(super) struct Plugin {
 
 impl Plugin {
     pub(super) fn new(folder: PathBuf, home: &Home, binary: &Path) -> Self {
-        let pointer = json!({ "binary": binary.to_string_lossy(), "home": home.folder.to_string_lossy() });
+        let pointer = json!({ "binary": binary.to_string_lossy(), "home": home.folder.to_string_lossy(), "version": *PLUGIN_VERSION });
         Self { folder, pointer: format!("{pointer:#}\n") }
     }
 

@@ -96,7 +96,9 @@ impl Client {
             patience = Some(STOP_PATIENCE);
         }
         self.0.get_ref().set_write_timeout(Some(PATIENCE))?;
-        self.send(1, request).ok().context(SILENT)?;
+        // A daemon that has closed the connection may have said why.
+        self.send(1, request)
+            .or_else(|error| (error.kind() == ErrorKind::BrokenPipe).then_some(()).context(SILENT))?;
         loop {
             match self.receive(std::mem::replace(&mut patience, once_held))? {
                 Response::Held(id) => on_hold(&id),

@@ -2,12 +2,9 @@
 //! only a held call gets a thread of its own.
 
 use std::collections::HashMap;
-use std::fs::{self, Permissions};
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::UnixStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::Path;
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, OnceLock};
 use std::thread;
@@ -20,9 +17,9 @@ use parking_lot::Mutex;
 use super::protocol::{Decide, Response};
 use super::remote::Remote;
 use super::sandboxes::{Conclusion, Next, Work};
-use super::{Door, Request, with_address};
+use super::{Door, Request};
 use crate::mcp::Vouched;
-use crate::openclaw::{News, ensure_gateway, ensure_owner, is_wrapper};
+use crate::openclaw::{News, PLUGIN_VERSION, ensure_gateway, ensure_owner, is_wrapper};
 use crate::{hooks, process};
 
 /// Twice the longest command, which leaves room for JSON's escapes.
@@ -34,28 +31,8 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 /// On one remote connection. Each has a thread.
 const MAX_WAITERS: usize = 64;
 
+const MISMATCH: &str = "After an upgrade, run `creel setup` and restart the Gateway";
 const FAILED: &str = "Creel failed on it; the daemon's log has the details";
-
-pub struct Listener(UnixListener);
-
-impl Listener {
-    /// The caller holds the record's lock, so a socket that is there is a dead daemon's.
-    pub fn bind(socket: &Path) -> io::Result<Self> {
-        let _ = fs::remove_file(socket);
-        let listener = with_address(socket, |address| UnixListener::bind(address))?;
-        fs::set_permissions(socket, Permissions::from_mode(0o600)).map(|()| Self(listener))
-    }
-
-    pub fn serve(self, door: &Arc<Door>) {
-        for stream in self.0.incoming() {
-            let door = door.clone();
-            if stream.and_then(|stream| spawn(move || _ = Connection::serve(door, &stream, None))).is_err() {
-                // Out of descriptors or threads, for now.
-                thread::sleep(Duration::from_millis(50));
-            }
-        }
-    }
-}
 
 pub(super) fn serve_remote(door: Arc<Door>, remote: Arc<Remote>) -> io::Result<()> {
     spawn(move || {
@@ -64,21 +41,21 @@ pub(super) fn serve_remote(door: Arc<Door>, remote: Arc<Remote>) -> io::Result<(
     })
 }
 
-struct Connection {
+pub(super) struct Connection {
     door: Arc<Door>,
     peer: Option<u32>,
     remote: Option<Arc<Remote>>,
     writer: Mutex<UnixStream>,
     /// Held calls, by the number of their request.
     waiters: Mutex<HashMap<u64, Arc<Waiter>>>,
-    checked_in: Mutex<Option<u32>>,
+    checked_in: Mutex<Option<(u32, bool)>>,
     subscription: Mutex<Option<Arc<Sender<News>>>>,
     /// For a wrapped Gateway, the rules that it runs under.
     overlay: OnceLock<String>,
 }
 
 impl Connection {
-    fn serve(door: Arc<Door>, stream: &UnixStream, remote: Option<Arc<Remote>>) -> io::Result<()> {
+    pub(super) fn serve(door: Arc<Door>, stream: &UnixStream, remote: Option<Arc<Remote>>) -> io::Result<()> {
         stream.set_write_timeout(Some(WRITE_TIMEOUT))?;
         let (peer, writer) = (process::peer(stream), stream.try_clone()?.into());
         let this = Arc::new(Self {
@@ -104,7 +81,7 @@ impl Connection {
                     MAX_LINE_BYTES >> 20
                 ))),
                 Ok(request) => this.handle(number, request),
-                Err(error) => Some(Response::Error(format!("it cannot be read: {error}"))),
+                Err(error) => Some(Response::Error(format!("it cannot be read: {error}. {MISMATCH}"))),
             }));
             let response = response.unwrap_or_else(|_| Some(Response::Error(FAILED.into())));
             response.inspect(|response| this.send(number, response));
@@ -154,11 +131,10 @@ impl Connection {
                 self.overlay.get_or_init(|| overlay);
                 done
             }
-            Request::CheckIn { pid, active } => {
+            Request::CheckIn { pid, active, version } => {
                 // The peer of a wrapped Gateway's connection is its supervisor.
-                self.check_in(
-                    active.then(|| self.peer.filter(|_| self.overlay.get().is_none()).unwrap_or(pid)),
-                );
+                let pid = self.peer.filter(|_| self.overlay.get().is_none()).unwrap_or(pid);
+                self.check_in(active.then_some((pid, version.as_ref() == Some(&PLUGIN_VERSION))));
                 done
             }
             Request::Release { request, withdraw } => {
@@ -278,9 +254,9 @@ impl Connection {
         waiters.len() < MAX_WAITERS && !waiters.contains_key(&number)
     }
 
-    fn check_in(self: &Arc<Self>, pid: Option<u32>) {
+    fn check_in(self: &Arc<Self>, gateway: Option<(u32, bool)>) {
         let prefix = self.remote.as_ref().map_or("", |remote| remote.prefix());
-        *self.subscription.lock() = pid.map(|_| {
+        *self.subscription.lock() = gateway.map(|_| {
             let ((sender, news), this) =
                 (self.door.newsroom.subscribe(prefix, || self.door.guard.holds()), self.clone());
             let _ = spawn(move || {
@@ -293,14 +269,14 @@ impl Connection {
             sender
         });
         if let Some(remote) = &self.remote {
-            return remote.check_in(pid.is_some());
+            return remote.check_in(gateway.is_some());
         }
         let (mut own, mut all) = (self.checked_in.lock(), self.door.checked_in.lock());
         if let Some(index) = all.iter().position(|known| Some(*known) == *own) {
             all.swap_remove(index);
         }
-        all.extend(pid);
-        *own = pid;
+        all.extend(gateway);
+        *own = gateway;
     }
 
     fn send(&self, number: u64, response: &Response) {
@@ -338,6 +314,6 @@ fn failure(error: anyhow::Error) -> Response {
     Response::Error(format!("{error:#}"))
 }
 
-fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+pub(super) fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     thread::Builder::new().name("socket".into()).stack_size(STACK_BYTES).spawn(work).map(drop)
 }

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use super::protocol::Report;
 use super::{Answered, DaemonStatus, Erasure, Request};
 use crate::behaviour::Narrator;
+use crate::binary;
 use crate::credentials::stray_tables;
 use crate::http::{Access, Changes, HttpServer, Verification};
 use crate::intaris::{self, Intaris};
@@ -33,8 +34,8 @@ pub struct Door {
     pub(crate) remarks: Remarks,
     pub(crate) permitted: crate::hooks::Permitted,
     pub(crate) newsroom: Arc<Newsroom>,
-    /// Once for each connection that has checked in.
-    pub(super) checked_in: Mutex<Vec<u32>>,
+    /// Once for each connection that has checked in, with whether its plugin is of this version.
+    pub(super) checked_in: Mutex<Vec<(u32, bool)>>,
     pub(crate) vouchers: Vouchers,
     pub(crate) home: Home,
     pub(crate) access: Access,
@@ -54,7 +55,7 @@ pub struct Door {
 }
 
 impl Door {
-    pub fn open(home: &Home, build: String) -> creel_store::Result<Arc<Self>> {
+    pub fn open(home: &Home) -> creel_store::Result<Arc<Self>> {
         let guard = Guard::open(home, Wiring::read(home).site())?;
         let newsroom = Arc::<Newsroom>::default();
         let publishing = newsroom.clone();
@@ -82,7 +83,7 @@ impl Door {
             checked_in: Mutex::default(),
             vouchers: Vouchers::default(),
             home: home.clone(),
-            build,
+            build: binary::build(),
             http: Mutex::default(),
         });
         door.devices.serve(&door);
@@ -105,7 +106,7 @@ impl Door {
 
     /// Whether that OpenClaw's Gateway runs, and has its calls checked.
     pub(crate) fn guards(&self, install: &crate::openclaw::Install) -> bool {
-        install.gateway().is_some_and(|pid| self.checked_in.lock().contains(&pid))
+        install.gateway().is_some_and(|pid| self.checked_in.lock().iter().any(|(own, _)| *own == pid))
     }
 
     pub(super) fn port(&self) -> Option<u16> {
@@ -384,6 +385,7 @@ impl Door {
             alarms,
             notifiers,
             notes: [
+                self.version_notes(),
                 self.proxy.notes(self),
                 self.guard.settings(|settings| stray_tables(&self.home, settings)),
             ]
@@ -395,7 +397,19 @@ impl Door {
             intaris_sessions: intaris::open_sessions(self),
             device_notes: self.device_statuses().iter().flat_map(|device| device.notes()).collect(),
             remotes: self.remotes.status(),
-            checked_in: self.checked_in.lock().clone(),
+            checked_in: self.checked_in.lock().iter().map(|(pid, _)| *pid).collect(),
         }
+    }
+
+    fn version_notes(&self) -> Vec<String> {
+        let checked_in = self.checked_in.lock().clone();
+        let outdated =
+            checked_in.iter().find(|(pid, _)| !checked_in.contains(&(*pid, true))).map(|(pid, _)| {
+                format!("the Gateway (process {pid}) runs the plugin of another version of Creel; restart it")
+            });
+        let replaced = (binary::build() != self.build).then(|| {
+            format!("{} was replaced after the daemon started; run `creel setup`", binary::path().display())
+        });
+        replaced.into_iter().chain(outdated).collect()
     }
 }

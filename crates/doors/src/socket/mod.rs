@@ -3,6 +3,7 @@
 mod client;
 mod connection;
 mod door;
+mod listener;
 mod protocol;
 pub(crate) mod remote;
 mod sandboxes;
@@ -13,8 +14,9 @@ use std::os::fd::AsRawFd;
 use std::path::Path;
 
 pub use client::{Client, Progress};
-pub use connection::{Listener, MAX_LINE_BYTES, STACK_BYTES, read_line};
+pub use connection::{MAX_LINE_BYTES, STACK_BYTES, read_line};
 pub use door::Door;
+pub use listener::Listener;
 pub use protocol::{Answered, DaemonStatus, Erasure, Origin, Request};
 pub(crate) use protocol::{Launching, Response, ensure_short};
 pub(crate) use sandboxes::{Conclusion, Next};

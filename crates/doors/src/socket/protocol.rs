@@ -26,6 +26,8 @@ pub enum Request {
     CheckIn {
         pid: u32,
         active: bool,
+        /// Of the plugin's files, as they were when it was loaded.
+        version: Option<String>,
     },
     /// Keeps a connection over the network open.
     Alive,

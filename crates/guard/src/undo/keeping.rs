@@ -183,7 +183,7 @@ impl Undo {
         max_size: u64,
         spared: Option<u64>,
     ) -> Result<()> {
-        if !copies.make_room(bytes, max_size, Timestamp::now().as_millisecond(), spared)? {
+        if !copies.make_room(bytes, max_size, crate::clock::surely_reached(), spared)? {
             return Err(UndoError::Refused("the copies would take more than `undo.max-size`".into()));
         }
         let free = rustix::fs::statvfs(Copies::folder(&self.home))

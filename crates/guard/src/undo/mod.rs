@@ -20,6 +20,7 @@ use serde_json::json;
 pub use self::keeping::Outlook;
 use self::node::Node;
 pub use self::plan::{FileChange, Preview, Undone, Which};
+use crate::clock::surely_reached;
 use crate::{Guard, Home};
 
 const PRUNE_EVERY: Duration = Duration::from_mins(10);
@@ -83,6 +84,8 @@ struct Files {
 
 impl Undo {
     pub(crate) fn new(home: &Home) -> Self {
+        // Jumps of the clock count from here.
+        surely_reached();
         Self {
             home: home.folder.clone(),
             copies: Mutex::default(),
@@ -129,7 +132,7 @@ impl Guard {
         if is_first {
             self.finish_undoing()?;
         }
-        let (mut copies, now) = (self.undo.copies()?, Timestamp::now().as_millisecond());
+        let (mut copies, now) = (self.undo.copies()?, surely_reached());
         copies.erase(&Erase::Before(
             now.saturating_sub(settings.keep_for.as_millis().try_into().unwrap_or(i64::MAX)).max(1),
         ))?;
