@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use crate::Erase;
 use crate::database::Database;
-use crate::error::{During, Error, Result};
+use crate::error::{During, Result};
 use crate::home::{create_private_folder, sync_parent};
 
 /// A larger one is a file, which the file system may share with the original.
@@ -219,13 +219,13 @@ impl Adding<'_> {
     pub fn keep(&mut self, mut file: File, path: &Path) -> Result<Hash> {
         let mut start = Vec::new();
         (&file).take(MAX_INLINE_BYTES + 1).read_to_end(&mut start).during("read", path)?;
-        let (mut hash, mut size) =
-            (hash_of(start.as_slice().chain(&file)).during("read", path)?, start.len() as u64);
+        let mut size = start.len() as u64;
         let is_inline = size <= MAX_INLINE_BYTES;
-        if is_inline {
-            // It may have grown since.
-            hash = Sha256::digest(&start).into();
-        } else if !self.has(&hash)? {
+        let mut hash = match is_inline {
+            true => Sha256::digest(&start).into(),
+            false => hash_of(start.as_slice().chain(&file)).during("read", path)?,
+        };
+        if !is_inline && !self.has(&hash)? {
             let copy = || {
                 let mut draft = tempfile::NamedTempFile::new_in(self.folder)?;
                 file.rewind()?;
@@ -246,12 +246,11 @@ impl Adding<'_> {
         Ok(hash)
     }
 
-    /// Keeps a content of another change for as long as this one too.
-    pub fn share(&mut self, hash: Hash) -> Result<()> {
-        self.used.push(hash);
-        let missing =
-            || Error::BadQuery("a copy is missing from the undo folder, so nothing was changed".into());
-        self.has(&hash)?.then_some(()).ok_or_else(missing)
+    /// Keeps a content of another change for as long as this one too. Tells whether it is still there.
+    pub fn share(&mut self, hash: Hash) -> Result<bool> {
+        let is_there = self.has(&hash)?;
+        self.used.extend(is_there.then_some(hash));
+        Ok(is_there)
     }
 
     fn has(&self, hash: &Hash) -> Result<bool> {

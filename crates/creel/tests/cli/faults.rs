@@ -239,6 +239,6 @@ fn a_very_long_state_path_works_and_so_does_an_unset_home() {
 
     // The user database then says where home is. Nothing is run or written.
     let (_, verdict) = run(user.command(BINARY).env_remove("HOME").args(["check", "rm -rf ~"]));
-    assert!(verdict.starts_with("deny"), "{verdict}");
+    assert_has(&verdict, &["deny by rule `wipe-system`"]);
     assert_has(&run(user.command(BINARY).env("HOME", "relative").arg("status")).1, &["set HOME"]);
 }

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::known::Known;
 use super::node::Node;
 use super::scope::{Found, Limit, Scope, expand};
 use super::{Change, Files, Result, Undo, UndoError, read};
@@ -147,7 +148,14 @@ impl Guard {
         let mut copies = self.undo.copies()?;
         self.undo.ensure_room(&mut copies, found.bytes, max_size, None)?;
         let fill = |adding: &mut Adding| {
-            let before = found.paths.iter().map(|path| Ok((path.clone(), copy(adding, path)?)));
+            let (known, mut recall) = (&self.undo.known, self.undo.known.recall());
+            let before = found.paths.iter().map(|path| {
+                let node = match recall(path) {
+                    Some(node @ Node::File { hash, .. }) if adding.share(hash)? => node,
+                    _ => known.learn(path, || copy(adding, path))?,
+                };
+                Ok((path.clone(), node))
+            });
             let files = Files {
                 roots: roots.clone(),
                 patterns: patterns.clone(),
@@ -165,7 +173,7 @@ impl Guard {
         let note = || -> Result<()> {
             let (mut change, mut files) = read(&*self.undo.copies()?, id)?;
             let limit = Limit::of_call(self.settings(|settings| settings.undo.max_call_size));
-            files.after = (!is_still_running).then(|| differences(&files, limit)).flatten();
+            files.after = (!is_still_running).then(|| differences(&files, limit, &self.undo.known)).flatten();
             files.after.take_if(|after| after.is_empty() && change.may_outlast);
             (change.decision, change.changed) = (Some(decision), files.after.as_ref().map(BTreeMap::len));
             Ok(self.undo.copies()?.update(&[change.row(Some(&files))])?)
@@ -254,6 +262,7 @@ fn is_prompt(findings: &[Finding]) -> bool {
 fn differences(
     Files { roots, patterns, before, .. }: &Files,
     limit: Limit,
+    known: &Known,
 ) -> Option<BTreeMap<String, Node>> {
     let mut roots = roots.clone();
     for (pattern, is_tree) in patterns {
@@ -266,12 +275,12 @@ fn differences(
     });
     let mut paths = Found::at(&roots, limit, had_tree && !has_git).ok()?.paths;
     paths.extend(before.keys().cloned());
-    let mut after = BTreeMap::new();
+    let (mut after, mut recall) = (BTreeMap::new(), known.recall());
     for path in paths
         .into_iter()
         .filter(|path| roots.iter().any(|(root, _)| below(path, root).is_some()) || before.contains_key(path))
     {
-        let now = Node::now(&path).ok()?;
+        let now = recall(&path).or_else(|| Node::now(&path).ok())?;
         if now != before.get(&path).cloned().unwrap_or_default() {
             after.insert(path, now);
         }

@@ -1,6 +1,7 @@
 //! Keeps what a call is about to overwrite or delete, and puts it back. `docs/undo.md` says what that covers.
 
 mod keeping;
+mod known;
 mod node;
 mod plan;
 mod scope;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 pub use self::keeping::Outlook;
+use self::known::Known;
 use self::node::Node;
 pub use self::plan::{FileChange, Preview, Undone, Which};
 use crate::clock::surely_reached;
@@ -34,6 +36,7 @@ pub(crate) struct Undo {
     /// The change of each decision whose call has yet to end.
     running: Mutex<HashMap<u64, u64>>,
     pruned: Mutex<Option<Instant>>,
+    known: Known,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -91,6 +94,7 @@ impl Undo {
             copies: Mutex::default(),
             running: Mutex::default(),
             pruned: Mutex::default(),
+            known: Known::default(),
         }
     }
 
@@ -129,6 +133,7 @@ impl Guard {
         }
         let (is_first, settings) =
             (pruned.replace(Instant::now()).is_none(), self.settings(|settings| settings.undo));
+        self.undo.known.forget();
         if is_first {
             self.finish_undoing()?;
         }

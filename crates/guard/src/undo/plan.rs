@@ -156,8 +156,11 @@ impl Guard {
                         "nothing was undone, as {path} has just changed"
                     )));
                 }
-                if let Node::File { hash, .. } = wanted {
-                    adding.share(*hash)?;
+                if let Node::File { hash, .. } = wanted
+                    && !adding.share(*hash)?
+                {
+                    let missing = "a copy is missing from the undo folder, so nothing was changed";
+                    return Err(creel_store::Error::BadQuery(missing.into()));
                 }
                 files.before.insert(path.clone(), now.clone());
                 files.after.get_or_insert_default().insert(path.clone(), wanted.clone());

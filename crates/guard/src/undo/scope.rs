@@ -12,7 +12,7 @@ use super::node::parent;
 use crate::real;
 
 /// Of one call. A write gets an eighth of this and of the bytes: programs name a whole folder, and change little in it.
-const MAX_PATHS: usize = 20_000;
+pub(super) const MAX_PATHS: usize = 20_000;
 const WRITE_SHARE: u64 = 8;
 /// How many names are looked at for one glob.
 const MAX_NAMES: usize = 100_000;
@@ -132,12 +132,16 @@ impl Found {
             if found.is_dir() && is_tree {
                 let names = names_in(&path)?;
                 // The tag alone is not enough: `uv venv .` puts one among the source.
-                if !is_root && path.ends_with("/target") && names.iter().any(|name| name == "CACHEDIR.TAG") {
+                if !is_root
+                    && path.ends_with("/target")
+                    && names.iter().any(|(name, _)| name == "CACHEDIR.TAG")
+                {
                     continue;
                 }
-                let is_wanted = |name: &&String| !(is_output(&path, name) || is_work_tree && *name == ".git");
+                let is_wanted =
+                    |entry: &&(String, bool)| !(is_output(entry) || is_work_tree && entry.0 == ".git");
                 due.extend(
-                    names.iter().filter(is_wanted).map(|name| (format!("{path}/{name}"), true, false)),
+                    names.iter().filter(is_wanted).map(|(name, _)| (format!("{path}/{name}"), true, false)),
                 );
             }
             if this.paths.insert(path) && found.is_file() {
@@ -156,19 +160,17 @@ fn may_overwrite_inside(run: &Run) -> bool {
     !is_clone && !OF_FOLDERS_ALONE.contains(&run.name())
 }
 
-fn is_output(folder: &str, name: &str) -> bool {
-    (is_generated(name) || name == "site-packages")
-        && fs::symlink_metadata(Path::new(folder).join(name)).is_ok_and(|found| found.is_dir())
+fn is_output((name, is_folder): &(String, bool)) -> bool {
+    *is_folder && (is_generated(name) || name == "site-packages")
 }
 
-fn names_in(folder: &str) -> Result<Vec<String>, String> {
+/// Each with whether it is a folder, and no link to one.
+fn names_in(folder: &str) -> Result<Vec<(String, bool)>, String> {
     let unreadable = |error| format!("{folder} cannot be read: {error}");
     let name = |entry: std::io::Result<fs::DirEntry>| {
-        entry
-            .map_err(unreadable)?
-            .file_name()
-            .into_string()
-            .map_err(|_| format!("a name in {folder} is not UTF-8"))
+        let entry = entry.map_err(unreadable)?;
+        let name = entry.file_name().into_string().map_err(|_| format!("a name in {folder} is not UTF-8"))?;
+        Ok((name, entry.file_type().is_ok_and(|kind| kind.is_dir())))
     };
     fs::read_dir(if folder.is_empty() { "/" } else { folder })
         .map_err(unreadable)?
@@ -245,17 +247,12 @@ pub(super) fn expand(pattern: &str) -> Result<Vec<String>, String> {
         if is_deep && depth + 1 < parts.len() {
             due.push((path.clone(), depth + 1));
         }
-        for name in names {
-            let own = format!("{path}/{name}");
-            if is_deep
-                && !is_output(&path, &name)
-                && fs::symlink_metadata(&own).is_ok_and(|found| found.is_dir())
-            {
-                due.push((own.clone(), depth));
+        for (name, is_folder) in names.into_iter().filter(|entry| !is_output(entry)) {
+            if is_deep && is_folder {
+                due.push((format!("{path}/{name}"), depth));
             }
-            if hole::may_be(part, &name) && !is_output(&path, &name) && !(is_deep && depth + 1 < parts.len())
-            {
-                due.push((own, depth + 1));
+            if hole::may_be(part, &name) && !(is_deep && depth + 1 < parts.len()) {
+                due.push((format!("{path}/{name}"), depth + 1));
             }
         }
     }

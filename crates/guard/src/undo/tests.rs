@@ -366,3 +366,24 @@ fn copies_are_kept_once_and_go_with_their_age_or_an_erasure() {
     fs::write(bench.home.settings(), "undo.keep-for = '0s'").unwrap();
     assert_eq!(bench.restart().guard.changes(None, 9).unwrap().len(), 0);
 }
+
+#[test]
+fn files_that_were_read_before_come_back_whatever_has_happened_to_them() {
+    let commands = [
+        "cp -p src/c same; echo THREE > src/c; touch -r same src/c",
+        "mv src/deep moved && ln -s ../moved src/deep",
+        "mv src moved && ln -s moved src",
+        "rm -r src",
+    ];
+    let benches = commands.map(|_| Bench::new(""));
+    std::thread::sleep(Duration::from_millis(3100));
+    for (bench, command) in benches.iter().zip(commands) {
+        let before = bench.tree();
+        // It is permitted and so read, but not run.
+        bench.permit("rm -r src");
+        bench.run(command);
+        assert!(bench.tree() != before, "{command}");
+        bench.undo(&Which::Last, false).unwrap();
+        assert!(bench.tree() == before, "{command}");
+    }
+}
