@@ -6,7 +6,7 @@ import http from "node:http";
 import net from "node:net";
 import path from "node:path";
 import { until } from "../tests/support/creel.mjs";
-import { CACHE, ORDINARY_COMMANDS, SETTINGS, count, median, ms, report, timed } from "./measure.mjs";
+import { CACHE, ORDINARY_COMMANDS, SETTINGS, connect, count, median, ms, report, timed } from "./measure.mjs";
 
 const CLIENTS = 32;
 /** Intaris takes these on its fast path, so neither side asks a model. That path knows `bash`, and not `exec`. */
@@ -96,21 +96,6 @@ async function rate({ port, key }, round, workspace) {
   };
   const time = await timed(() => Promise.all(clients.map(work)));
   return (approved / time) * 1000;
-}
-
-/** One request at a time. */
-function connect(address, isWhole) {
-  const socket = net.connect(address);
-  let [reply, waiting] = ["", undefined];
-  socket.on("data", (bytes) => isWhole((reply += bytes.latin1Slice())) && waiting.resolve(reply));
-  socket.on("error", (error) => waiting.reject(error));
-  socket.on("close", () => waiting?.reject(new Error("the connection was closed")));
-  const ask = (request) => {
-    [reply, waiting] = ["", Promise.withResolvers()];
-    socket.write(request);
-    return waiting.promise;
-  };
-  return { ask, close: () => socket.destroy() };
 }
 
 export async function flow({ creel, workspace }) {

@@ -2,22 +2,29 @@
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
+import { defaultCacheDir } from "../tests/rig/install.mjs";
 import { Creel } from "../tests/support/creel.mjs";
 import { check } from "./check.mjs";
 import { pages } from "./console.mjs";
 import { hook, load, verify } from "./daemon.mjs";
 import { devices } from "./devices.mjs";
 import { dispatch } from "./dispatch.mjs";
+import { gateway } from "./gateway.mjs";
 import { hub } from "./hub.mjs";
 import { flow, intaris } from "./intaris.mjs";
 import { mcp } from "./mcp.mjs";
 import { CACHE, SETTINGS, run } from "./measure.mjs";
 import { replay, undo } from "./replay.mjs";
 import { build, sandbox } from "./sandbox.mjs";
+import { sizes } from "./sizes.mjs";
+import { soak } from "./soak.mjs";
 
 const SECTIONS = {
   hook,
+  gateway,
   load,
+  soak,
+  sizes,
   intaris,
   flow,
   mcp,
@@ -39,9 +46,11 @@ if (!wanted.every((name) => name in SECTIONS)) throw new Error(`the sections are
 const home = fs.realpathSync(fs.mkdtempSync(path.join(CACHE, "home-")));
 const workspace = path.join(home, "project");
 for (const folder of [workspace, path.join(home, ".openclaw")]) fs.mkdirSync(folder);
+const rigCache = defaultCacheDir();
 for (const name of Object.keys(process.env)) if (/^(OPENCLAW|XDG)_/.test(name)) delete process.env[name];
 const own = (name, folder) => [name, process.env[name] ?? path.join(os.homedir(), folder)];
 const toolchain = Object.fromEntries([own("CARGO_HOME", ".cargo"), own("RUSTUP_HOME", ".rustup")]);
+process.env.OPENCLAW_RIG_CACHE = rigCache;
 process.env.HOME = home;
 process.chdir(workspace);
 run("git", ["init", "-q", "-b", "topic"]);

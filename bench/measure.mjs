@@ -1,6 +1,7 @@
 // Timing, and the inputs that the sections share. These commands are only ever judged, never run.
 import { spawnSync } from "node:child_process";
 import fs from "node:fs";
+import net from "node:net";
 import path from "node:path";
 import { BINARY } from "../tests/support/creel.mjs";
 
@@ -66,3 +67,18 @@ export function report(what, figure, target = "") {
 
 export const ms = (time) => (time < 1000 ? `${time.toPrecision(3)} ms` : `${(time / 1000).toPrecision(3)} s`);
 export const count = (number) => Math.round(number).toLocaleString("en");
+
+/** One request at a time. */
+export function connect(address, isWhole) {
+  const socket = net.connect(address);
+  let [reply, waiting] = ["", undefined];
+  socket.on("data", (bytes) => isWhole((reply += bytes.latin1Slice())) && waiting.resolve(reply));
+  socket.on("error", (error) => waiting.reject(error));
+  socket.on("close", () => waiting?.reject(new Error("the connection was closed")));
+  const ask = (request) => {
+    [reply, waiting] = ["", Promise.withResolvers()];
+    socket.write(request);
+    return waiting.promise;
+  };
+  return { ask, close: () => socket.destroy() };
+}
