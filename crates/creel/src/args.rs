@@ -67,6 +67,7 @@ pub(crate) enum Command {
     Approve(crate::holds::Approve),
     /// Refuse a held call
     Deny {
+        /// As `creel holds` shows it
         id: String,
         /// Told to the model, and kept in the record
         #[arg(long)]
@@ -154,9 +155,15 @@ pub(crate) enum Command {
     /// Erase the bodies of entries for good; the record still verifies
     Erase(Erase),
     /// Copy the record's database to a new file
-    Backup { file: PathBuf },
+    Backup {
+        /// Where to write it, out of the agent's reach
+        file: PathBuf,
+    },
     /// Put a backup in the record's place
-    Restore { file: PathBuf },
+    Restore {
+        /// What `creel backup` wrote
+        file: PathBuf,
+    },
     /// Run the daemon in the foreground
     Serve {
         #[arg(long, hide = true)]
@@ -170,6 +177,8 @@ pub(crate) enum Command {
     Completions { shell: clap_complete::Shell },
     /// Print the manual page; read it with `creel manual | man -l -`
     Manual,
+    /// Print the JSON Schema of creel.toml, for editors
+    Schema,
 }
 
 #[derive(Args)]
@@ -352,27 +361,37 @@ pub(crate) struct Log {
     /// The same as TEXT
     #[arg(long, value_name = "TEXT")]
     pub(crate) search: Option<String>,
+    /// Only entries of these kinds
     #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = PossibleValuesParser::new(kind::ALL))]
     pub(crate) kind: Vec<String>,
+    /// Only decisions with this verdict
     #[arg(long, ignore_case = true, value_parser = ["allow", "ask", "deny"])]
     pub(crate) verdict: Option<String>,
+    /// Only those of the session with this key
     #[arg(long)]
     pub(crate) session: Option<String>,
+    /// Only those of this tool
     #[arg(long)]
     pub(crate) tool: Option<String>,
+    /// Only those that this rule decided
     #[arg(long)]
     pub(crate) rule: Option<String>,
+    /// Only those of this agent
     #[arg(long)]
     pub(crate) agent: Option<String>,
+    /// Only those of the sender with this id
     #[arg(long)]
     pub(crate) sender: Option<String>,
+    /// Only those from this chat channel
     #[arg(long)]
     pub(crate) channel: Option<String>,
+    /// Only those about this hold
     #[arg(long, value_name = "ID")]
     pub(crate) hold: Option<String>,
     /// An age such as 2h, or a time such as 2027-01-31 or 2027-01-31T08:00
     #[arg(long, value_name = "WHEN", value_parser = moment)]
     pub(crate) since: Option<i64>,
+    /// Only those before this, written as for --since
     #[arg(long, value_name = "WHEN", value_parser = moment)]
     pub(crate) until: Option<i64>,
     /// Only the last N that match
@@ -401,8 +420,10 @@ pub(crate) struct Erase {
     /// An age such as 90d, or a date
     #[arg(long, value_name = "WHEN", value_parser = moment)]
     pub(crate) older_than: Option<i64>,
+    /// All of the session with this key
     #[arg(long, value_name = "KEY")]
     pub(crate) session: Option<String>,
+    /// All of the sender with this id
     #[arg(long, value_name = "ID")]
     pub(crate) sender: Option<String>,
 }

@@ -14,7 +14,6 @@ use creel_policy::{Call, Decision, Mode, Origin, Verdict};
 use serde::Serialize;
 
 use crate::FAILED;
-use crate::advice::allowing_rules;
 use crate::args::Check;
 use crate::terminal::{shortened, visible, warn, write_json};
 
@@ -79,7 +78,7 @@ pub(crate) fn run(home: &Home, arguments: &Check, json: bool) -> Result<ExitCode
                             visible(&shortened(&summary(&call.params), 100))
                         )?;
                     }
-                    report(&mut out, &checker.decide(&call), &checker, home, json)?;
+                    report(&mut out, &call, &checker, home, json)?;
                 }
                 Err((rule, cause)) => {
                     let reason = format!("Line {number} {cause}.");
@@ -103,7 +102,7 @@ pub(crate) fn run(home: &Home, arguments: &Check, json: bool) -> Result<ExitCode
             [text] => text.clone(),
             words => Launch::of_words(words.iter().map(String::as_str)).command.to_string(),
         };
-        report(&mut out, &checker.decide(&Call::shell(&command, &workspace)), &checker, home, json)?;
+        report(&mut out, &Call::shell(&command, &workspace), &checker, home, json)?;
     }
     out.flush()?;
     for list in checker.lists() {
@@ -128,14 +127,9 @@ fn parse_call(line: Vec<u8>, is_whole: bool) -> Result<Option<Call>, (&'static s
     (!line.is_empty()).then(|| serde_json::from_slice(line).map_err(explain)).transpose()
 }
 
-fn report(
-    out: &mut impl Write,
-    decision: &Decision,
-    checker: &Checker,
-    home: &Home,
-    json: bool,
-) -> io::Result<()> {
-    let Decision { ruling, reason, .. } = decision;
+fn report(out: &mut impl Write, call: &Call, checker: &Checker, home: &Home, json: bool) -> io::Result<()> {
+    let decision = checker.decide(call);
+    let Decision { ruling, reason, .. } = &decision;
     let shown = decision.telling(MAX_SHOWN_EFFECTS);
     if json {
         let effects = shown.map(|finding| ShownEffect {
@@ -171,7 +165,7 @@ fn report(
     }
     if ruling.verdict != Verdict::Allow {
         writeln!(out, "  Instead: {}", visible(&ruling.instead))?;
-        let (settings, lines) = (home.settings(), allowing_rules(decision));
+        let settings = home.settings();
         match ruling.origin {
             Origin::Locked => writeln!(out, "  No setting changes this.")?,
             _ if checker.settings().team.is_some() => writeln!(
@@ -185,11 +179,11 @@ fn report(
                 visible(&ruling.rule),
                 settings.display()
             )?,
-            Origin::BuiltIn if lines.is_empty() => {}
-            Origin::BuiltIn => {
+            Origin::BuiltIn if let Some(rules) = checker.proposal(call) => {
                 writeln!(out, "  To allow it, add to {}:", settings.display())?;
-                lines.iter().try_for_each(|line| writeln!(out, "    {}", visible(line)))?;
+                rules.lines().try_for_each(|line| writeln!(out, "    {}", visible(line)))?;
             }
+            Origin::BuiltIn => {}
         }
         if checker.mode() == Mode::Observe && ruling.origin != Origin::Locked {
             writeln!(out, "  The mode is `observe`, so the call would be recorded and would run.")?;

@@ -13,6 +13,7 @@ use crate::terminal::{local_time, say, write_json};
 
 #[derive(Args)]
 pub(crate) struct Approve {
+    /// As `creel holds` shows it
     id: String,
     /// Told to the model, and kept in the record
     #[arg(long)]
@@ -168,6 +169,7 @@ fn report(answered: &Answered, approve: bool, scope: Scope, json: bool) -> Resul
             )
         }
         (true, true) => say!("Approved {}. The call goes ahead.", hold.id),
+        (true, false) if hold.session.is_none() => say!("Approved {}. Run the same call again.", hold.id),
         (true, false) if scope != Scope::Once => {
             say!("Approved {}. The agent had stopped waiting, and is told to go on.", hold.id)
         }

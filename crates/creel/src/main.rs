@@ -1,7 +1,6 @@
 //! The command line: arguments, wiring and wording.
 
 mod access;
-mod advice;
 mod args;
 mod behaviour;
 mod brain;
@@ -74,13 +73,16 @@ fn run(command: Command, json: bool) -> Result<ExitCode> {
         Command::Hub(arguments) => hub::run(*arguments, json),
         Command::Completions { shell } => manual::completions(shell),
         Command::Manual => manual::page(),
+        Command::Schema => manual::schema(),
         command => run_at_home(&Home::find()?, command, json),
     }
 }
 
 fn run_at_home(home: &Home, command: Command, json: bool) -> Result<ExitCode> {
     match command {
-        Command::Hub(_) | Command::Completions { .. } | Command::Manual => return run(command, json),
+        Command::Hub(_) | Command::Completions { .. } | Command::Manual | Command::Schema => {
+            return run(command, json);
+        }
         Command::Undo(arguments) => return undo::run(home, arguments, json),
         Command::Replay(arguments) => replay::replay(home, arguments, json),
         Command::Suggest(arguments) => replay::suggest(home, arguments, json),

@@ -18,7 +18,7 @@ const GROUPS: [(&str, &str); 7] = [
     ("The record", "log verify export checkpoint key erase backup restore"),
     ("Helpers and teams", "dispatch tasks helpers helper hub join leave"),
     ("Gates and devices", "gate device brain"),
-    ("The daemon and the rest", "start stop serve hook completions manual"),
+    ("The daemon and the rest", "start stop serve hook completions manual schema"),
 ];
 
 const EXAMPLES: &str = "Examples:
@@ -56,6 +56,11 @@ pub(crate) fn completions(shell: Shell) -> Result<ExitCode> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Arguments::command(), "creel", &mut script);
     io::stdout().write_all(&script)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(crate) fn schema() -> Result<ExitCode> {
+    io::stdout().write_all(include_bytes!("../../../docs/creel.schema.json"))?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -5,17 +5,18 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 use std::process::{self, ExitCode};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use creel_doors::openclaw::ensure_owner;
 use creel_doors::socket::{Client, Erasure, Request};
 use creel_guard::Home;
 use creel_record::{Report, Trust};
 use creel_store::{Error, Reader};
+use jiff::Timestamp;
 use serde_json::json;
 
 use crate::args::{Erase, Verify};
 use crate::control;
-use crate::terminal::{counted, say, write_json};
+use crate::terminal::{counted, say, warn, write_json};
 
 /// A checkpoint with many witnesses' signatures is still far smaller.
 const MAX_NOTE_BYTES: u64 = 1 << 20;
@@ -106,10 +107,17 @@ pub(crate) fn rotate_key(home: &Home) -> Result<()> {
 }
 
 pub(crate) fn erase(home: &Home, Erase { older_than, session, sender }: Erase) -> Result<()> {
+    ensure!(
+        older_than.is_none_or(|time| time <= Timestamp::now().as_millisecond()),
+        "that time is yet to come, so nothing was erased; `--older-than 0s` erases everything"
+    );
     let erasure =
         older_than.map(Erasure::Before).or(session.map(Erasure::Session)).or(sender.map(Erasure::Sender));
     let erased: u64 = control::ask(home, Request::Erase(erasure.context("say what to erase")?))?;
     say!("Erased {}.", counted(erased, "body", "bodies"));
+    if erased == 0 && older_than.is_none() {
+        warn("no body has exactly that session or sender; `creel log --json` shows how they are written");
+    }
     Ok(())
 }
 
@@ -130,5 +138,9 @@ pub(crate) fn restore(home: &Home, file: &Path) -> Result<()> {
     if let Some(replaced) = restoration.replaced {
         say!("The record that was there is now {}.", replaced.display());
     }
+    say!(
+        "Holds, approvals and tokens are dropped; containments and budgets stay. What was erased since the backup is back."
+    );
+    say!("Run `creel setup`, which starts the daemon and gives OpenClaw a new token.");
     Ok(())
 }

@@ -44,6 +44,11 @@ impl Checker {
         self.policy.decide(call, self.site.machine(self))
     }
 
+    /// As [`Policy::proposal`].
+    pub fn proposal(&self, call: &Call) -> Option<String> {
+        self.policy.proposal(call, self.site.machine(self))
+    }
+
     pub fn settings(&self) -> &Settings {
         &self.policy.settings
     }

@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 
 use creel_record::{SignedCheckpoint, Trust};
 
+use crate::batch::Change;
 use crate::database::{Database, FILE_SUFFIXES, remove_database};
 use crate::error::{During, Error, Result};
 use crate::home::{Home, sync_parent, unless_missing, with_suffix};
 use crate::keys::Keys;
 use crate::reader::{Reader, is_database, open_buffered};
+use crate::tables::{self, RESTRAINING};
 use crate::writer::Writer;
 
 /// What [`restore`] did.
@@ -71,7 +73,8 @@ fn stage(
     let keys = Keys::open(home)?;
     let mut writer = Writer::resume(Database::open(staged)?, &keys)?;
     keys.hasher()?;
-    writer.note_restore(file.file_name().map(|name| name.to_string_lossy().into_owned()), abandoned)?;
+    let name = file.file_name().map(|name| name.to_string_lossy().into_owned());
+    writer.note_restore(name, abandoned, latest_restraints(home))?;
     writer.adopt_newest_key(&keys)?;
     writer.database.empty_wal()?;
     Ok((report.entries, writer.synced_head().clone()))
@@ -82,4 +85,14 @@ fn last_known_head(home: &Home) -> Option<SignedCheckpoint> {
     let in_database = Reader::open(home.folder()).and_then(|reader| reader.head()).ok();
     let in_file = home.read_checkpoint().ok().flatten();
     in_database.into_iter().chain(in_file).max_by_key(|head| head.checkpoint().size)
+}
+
+/// What can still be read of them in the record that is replaced.
+fn latest_restraints(home: &Home) -> Vec<Change> {
+    let Ok(Reader { connection, .. }) = Reader::open(home.folder()) else { return Vec::new() };
+    let rows = |space: &'static str| {
+        let rows = tables::state(&connection, space).unwrap_or_default();
+        rows.into_iter().map(move |(key, value)| Change::Put { space: space.into(), key, value })
+    };
+    RESTRAINING.into_iter().flat_map(rows).collect()
 }

@@ -32,6 +32,20 @@ INSERT INTO head VALUES ('', '', '');
 
 const SCHEMA_VERSION: i64 = 1;
 
+/// The spaces of the state that hold agents back, and so outlive a restore. The others may hold spent approvals.
+pub(crate) const RESTRAINING: [&str; 10] = [
+    "containment",
+    "alarm",
+    "marks",
+    "marked-file",
+    "subagent",
+    "agent-risk",
+    "gate-ledger",
+    "gate-clock",
+    "mcp-pin",
+    "reviewer",
+];
+
 /// The columns that [`entry_of`] reads.
 pub(crate) const SELECT_ENTRIES: &str =
     "SELECT seq, version, time_ms, kind, session, body_hash, leaf_hash, salt, body FROM entries";
@@ -145,7 +159,9 @@ pub(crate) fn apply(db: &Connection, change: &Change) -> rusqlite::Result<()> {
     match change {
         Change::Put { space, key, value } => db.prepare_cached(PUT)?.execute([space, key, value]),
         Change::Delete { space, key } => db.prepare_cached(DELETE)?.execute([space, key]),
-        Change::ClearState => db.execute("DELETE FROM state", []),
+        Change::ClearState => {
+            db.execute(&format!("DELETE FROM state WHERE space NOT IN ('{}')", RESTRAINING.join("', '")), [])
+        }
         Change::EraseBodies { first, last } => db.prepare_cached(ERASE)?.execute([first, last]),
     }
     .map(drop)

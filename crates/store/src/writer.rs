@@ -42,7 +42,7 @@ impl Writer {
         };
         if let Some(abandoned) = last_known.filter(|known| !writer.extends(known.checkpoint())) {
             Reader::open_file(&path)?.verify(&Trust::default()).map_err(|error| unsound(&path, error))?;
-            writer.note_restore(None, Some(abandoned))?;
+            writer.note_restore(None, Some(abandoned), Vec::new())?;
         }
         writer.adopt_newest_key(keys)?;
         writer.database.reserve_wal()?;
@@ -116,14 +116,15 @@ impl Writer {
         self.sync()
     }
 
-    /// Records that this is an older copy, and drops its state, which may hold spent approvals.
+    /// Records that this is an older copy, and drops the state that permits. `newer` is state to keep besides.
     pub(crate) fn note_restore(
         &mut self,
         backup: Option<String>,
         abandoned: Option<SignedCheckpoint>,
+        newer: Vec<Change>,
     ) -> Result<()> {
         let body = RestoreBody { backup, restored: self.head.note.clone(), abandoned };
-        self.commit(Sealed::upkeep(kind::RESTORE, &body, vec![Change::ClearState])?)
+        self.commit(Sealed::upkeep(kind::RESTORE, &body, [vec![Change::ClearState], newer].concat())?)
     }
 
     /// Refuses a database that was deleted, replaced or copied over. A mere `touch` passes.

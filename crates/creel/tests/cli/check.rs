@@ -45,7 +45,7 @@ fn it_explains_and_its_suggested_rule_works() {
     ] {
         user.configure("");
         user.configure(check(command).split_once("creel.toml:\n").unwrap().1);
-        assert_has(&check(command), &["allow by rule `allow-"]);
+        assert_has(&check(command), &["allow by rule `approved-"]);
     }
 }
 
@@ -117,4 +117,19 @@ fn a_user_can_describe_a_program() {
     let ran = user.run(&["check", "ls"]);
     assert_eq!((ran.code, ran.out.as_str()), (2, ""));
     assert_has(&ran.err, &["programs/shipit.toml:2:1", "Did you mean `hazard`?"]);
+}
+
+#[test]
+fn the_rule_that_it_offers_allows_the_call_and_nothing_worse() {
+    for (asked, worse) in [
+        ("git push origin +draft", "git push origin --delete main"),
+        ("git push -f origin draft", "git push -f origin main"),
+        ("psql -c 'drop table t'", "psql -c 'drop database shop'"),
+    ] {
+        let user = User::with_settings("");
+        let advice = user.ok(&["check", "--workspace", "~/project", asked]);
+        user.configure(advice.split_once("creel.toml:\n").unwrap().1);
+        let verdicts = user.check(&[exec(asked), exec(worse)]);
+        assert_eq!([&verdicts[0]["verdict"], &verdicts[1]["verdict"]], ["allow", "ask"], "{advice}");
+    }
 }

@@ -89,3 +89,33 @@ fn erasing_rotating_and_restoring_are_entries_and_keep_it_sound() {
     user.ok(&["restore", &backup]);
     assert_has(&user.ok(&["verify"]), &["of which 0 erased", "Entry 5 restores"]);
 }
+
+#[test]
+fn a_restore_keeps_containments_and_budgets_and_drops_approvals() {
+    let gate = "[[gate]]\nname = 'once'\ntool = 'ring'\nbudget = 1\nper = '1d'";
+    let user = User::with_settings(&format!("holds.wait = '0s'\n{gate}"));
+    let backup = user.home.join("backup.db").display().to_string();
+    let call = |session: &str, tool: &str, command: &str| {
+        user.connect().allows(&json!({ "tool": tool, "params": { "command": command }, "session": session }))
+    };
+    user.ok(&["start"]);
+    assert!(!call("free", "exec", "sudo true"));
+    user.ok(&["approve", user.lines(&["holds"])[0]["id"].as_str().unwrap()]);
+    user.ok(&["session", "suspend", "before"]);
+    user.ok(&["backup", &backup]);
+    user.ok(&["session", "suspend", "after"]);
+    assert!(call("free", "ring", "ls"));
+    for words in [&["stop"][..], &["restore", &backup], &["start"]] {
+        user.ok(words);
+    }
+    assert_eq!(["before", "after", "free"].map(|session| call(session, "exec", "ls")), [false, false, true]);
+    assert!(!call("free", "ring", "ls") && !call("free", "exec", "sudo true"));
+}
+
+#[test]
+fn a_mistyped_erasure_erases_nothing_and_says_so() {
+    let (user, _daemon) = recorded();
+    assert_has(&user.run(&["erase", "--older-than", "2999-01-01"]).err, &["nothing was erased"]);
+    assert_has(&user.run(&["erase", "--sender", "77"]).err, &["no body has"]);
+    assert_has(&user.ok(&["verify"]), &["of which 0 erased"]);
+}
