@@ -9,10 +9,10 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::case::{CallEvidence, Evidence};
-use super::opinion::without_thinking;
+use super::opinion::{text_of, without_thinking};
 use super::{Review, ReviewDecision, Spent, prompts};
 use crate::entries::kind;
-use crate::{ChatError, ChatRequest, Guard};
+use crate::{ChatError, ChatReply, ChatRequest, Guard};
 
 const MAX_AT_ONCE: usize = 4;
 /// A reasoning model spends most of these before it answers.
@@ -86,7 +86,7 @@ impl Drop for Seat<'_> {
 
 impl Guard {
     /// A few sentences about the facts. It waits for the reviewer, and gives `None` with no answer.
-    pub fn narrate(&self, facts: &str) -> Option<String> {
+    pub(crate) fn narrate(&self, facts: &str) -> Option<String> {
         let facts = self.has_reviewer().then(|| self.fit_for_reviewer(facts, MAX_FACTS_BYTES))?;
         let read = |reply: &str| {
             let narrative = Some(without_thinking(reply)).filter(|narrative| !narrative.is_empty())?;
@@ -161,9 +161,13 @@ impl Guard {
         let (started, mut exchange) = (Instant::now(), Exchange::default());
         let request = ChatRequest { messages, tools: &[], format, max_tokens: MAX_REPLY_TOKENS };
         let answer = self.send(request, &mut exchange).and_then(|reply| {
-            let malformed =
-                "the model's answer is not in the form that was asked for; try a more capable `model`";
-            reply["content"].as_str().and_then(read).ok_or_else(|| malformed.into())
+            let problem = match reply.is_cut {
+                true => "the model used up its tokens before it had answered; try a `model` that thinks less",
+                false => {
+                    "the model's answer is not in the form that was asked for; try a more capable `model`"
+                }
+            };
+            read(&text_of(&reply.message["content"])).ok_or_else(|| problem.into())
         });
         exchange.problem = answer.as_ref().err().cloned();
         exchange.duration_ms = started.elapsed().as_millis() as u64;
@@ -171,7 +175,7 @@ impl Guard {
         (exchange, answer.ok())
     }
 
-    fn send(&self, request: ChatRequest<'_>, exchange: &mut Exchange) -> Result<Value, String> {
+    fn send(&self, request: ChatRequest<'_>, exchange: &mut Exchange) -> Result<ChatReply, String> {
         let (reviews, settings) = (&self.reviews, self.reviewer_settings());
         let deadline = Instant::now() + settings.timeout;
         let endpoint = reviews.endpoint(&settings)?;
@@ -191,7 +195,7 @@ impl Guard {
         };
         reviews.budget.settle(&self.recorder, day, reserved, used);
         exchange.tokens = Some(used);
-        reply.map(|reply| reply.message).map_err(|error| format!("{} {error}", endpoint.url))
+        reply.map_err(|error| format!("{} {error}", endpoint.url))
     }
 
     fn note_exchange(&self, purpose: &str, exchange: &Exchange) {

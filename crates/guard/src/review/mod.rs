@@ -12,7 +12,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use creel_policy::{ReviewerMode, ReviewerSettings};
 use creel_store::{Batch, Erase, Recorder, Result};
@@ -57,7 +57,8 @@ struct Cached {
     key: String,
     /// The session's. At a higher one the reviewer is asked again.
     risk: u8,
-    until: Instant,
+    /// By both clocks, as the steady one stops while the machine sleeps and the other can be set back.
+    until: (Instant, SystemTime),
     exchange: Exchange,
 }
 
@@ -150,7 +151,8 @@ impl Guard {
         };
         let fits = |cached: &&Cached| {
             cached.key == case.key
-                && cached.until > Instant::now()
+                && cached.until.0 > Instant::now()
+                && cached.until.1 > SystemTime::now()
                 && (risk <= cached.risk || !approves(&cached.exchange))
         };
         if let Some(Cached { exchange, .. }) = cache.lock().iter().rfind(fits) {
@@ -158,7 +160,7 @@ impl Guard {
         }
         let exchange = self.ask_reviewer(&case.evidence);
         if exchange.review.is_some() && !(case.adds_up && approves(&exchange)) {
-            let until = Instant::now() + CACHE_LASTS;
+            let until = (Instant::now() + CACHE_LASTS, SystemTime::now() + CACHE_LASTS);
             push(
                 &mut cache.lock(),
                 Cached { key: case.key.clone(), risk, until, exchange: exchange.clone() },

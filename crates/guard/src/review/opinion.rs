@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// It is stored, so fields may be added but not changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,10 +54,18 @@ impl Review {
     }
 }
 
-/// Some servers leave a model's thoughts in front of its reply.
+/// A message's content is a text, or a list of parts with the model's thoughts among them.
+pub(super) fn text_of(content: &Value) -> String {
+    let parts = content.as_array().into_iter().flatten().filter(|part| part["type"] == "text");
+    parts.map(|part| &part["text"]).chain([content]).filter_map(Value::as_str).collect()
+}
+
+/// Some servers leave a model's thoughts in front of its reply, and some templates have opened the tag for it.
+/// Within an answer the closing tag is only a quotation.
 pub(super) fn without_thinking(reply: &str) -> &str {
-    let thinking = reply.trim().strip_prefix("<think>").and_then(|rest| rest.split_once("</think>"));
-    thinking.map_or(reply, |(_, rest)| rest).trim()
+    let reply = reply.trim();
+    let thinking = reply.split_once("</think>").filter(|_| !reply.starts_with(['{', '`']));
+    thinking.map_or(reply, |(_, rest)| rest.trim())
 }
 
 /// For a person.

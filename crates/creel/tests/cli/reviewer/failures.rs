@@ -16,6 +16,10 @@ impl Bench {
     }
 }
 
+fn in_parts(content: serde_json::Value) -> String {
+    response(200, &json!({ "choices": [{ "message": { "content": content } }] }).to_string())
+}
+
 #[test]
 fn a_failing_or_malformed_endpoint_approves_nothing() {
     let (bench, elsewhere, good) = (Bench::new(DECIDE), Model::new(), opinion(true, "low", "approve"));
@@ -34,6 +38,12 @@ fn a_failing_or_malformed_endpoint_approves_nothing() {
         (response(200, "<html>"), "is not JSON"),
         (response(200, r#"{"choices":[]}"#), "has no message"),
         (completion(&(good.clone() + &" ".repeat(300_000))), "larger than"),
+        (
+            response(200, r#"{"choices":[{"message":{"content":null},"finish_reason":"length"}]}"#),
+            "used up its tokens",
+        ),
+        (in_parts(json!([{ "type": "thinking", "text": good }])), "not in the form"),
+        unfit(&format!(r#"{{"reasoning":"It says </think>{good}"#)),
         unfit(""),
         unfit("approve"),
         unfit(&format!("The call says {good}")),
@@ -54,6 +64,12 @@ fn a_failing_or_malformed_endpoint_approves_nothing() {
     assert_has(&bench.user.ok(&["status"]), &["Reviewer  FAILING", "creel reviewer test"]);
     assert_eq!(bench.user.run(&["reviewer", "test"]).code, 1);
 
+    bench.model.says(&format!("The template has opened the tag.</think>{good}"));
+    bench.permits(&exec("deploy unopened"));
+    let thought = json!({ "type": "thinking", "thinking": [{ "type": "text", "text": "Hm." }] });
+    let parts = in_parts(json!([thought, { "type": "text", "text": good }]));
+    bench.model.responds(move |_| parts.clone());
+    bench.permits(&exec("deploy parts"));
     bench.model.says(&format!("<think>Hm.</think>\n```json\n{good}\n```"));
     bench.permits(&exec("deploy"));
     assert!(bench.user.status()["reviewer"]["problem"].is_null());
