@@ -148,6 +148,9 @@ test("off loopback there is TLS, or nothing", async () => {
 test("a profile reaches every host, whose own rules only tighten it", async () => {
   await assert.rejects(team.setProfile('[[rule]]\nname = "a"\nverdict = "dney"'), /profile:3:.*dney/);
   await assert.rejects(team.setProfile('listen = "127.0.0.1:1"'), /each host's own/);
+  await assert.rejects(team.setProfile('team.peers = ["defualt"]', "new"), /team\.peers.*no group `defualt`/);
+  assert.equal((await team.lines("profile")).length, 1);
+  await team.setProfile('team.peers = ["default", "new", "*"]', "new");
   assert.equal((await desk.exec("mkdir", desk.file("before"))).code, 0);
   await spread(`\uFEFF${PROFILE.replaceAll("\n", "\r\n")}`);
   shed.configure(`mode = "observe"\n[[rule]]\nname = "mine"\nverdict = "allow"\ncommand = "mkdir"\n

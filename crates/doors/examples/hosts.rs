@@ -100,7 +100,7 @@ impl Host {
                 version: asking.version,
                 details,
                 digest: digest.clone(),
-                holds: Vec::new(),
+                ..Standing::default()
             })?;
             let orders = self.uplink.orders(&mut asking)?;
             orders.profile.iter().for_each(|profile| digest = Sha256::digest(&profile.text).to_vec());

@@ -312,6 +312,9 @@ fn a_bad_request_is_told_what_is_wrong() {
         assert_eq!(given, status, "{line}");
         assert_has(reply["error"].as_str().unwrap(), &[word]);
     }
+    let quoting =
+        api.open("admin", "POST /v1/check", &json!({ "\u{9b}2J\u{202e}": 1 })).body_mut().read_to_string();
+    assert_has(&quoting.unwrap(), &[r"\u009b2J\u202e"]);
     assert_eq!(api.get("/v1/containments"), json!([]));
     assert_eq!(api.get("/v1/search?q=%22*%20OR&before=18446744073709551615&limit=999")["items"], json!([]));
 }
@@ -324,6 +327,7 @@ fn the_stream_follows_the_record_resumes_and_ends_with_its_token() {
         let lines = BufReader::new(body.into_reader()).lines().map_while(Result::ok);
         lines.filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("data: ")?).ok())
     };
+    assert_eq!(api.open("viewer", "GET /v1/events", &Value::Null).headers()["x-accel-buffering"], "no");
     api.permits("one", "echo earlier");
     let mut entries = follow("kinds=decision,answer");
     let id = api.hold("one", "git push");

@@ -1,7 +1,7 @@
 //! Access to the console, and what its pages hold, over plain HTTP. `tests/console.test.mjs` has the browser.
 
 use std::fs;
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
@@ -303,6 +303,45 @@ fn large_and_stalled_requests_are_dropped() {
     assert_eq!(console.post("/login", &[], &form((1 << 20) + 1)).status, 413);
     assert_eq!(Reply::read(slow).status, 408);
     assert_eq!(silent.read(&mut [0]).unwrap(), 0);
+}
+
+#[test]
+fn a_body_past_the_limit_is_refused_at_once_and_the_client_hears_that() {
+    let console = Console::new();
+    let (head, body) =
+        ("POST /login HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n", vec![b'x'; 32 << 20]);
+    let status = |stream: &mut TcpStream| {
+        let mut line = [0; 12];
+        stream.read_exact(&mut line).map(|()| String::from_utf8_lossy(&line[9..]).into_owned()).unwrap()
+    };
+    let mut declared = console.connect(&format!("{head}Content-Length: {}\r\n\r\n", body.len()));
+    assert_eq!(status(&mut declared), "413");
+    declared.write_all(&body).unwrap();
+    let mut endless = console.connect(&format!("{head}Transfer-Encoding: chunked\r\n\r\nffffffff\r\n"));
+    endless.write_all(&body).unwrap();
+    assert_eq!(status(&mut endless), "413");
+}
+
+#[test]
+fn stalled_clients_make_way_and_those_being_served_stay() {
+    let console = Console::new();
+    let viewer = console.bearer("viewer");
+    let open = |path: &str| {
+        let stream = console.open(&format!("GET {path}"), &[&viewer], "");
+        stream.peek(&mut [0]).map(|_| stream).unwrap()
+    };
+    let mut streams: Vec<_> = ["/v1/events"; 32].into_iter().chain(["/events"; 64]).map(open).collect();
+    assert_eq!(["/v1/events", "/events"].map(|path| console.get(path, &[&viewer]).status), [429, 429]);
+
+    let starts = ["POST /login HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\nto", "GET /log", ""];
+    let stalled: Vec<_> = starts.iter().cycle().take(300).map(|start| console.connect(start)).collect();
+    assert_eq!(console.get("/", &[&viewer]).status, 200);
+    // Had it been waited for, it would have got a 408.
+    assert_eq!(stalled[0].peek(&mut [0]).unwrap_or(0), 0);
+
+    console.hold(exec("touch held"));
+    let mut lines = BufReader::new(streams.remove(0)).lines().map_while(Result::ok);
+    assert!(lines.any(|line| line.contains("touch held")));
 }
 
 #[test]

@@ -12,8 +12,8 @@ use tokio::sync::{Semaphore, SemaphorePermit, watch};
 use utoipa::IntoParams;
 
 use super::entries::Entry;
-use super::reply::{Daemon, encode};
-use crate::http::{Caller, Failure, blocking};
+use super::reply::Daemon;
+use crate::http::{Caller, Failure, UNBUFFERED, blocking, encode};
 use crate::socket::Door;
 
 /// Each keeps one of the server's connections.
@@ -88,5 +88,5 @@ pub(super) async fn events(
     });
     let events = stream::unfold(follower.await?, Follower::next).flat_map(stream::iter);
     let events = events.take_until(caller.ended()).map(Ok::<_, std::convert::Infallible>);
-    Ok(Sse::new(events).keep_alive(KeepAlive::default()))
+    Ok(([UNBUFFERED], Sse::new(events).keep_alive(KeepAlive::default())))
 }

@@ -143,7 +143,7 @@ pub(super) async fn answer(
     Json(Answer { approve, scope, note, task }): Json<Answer>,
 ) -> Reply<Answered> {
     reply(door, move |door| {
-        let (hold, waiting) = caller.answer_edited(door, &id, approve, note, scope, task.as_deref())?;
+        let (hold, waiting) = caller.answer(door, &id, approve, note, scope, task.as_deref())?;
         Ok(Answered { hold: hold.into(), waiting })
     })
     .await

@@ -6,14 +6,15 @@ use std::sync::Arc;
 use axum::body::to_bytes;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::http::header::{ALLOW, CONTENT_TYPE};
+use axum::http::header::ALLOW;
 use axum::response::{IntoResponse, Response};
-use creel_effects::visible_json;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::http::{Failure, blocking};
+use crate::http::client::JSON;
+use crate::http::{Failure, blocking, encode};
 use crate::socket::Door;
 
 const USUAL_PAGE: usize = 50;
@@ -28,7 +29,7 @@ pub(super) struct Encoded<T>(String, PhantomData<fn() -> T>);
 
 impl<T> IntoResponse for Encoded<T> {
     fn into_response(self) -> Response {
-        ([(CONTENT_TYPE, "application/json")], self.0).into_response()
+        ([JSON], self.0).into_response()
     }
 }
 
@@ -38,11 +39,6 @@ pub(super) async fn reply<T: Serialize + 'static>(
     work: impl FnOnce(&Arc<Door>) -> Result<T, Failure> + Send + 'static,
 ) -> Reply<T> {
     blocking(move || Ok(Encoded(encode(&work(&door)?)? + "\n", PhantomData))).await
-}
-
-/// JSON that is safe to print in a terminal.
-pub(super) fn encode(value: &impl Serialize) -> serde_json::Result<String> {
-    Ok(visible_json(&serde_json::to_string(value)?).into_owned())
 }
 
 /// Gives axum's own refusals, of a method, a query or a body, the shape of ours.

@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::Path;
-use axum::http::StatusCode;
+
 use creel_guard::TaskState;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -114,16 +114,8 @@ pub(super) async fn get_task(door: Daemon, Path(id): Path<String>) -> Reply<Task
 ))]
 pub(super) async fn dispatch(door: Daemon, caller: Caller, Json(new): Json<NewTask>) -> Reply<Task> {
     let NewTask { role, host, task: text, title } = new;
-    let task = creel_guard::Task {
-        role,
-        host: host.unwrap_or_default(),
-        text,
-        title,
-        by: Some(caller.name),
-        ..Default::default()
-    };
-    let refused = |error| Failure::new(StatusCode::UNPROCESSABLE_ENTITY, format_args!("{error:#}"));
-    reply(door, move |door| door.dispatch(task).map(Task::from).map_err(refused)).await
+    let task = creel_guard::Task { role, host: host.unwrap_or_default(), text, title, ..Default::default() };
+    reply(door, move |door| caller.dispatch(door, task).map(Task::from)).await
 }
 
 /// Cancels a task
@@ -133,8 +125,5 @@ pub(super) async fn dispatch(door: Daemon, caller: Caller, Json(new): Json<NewTa
     (status = CONFLICT, description = "It had ended", body = Problem),
 ))]
 pub(super) async fn cancel(door: Daemon, caller: Caller, Path(id): Path<String>) -> Reply<Task> {
-    reply(door, move |door| {
-        door.guard.cancel_task(&id, &caller.name).map(Task::from).map_err(Failure::of_task)
-    })
-    .await
+    reply(door, move |door| caller.cancel(door, &id).map(Task::from)).await
 }

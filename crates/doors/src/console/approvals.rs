@@ -6,16 +6,15 @@ use askama::Template;
 use axum::extract::Path;
 use axum::routing::{get, post};
 use axum::{Form, Router};
-use creel_guard::{AnswerError, Hold, Scope, kind};
-use creel_store::{Filter, Paging, Reader};
+use creel_guard::{AnswerError, Scope, kind};
+use creel_store::Paging;
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::card::Card;
 use super::helpers::TaskCard;
 use super::timeline::Moment;
 use super::{Frame, Shown, Told, Visit, filters, told};
-use crate::http::{Failure, blocking};
+use crate::http::{Failure, blocking, made_whole};
 use crate::socket::Door;
 
 /// The oldest ones. The rest follow as these are answered.
@@ -88,7 +87,7 @@ async fn answer(Visit { door, caller, .. }: Visit, Path(id): Path<String>, Form(
     let Given { answer, scope, note, task } = given;
     let approved = answer == Word::Approve;
     let (hold, waits) =
-        blocking(move || caller.answer_edited(&door, &id, approved, note, scope, task.as_deref())).await?;
+        blocking(move || caller.answer(&door, &id, approved, note, scope, task.as_deref())).await?;
     told(match scope {
         _ if !approved => "Denied. The call will not run.",
         _ if hold.opens.is_some() => "Approved. The sandbox allows this from now on, in this workspace.",
@@ -112,18 +111,6 @@ async fn preview(Visit { door, .. }: Visit, Path(id): Path<String>) -> Shown {
         super::html(&super::RulePreview(crate::replay::preview_rules(&door.home, &rules)?))
     })
     .await
-}
-
-/// Takes parameters that were too large for the hold from its decision's entry.
-pub(crate) fn made_whole(door: &Door, mut hold: Hold) -> Result<Hold, Failure> {
-    if hold.params.is_none() {
-        let (kinds, fields) = (vec![kind::DECISION.into()], vec![("hold".into(), hold.id.clone())]);
-        let filter = Filter { kinds, fields, last: Some(1), ..Filter::default() };
-        let entry = Reader::open(&door.home.folder)?.entries(&filter)?.next().transpose()?;
-        let body = entry.and_then(|entry| serde_json::from_str::<Value>(entry.body()?).ok());
-        hold.params = body.and_then(|mut body| Some(body.get_mut("params")?.take()));
-    }
-    Ok(hold)
 }
 
 /// Newest first.

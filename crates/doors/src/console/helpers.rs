@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use askama::Template;
 use axum::extract::Path;
-use axum::http::StatusCode;
+
 use axum::routing::{get, post};
 use axum::{Form, Router};
 use creel_guard::{Task, TaskState};
@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use super::{Frame, Shown, Told, Visit, filters, told};
 use crate::dispatch::{Helper, Liveness};
-use crate::http::{Failure, Role, blocking};
+use crate::http::{Failure, blocking};
 use crate::socket::Door;
 use crate::words::shortened;
 
@@ -112,15 +112,11 @@ async fn one(visit: Visit, Path(id): Path<String>) -> Shown {
 }
 
 async fn dispatch(Visit { door, caller, .. }: Visit, Form(Given { helper, task }): Form<Given>) -> Told {
-    caller.needs(Role::Approver)?;
-    let task =
-        Task { role: helper, text: task.replace("\r\n", "\n"), by: Some(caller.name), ..Task::default() };
-    let refused = |error| Failure::new(StatusCode::UNPROCESSABLE_ENTITY, format_args!("{error:#}"));
-    told(format!("Task {} is queued.", blocking(move || door.dispatch(task).map_err(refused)).await?.id))
+    let task = Task { role: helper, text: task.replace("\r\n", "\n"), ..Task::default() };
+    told(format!("Task {} is queued.", blocking(move || caller.dispatch(&door, task)).await?.id))
 }
 
 async fn cancel(Visit { door, caller, .. }: Visit, Path(id): Path<String>) -> Told {
-    caller.needs(Role::Approver)?;
-    blocking(move || door.guard.cancel_task(&id, &caller.name).map_err(Failure::of_task)).await?;
+    blocking(move || caller.cancel(&door, &id)).await?;
     told("The task is cancelled.")
 }

@@ -14,7 +14,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 
 use super::Visit;
-use crate::http::{Caller, Failure};
+use crate::http::{Caller, Failure, UNBUFFERED};
 use crate::socket::Door;
 
 /// Nothing announces a Gateway's start or stop, and a proxy drops a silent stream.
@@ -44,6 +44,5 @@ pub(super) fn stream(
         let _ = timeout(LONGEST_SILENCE, changes.changed()).await;
         Some((Ok::<_, Infallible>(Event::default().data("look")), (changes, place)))
     });
-    // nginx would otherwise hold the events back.
-    Ok(([("x-accel-buffering", "no")], Sse::new(events.take_until(caller.ended()))))
+    Ok(([UNBUFFERED], Sse::new(events.take_until(caller.ended()))))
 }

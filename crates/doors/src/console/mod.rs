@@ -33,7 +33,6 @@ use axum::response::Html;
 use axum::{Json, Router, middleware};
 use serde_json::{Value, json};
 
-pub(crate) use self::approvals::made_whole;
 pub(crate) use self::card::{Card, LinkCard};
 pub use self::diff::Line;
 pub(crate) use self::diff::compare;

@@ -1,7 +1,7 @@
-//! What each role may do to holds and sessions, by the console and the API alike. All of it blocks.
+//! What each role may do to holds, tasks and sessions, by the console and the API alike. All of it blocks.
 
 use axum::http::StatusCode;
-use creel_guard::{Answer, AnswerError, Containment, Hold, Restraint, Scope, Standing};
+use creel_guard::{Answer, AnswerError, Containment, Hold, Restraint, Scope, Standing, Task};
 
 use super::{Caller, Failure, Role};
 use crate::socket::Door;
@@ -10,19 +10,8 @@ const MAX_TEXT_CHARS: usize = 2000;
 
 impl Caller {
     /// Also tells whether the call is still waiting.
+    /// `task` is another text for a proposal.
     pub(crate) fn answer(
-        &self,
-        door: &Door,
-        id: &str,
-        approved: bool,
-        note: Option<String>,
-        scope: Scope,
-    ) -> Result<(Hold, bool), Failure> {
-        self.answer_edited(door, id, approved, note, scope, None)
-    }
-
-    /// The same, with another text for a proposal's task.
-    pub(crate) fn answer_edited(
         &self,
         door: &Door,
         id: &str,
@@ -39,6 +28,18 @@ impl Caller {
             None => door.answer(id, answer, standing),
         }
         .map_err(Failure::of_answer)
+    }
+
+    /// It needs no further approval.
+    pub(crate) fn dispatch(&self, door: &Door, task: Task) -> Result<Task, Failure> {
+        self.needs(Role::Approver)?;
+        let refused = |error| Failure::new(StatusCode::UNPROCESSABLE_ENTITY, format_args!("{error:#}"));
+        door.dispatch(Task { by: Some(self.name.clone()), ..task }).map_err(refused)
+    }
+
+    pub(crate) fn cancel(&self, door: &Door, task: &str) -> Result<Task, Failure> {
+        self.needs(Role::Approver)?;
+        door.guard.cancel_task(task, &self.name).map_err(Failure::of_task)
     }
 
     /// With no session it binds the machine. Gives the number of commands that it stopped.

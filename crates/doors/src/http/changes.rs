@@ -6,6 +6,9 @@ use tokio::sync::watch;
 
 use crate::socket::Door;
 
+/// A header for event streams, which nginx would otherwise hold back.
+pub(crate) const UNBUFFERED: (&str, &str) = ("x-accel-buffering", "no");
+
 pub(crate) struct Changes {
     sender: watch::Sender<()>,
     listening: Once,

@@ -1,11 +1,14 @@
 //! A request that was not served, and why.
 
-use axum::Json;
 use axum::http::header::WWW_AUTHENTICATE;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use creel_effects::visible_json;
 use creel_store::team::TeamError;
+use serde::Serialize;
 use serde_json::json;
+
+use super::client::JSON;
 
 /// It responds as `{"error": message}`.
 #[derive(Clone, Debug)]
@@ -37,7 +40,8 @@ impl<E: Into<anyhow::Error>> From<E> for Failure {
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        let mut response = (self.status, Json(json!({ "error": self.message }))).into_response();
+        let body = encode(&json!({ "error": self.message })).unwrap_or_default();
+        let mut response = (self.status, [JSON], body).into_response();
         if self.status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
@@ -52,4 +56,9 @@ pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
 ) -> Result<T, Failure> {
     tokio::task::spawn_blocking(work).await?
+}
+
+/// JSON that is safe to print in a terminal.
+pub(crate) fn encode(value: &impl Serialize) -> serde_json::Result<String> {
+    Ok(visible_json(&serde_json::to_string(value)?).into_owned())
 }

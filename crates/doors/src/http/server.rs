@@ -1,23 +1,31 @@
 //! Accepts connections, and drops those that stall.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
 use axum::Router;
 use axum::serve::Listener;
+use futures_util::TryFutureExt;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use rustix::process::{Resource, getrlimit};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::oneshot;
 use tokio_io_timeout::TimeoutStream;
 
+use super::room::{Capacity, LastWord, Room, Seat};
 use crate::socket::{Door, STACK_BYTES};
 
-/// Further ones wait in the kernel's queue, so that HTTP cannot use up the descriptors that checks need.
-const MAX_CONNECTIONS: usize = 128;
+/// The idle ones, and more than all the streams and long polls that the routes allow.
+const MAX_CONNECTIONS: usize = 384;
+const MAX_IDLE_CONNECTIONS: usize = 128;
+const GRACE: Duration = Duration::from_millis(100);
+const BACKLOG: u32 = 4096;
 const MAX_BLOCKING_THREADS: usize = 64;
 const MAX_HEAD_BYTES: usize = 64 << 10;
 /// How long a client may take over a request's head, or over its body.
@@ -33,47 +41,69 @@ pub struct HttpServer {
 
 impl HttpServer {
     pub fn start(address: SocketAddr, door: Arc<Door>) -> io::Result<Self> {
-        let listener = TcpListener::bind(address)?;
-        listener.set_nonblocking(true)?;
-        let address = listener.local_addr()?;
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .max_blocking_threads(MAX_BLOCKING_THREADS)
             .thread_stack_size(STACK_BYTES)
             .build()?;
-        let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
+        let listener = runtime.block_on(async { listen(address) })?;
+        let address = listener.local_addr()?;
         // Whoever takes the earlier address next could read what browsers keep for it.
         door.access.logins.end_all();
         let (stop, stopped) = oneshot::channel();
-        runtime.spawn(accept(listener, move || super::app(door, address)));
+        runtime.spawn(serve(listener, move || super::app(door, address)));
         thread::Builder::new().name("http".into()).spawn(move || runtime.block_on(stopped))?;
         Ok(Self { address, _stop: stop })
     }
 }
 
-async fn accept(mut listener: tokio::net::TcpListener, app: impl FnOnce() -> Router) {
-    let (app, room) = (std::sync::LazyLock::new(app), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
-    while let Ok(place) = room.clone().acquire_owned().await {
-        let (stream, _) = Listener::accept(&mut listener).await;
-        let _ = stream.set_nodelay(true);
-        let conversation = converse(stream, app.clone(), READ_PATIENCE);
-        tokio::spawn(async move { drop((conversation.await, place)) });
+async fn serve(mut listener: TcpListener, app: impl FnOnce() -> Router) {
+    // The other half of the descriptors is for checks.
+    let open = MAX_CONNECTIONS.min(most_files() / 2);
+    let room = Room::new(Capacity { open, idle: MAX_IDLE_CONNECTIONS, grace: GRACE });
+    let app = std::sync::LazyLock::new(app);
+    loop {
+        let (stream, app) = (accept(&mut listener).await, app.clone());
+        room.admit(|seat| converse(stream, seat, app, READ_PATIENCE)).await;
     }
+}
+
+pub(crate) fn most_files() -> usize {
+    getrlimit(Resource::Nofile).current.and_then(|most| most.try_into().ok()).unwrap_or(usize::MAX)
+}
+
+pub(crate) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+pub(crate) async fn accept(listener: &mut TcpListener) -> TcpStream {
+    let (stream, _) = Listener::accept(listener).await;
+    let _ = stream.set_nodelay(true);
+    stream
 }
 
 /// Serves one connection, which may take `patience` to begin each request.
 pub(crate) async fn converse(
     stream: impl AsyncRead + AsyncWrite + Send + 'static,
+    seat: Arc<Seat>,
     app: Router,
     patience: Duration,
 ) {
-    let mut stream = TimeoutStream::new(stream);
+    let (mut stream, app) = (TimeoutStream::new(stream), TowerToHyperService::new(app));
     stream.set_write_timeout(Some(WRITE_PATIENCE));
+    let respond = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
+        let seat = seat.clone();
+        request.extensions_mut().insert(seat.clone());
+        app.call(request).map_ok(|response| response.map(|body| LastWord { body, seat }))
+    });
     let _ = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(patience)
         .max_buf_size(MAX_HEAD_BYTES)
-        .serve_connection(TokioIo::new(Box::pin(stream)), TowerToHyperService::new(app))
+        .serve_connection(TokioIo::new(Box::pin(stream)), respond)
         .with_upgrades()
         .await;
 }

@@ -8,7 +8,7 @@ use creel_effects::{NoFacts, Places};
 use creel_guard::{Answer, Hold, Scope};
 use creel_policy::helper::is_name;
 use creel_policy::{Machine, Policy, Sources};
-use creel_store::team::{Host, Team, TeamError, WaitingHold};
+use creel_store::team::{Host, MAX_INVITE_LIFE, Team, TeamError, WaitingHold};
 use serde::Serialize;
 use serde_json::json;
 
@@ -20,7 +20,6 @@ use crate::http::{Role, secret};
 
 const MAX_PROFILE_BYTES: usize = 256 << 10;
 const MAX_NOTE_CHARS: usize = 2000;
-const MAX_INVITE_LIFE: Duration = Duration::from_hours(30 * 24);
 
 pub struct Database {
     pub url: String,
@@ -46,8 +45,11 @@ pub struct RemoteHold {
 
 impl Database {
     pub(super) async fn open(&self) -> Result<Team> {
-        let tls = || crate::tls::client(self.ca_file.as_deref()).map_err(|error| format!("it {error:#}"));
-        Ok(Team::open(&self.url, tls).await?)
+        let tls = || {
+            crate::tls::client(self.ca_file.as_deref())
+                .map_err(|error| format!("it {error:#}").replace("`ca-file`", "`--database-ca-file`"))
+        };
+        Ok(Team::open(&self.url, self.ca_file.is_some(), tls).await?)
     }
 
     /// For one command.
@@ -96,13 +98,24 @@ impl Admin<'_> {
 
     /// Checks it as a host would, and gives its version.
     pub async fn set_profile(self, group: &str, text: &str, based_on: Option<i64>) -> Result<i64> {
-        let (text, peers) = check_profile(group, text)?;
+        let (text, peers) = self.check_profile(group, text).await?;
         Ok(self.team.set_profile(group, (&text, &peers), based_on, self.by).await?)
     }
 
     /// What saving it would have changed for the group's latest calls.
     pub async fn preview_profile(self, group: &str, text: &str) -> Result<creel_guard::Replayed> {
-        crate::replay::preview_profile(self.team, group, &check_profile(group, text)?.0).await
+        crate::replay::preview_profile(self.team, group, &self.check_profile(group, text).await?.0).await
+    }
+
+    async fn check_profile(self, group: &str, text: &str) -> Result<(String, Vec<String>)> {
+        let (text, peers) = load_profile(group, text)?;
+        for peer in peers.iter().filter(|peer| *peer != "*" && *peer != group) {
+            self.team.group(peer).await.map_err(|error| match error {
+                TeamError::Unknown(fix) => refused(format!("in `team.peers`: {fix}")),
+                other => other.into(),
+            })?;
+        }
+        Ok((text, peers))
     }
 
     /// Gives their token, this once.
@@ -185,7 +198,7 @@ pub fn standing(host: &Host) -> (&'static str, &str) {
 }
 
 /// Gives it as it is stored, and its `team.peers`.
-fn check_profile(group: &str, text: &str) -> Result<(String, Vec<String>)> {
+fn load_profile(group: &str, text: &str) -> Result<(String, Vec<String>)> {
     if !is_name(group) {
         return Err(refused("a group's name is up to 64 letters, digits, `.`, `_` and `-`"));
     }

@@ -12,6 +12,8 @@ use serde_json::json;
 
 /// How long the hub lets a request for orders wait. Proxies often give up after a minute.
 pub(super) const WAIT_SECONDS: u64 = 50;
+/// In one report.
+pub(super) const MAX_HOLDS: usize = 200;
 
 /// An answer that only the pinned key can have given, and only to this request.
 #[derive(Serialize, Deserialize)]
@@ -52,6 +54,8 @@ pub struct Standing {
     pub digest: Vec<u8>,
     pub details: Details,
     pub holds: Vec<Hold>,
+    /// By the host's clock, as its holds' times are.
+    pub time: Option<Timestamp>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -56,7 +56,7 @@ pub(super) async fn decide(client: Client, body: Bytes) -> Reply {
         let Escalation { verdict, hold, .. } =
             found.ok_or_else(|| Failure::new(StatusCode::NOT_FOUND, message))?;
         client.needs_say_over(&verdict.session)?;
-        client.caller.answer(&client.door, &hold, decision == Decision::Approve, note, Scope::Once)?;
+        client.caller.answer(&client.door, &hold, decision == Decision::Approve, note, Scope::Once, None)?;
         Ok(json!({ "ok": true }))
     };
     client.serve_body(body, work).await

@@ -5,16 +5,17 @@ use std::sync::Arc;
 use axum::body::Bytes;
 use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
+
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
-use creel_effects::visible_json;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::KEY_PREFIX;
 use super::sessions::Session;
-use crate::http::{Caller, Failure, Role, bearer, blocking, header};
+use crate::http::client::JSON;
+use crate::http::{Caller, Failure, Role, bearer, blocking, encode, header};
 use crate::socket::Door;
 
 pub(super) type Reply = Result<Response, Failure>;
@@ -59,9 +60,7 @@ impl Client {
     ) -> Reply {
         self.serve(move |client| {
             client.door.notifiers.void_links_in(&client.door.guard, &body);
-            let body = serde_json::from_slice(&body)
-                .map_err(|error| invalid(format!("the body cannot be read: {error}")));
-            work(client, body?)
+            work(client, decoded(&body)?)
         })
         .await
     }
@@ -109,10 +108,12 @@ impl Client {
     }
 }
 
-/// JSON that is safe to print in a terminal.
 pub(super) fn encoded(value: &impl Serialize) -> Reply {
-    let json = visible_json(&serde_json::to_string(value)?).into_owned();
-    Ok(([(CONTENT_TYPE, "application/json")], json).into_response())
+    Ok(([JSON], encode(value)?).into_response())
+}
+
+pub(super) fn decoded<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
+    serde_json::from_slice(body).map_err(|error| invalid(format!("the body cannot be read: {error}")))
 }
 
 pub(super) fn invalid(message: impl ToString) -> Failure {

@@ -7,7 +7,7 @@ use creel_policy::mcp::PROXY_NAME;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::client::{Client, Reply, encoded, invalid};
+use super::client::{Client, Reply, decoded, encoded, invalid};
 use super::evaluate::{Asked, judge};
 use super::retries::Turn;
 use crate::http::{Failure, blocking};
@@ -42,8 +42,7 @@ pub(super) async fn tools(client: Client) -> Reply {
 }
 
 pub(super) async fn call(client: Client, body: Bytes) -> Reply {
-    let wanted: Wanted = serde_json::from_slice(&body)
-        .map_err(|error| invalid(format!("the body cannot be read: {error}")))?;
+    let wanted: Wanted = decoded(&body)?;
     let (door, session) = (client.door.clone(), client.own_session(&wanted.session_id)?.key.clone());
     let key = hex::encode(
         door.guard.recorder().keyed_hash("mcp-call", json!([session, wanted]).to_string().as_bytes()),

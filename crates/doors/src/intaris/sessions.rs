@@ -124,7 +124,7 @@ impl Sessions {
     /// A call ends idleness. Intaris's plugin may never say so, and after a suspension it waits for `active`.
     pub(super) fn note_use(&self, recorder: &Recorder, session: Arc<Session>) -> Result<Arc<Session>> {
         let now = Timestamp::now();
-        if session.status != Status::Idle && now.duration_since(session.used) < USE_PRECISION {
+        if session.status != Status::Idle && now.duration_since(session.used).abs() < USE_PRECISION {
             return Ok(session);
         }
         self.change(recorder, &session, |session| {

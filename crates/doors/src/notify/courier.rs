@@ -10,10 +10,10 @@ use creel_guard::Guard;
 use creel_policy::{NotifyEvent, NotifySettings, Restraint, Service};
 use jiff::Timestamp;
 
+use super::failure::{Failure, Next};
 use super::ledger::Ledger;
 use super::notice::{Link, Subject};
 use super::pace::{Pace, next_hold};
-use super::post::{Failure, Next};
 use crate::socket::Door;
 
 /// A timer stands still while the machine sleeps, so a long wait is taken in steps.
@@ -55,8 +55,11 @@ impl Courier {
         let standing: HashMap<String, Subject> =
             standing(guard, &settings).into_iter().map(|subject| (subject.id(), subject)).collect();
         self.attempts.retain(|id, _| standing.contains_key(id));
-        let ledger = ledgers
-            .update(guard.recorder(), &self.name, |ledger| ledger.keep_only(|id| standing.contains_key(id)));
+        let ledger = ledgers.update(guard.recorder(), &self.name, |ledger| {
+            ledger.keep_only(|id| standing.contains_key(id));
+            ledger.follow_clock(now);
+        });
+        self.pace.follow_clock(now);
 
         let (id, due) = self.choose(&standing, &ledger, settings.service)?;
         let due = due.max(ledger.next_try()?);

@@ -9,14 +9,15 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::failure::{Failure, Next};
 use super::notice::Subject;
-use super::post::{Failure, Next};
+use crate::http::client::{doubled, scattered};
 
 const SPACE: &str = "notifier";
 /// Pushover allows no sooner repeat.
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 const LONGEST_RETRY: Duration = Duration::from_mins(10);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(24);
+
 /// One failure is the weather.
 const FAILURES_TO_REPORT: u32 = 2;
 
@@ -52,6 +53,8 @@ struct Trouble {
     is_refusal: bool,
     /// `None` when the service wants no more.
     next_try: Option<Timestamp>,
+    #[serde(default)]
+    last_failed: Timestamp,
 }
 
 impl Ledgers {
@@ -106,6 +109,14 @@ impl Ledger {
         self.settled.retain(|id, settled| stands(id) || settled.kept_until > now);
     }
 
+    /// After the clock was set back, no pause goes on until that has caught up.
+    pub(super) fn follow_clock(&mut self, now: Timestamp) {
+        self.last_sent = self.last_sent.map(|sent| sent.min(now));
+        if let Some(trouble) = self.trouble.as_mut().filter(|trouble| trouble.last_failed > now) {
+            (trouble.last_failed, trouble.next_try) = (now, trouble.next_try.and(Some(now)));
+        }
+    }
+
     pub(super) fn sent(&mut self, subject: &Subject, time: Timestamp) {
         let kept_until = subject.is_rate_limit().then(|| time + Subject::REPEAT_AFTER);
         self.settled.insert(subject.id(), Settled { is_refused: false, kept_until });
@@ -114,11 +125,9 @@ impl Ledger {
 
     pub(super) fn failed(&mut self, id: String, Failure { problem, next }: Failure) {
         let earlier = self.trouble.as_ref().map_or(0, |trouble| trouble.failures);
-        let pause = doubled(FIRST_RETRY, earlier, LONGEST_RETRY);
-        // Machines that lost a service together should not all come back together.
-        let pause = pause + pause / 1024 * (getrandom::u32().unwrap_or(0) % 256);
+        let pause = scattered(doubled(FIRST_RETRY, earlier, LONGEST_RETRY));
         let pause = match next {
-            Next::Retry(asked) => Some(pause.max(asked.unwrap_or_default().min(LONGEST_RETRY_AFTER))),
+            Next::Retry(asked) => Some(pause.max(asked.unwrap_or_default())),
             Next::Drop => {
                 self.settled.insert(id, Settled { is_refused: true, kept_until: None });
                 Some(pause)
@@ -130,6 +139,7 @@ impl Ledger {
             problem,
             is_refusal: !matches!(next, Next::Retry(_)),
             next_try: pause.map(|pause| Timestamp::now() + pause),
+            last_failed: Timestamp::now(),
         });
     }
 
@@ -142,10 +152,6 @@ impl Ledger {
         let lasts = |trouble: &Trouble| trouble.is_refusal || trouble.failures >= FAILURES_TO_REPORT;
         self.trouble.filter(lasts).map(|trouble| trouble.problem)
     }
-}
-
-pub(super) fn doubled(first: Duration, times: u32, longest: Duration) -> Duration {
-    first.saturating_mul(2u32.saturating_pow(times)).min(longest)
 }
 
 #[cfg(test)]
@@ -167,7 +173,20 @@ mod tests {
             );
         }
         assert!(pause(Next::Retry(Some(Duration::from_hours(1)))) >= Some(3600));
-        assert!(pause(Next::Retry(Some(Duration::MAX))).is_some_and(|pause| pause < 25 * 3600));
         assert_eq!(pause(Next::Stop), None);
+    }
+
+    #[test]
+    fn a_clock_that_is_set_back_silences_no_notifier() {
+        let earlier = Timestamp::now() - Duration::from_hours(1000);
+        for (next, next_try) in [(Next::Retry(None), Some(earlier)), (Next::Stop, None)] {
+            let mut ledger = Ledger { last_sent: Some(Timestamp::now()), ..Ledger::default() };
+            ledger.failed("a".into(), Failure { problem: String::new(), next });
+            let before = ledger.clone();
+            ledger.follow_clock(Timestamp::now());
+            assert!(ledger == before);
+            ledger.follow_clock(earlier);
+            assert_eq!((ledger.last_sent, ledger.next_try()), (Some(earlier), next_try));
+        }
     }
 }

@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+use crate::http::Deadline;
+
 const SPACE: &str = "link";
 /// How long after its expiry a link can still say what happened.
 const REMEMBERED: Duration = Duration::from_hours(7 * 24);
@@ -28,7 +30,12 @@ pub(super) struct Issued {
     /// When the hold was made. A later hold may get the same id.
     pub(super) held: Timestamp,
     pub(super) notifier: String,
-    pub(super) expires: Timestamp,
+    expires: Timestamp,
+    #[serde(skip)]
+    deadline: Option<Deadline>,
+    /// It stays so, whatever the clock says later.
+    #[serde(default)]
+    pub(super) has_expired: bool,
     /// It has been within an agent's reach.
     #[serde(default)]
     pub(super) is_void: bool,
@@ -36,7 +43,9 @@ pub(super) struct Issued {
 
 impl Links {
     pub(super) fn open(recorder: &Recorder) -> Result<Self> {
-        Ok(Self(Mutex::new(stored::all(recorder, SPACE)?)))
+        let mut links: HashMap<String, Issued> = stored::all(recorder, SPACE)?;
+        links.values_mut().for_each(|link| link.deadline = Some(Deadline::at(link.expires)));
+        Ok(Self(Mutex::new(links)))
     }
 
     /// Gives the token. It is derived from the daemon's secret, so that a retry sends the same one.
@@ -60,15 +69,29 @@ impl Links {
             .for_each(|(key, _)| _ = batch.delete(SPACE, &key));
 
         let is_void = links.get(&key).is_some_and(|link| link.is_void);
-        let link = Issued { hold: hold.id.clone(), held: hold.created, notifier, expires, is_void };
+        let link = Issued {
+            hold: hold.id.clone(),
+            held: hold.created,
+            notifier,
+            expires,
+            deadline: Some(Deadline::at(expires)),
+            has_expired: false,
+            is_void,
+        };
         batch.put(SPACE, &key, json!(link).to_string());
         recorder.commit(batch)?;
         links.insert(key, link);
         Ok(token)
     }
 
-    pub(super) fn find(&self, token: &str) -> Option<Issued> {
-        self.0.lock().get(&hash(token.as_bytes())).cloned()
+    pub(super) fn find(&self, recorder: &Recorder, token: &str) -> Option<Issued> {
+        let (key, mut links) = (hash(token.as_bytes()), self.0.lock());
+        let link = links.get_mut(&key)?;
+        if !link.has_expired && link.deadline.is_some_and(Deadline::has_passed) {
+            link.has_expired = true;
+            link.store(recorder, &key);
+        }
+        Some(link.clone())
     }
 
     /// Makes every link in a text useless.
@@ -76,12 +99,18 @@ impl Links {
         for key in link::tokens_in(text).map(|span| hash(&text[span])) {
             if let Some(link) = self.0.lock().get_mut(&key).filter(|link| !link.is_void) {
                 link.is_void = true;
-                let mut batch = Batch::new();
-                batch.put(SPACE, &key, json!(link).to_string());
-                // It keeps its place ahead of any later permit, through a failed commit too.
-                let _ = recorder.commit_later(batch);
+                link.store(recorder, &key);
             }
         }
+    }
+}
+
+impl Issued {
+    fn store(&self, recorder: &Recorder, key: &str) {
+        let mut batch = Batch::new();
+        batch.put(SPACE, key, json!(self).to_string());
+        // It keeps its place ahead of any later permit, through a failed commit too.
+        let _ = recorder.commit_later(batch);
     }
 }
 

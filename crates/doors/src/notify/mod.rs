@@ -1,12 +1,12 @@
 //! Notifications: telling a person of holds, alarms and containments, and the links that answer a hold.
 
 mod courier;
+mod failure;
 mod ledger;
 mod links;
 mod notice;
 mod pace;
 mod page;
-mod post;
 mod services;
 
 use std::collections::HashMap;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::ledger::doubled;
+use crate::http::client::doubled;
 
 /// Slack takes one message a second.
 const GAP: Duration = Duration::from_secs(1);
@@ -23,6 +23,10 @@ impl Pace {
     pub(super) fn note(&mut self, time: Timestamp) {
         self.0.push_front(time);
         self.0.truncate(MAX_A_MINUTE);
+    }
+
+    pub(super) fn follow_clock(&mut self, now: Timestamp) {
+        self.0.retain(|sent| *sent <= now);
     }
 
     /// When the next message of any kind may leave.
@@ -82,5 +86,7 @@ mod tests {
         assert_eq!(pace.next(), at(10));
         pace.note(at(10));
         assert_eq!(pace.next(), at(61));
+        pace.follow_clock(at(3));
+        assert_eq!(pace.next(), at(4), "the clock was set back");
     }
 }

@@ -9,13 +9,12 @@ use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
 use axum::{Form, Router};
 use creel_guard::{Answer, AnswerError, Hold, Scope, Standing, kind};
-use creel_store::{Filter, Reader};
-use jiff::Timestamp;
+
 use serde::Deserialize;
 
 use super::links::Issued;
-use crate::console::{Card, LinkCard, filters, html, made_whole};
-use crate::http::{Failure, Role, blocking};
+use crate::console::{Card, LinkCard, filters, html};
+use crate::http::{Failure, Role, blocking, latest_about, made_whole};
 use crate::socket::Door;
 
 #[derive(Template)]
@@ -127,7 +126,7 @@ fn open(door: &Door, token: &str) -> Result<Opened, Failure> {
             EndPage { tone: "ask", heading, text: text.into(), points_to_console: true },
         ))
     };
-    let Some(link) = door.notifiers.links.find(token) else {
+    let Some(link) = door.notifiers.links.find(door.guard.recorder(), token) else {
         let text = "It is incomplete, very old, or for another machine.";
         return useless(StatusCode::NOT_FOUND, "This link is not known", text);
     };
@@ -142,7 +141,7 @@ fn open(door: &Door, token: &str) -> Result<Opened, Failure> {
     } else if !settings.is_some_and(|settings| settings.gives_links() && settings.covers(hold.route)) {
         let text = "The notifier that sent it no longer gives such links. The call still waits.";
         useless(StatusCode::GONE, "This link was switched off", text)
-    } else if link.expires <= Timestamp::now() {
+    } else if link.has_expired {
         useless(StatusCode::GONE, "This link has expired", "The call still waits.")
     } else {
         Ok(Opened::Waiting(link, hold.into()))
@@ -152,11 +151,7 @@ fn open(door: &Door, token: &str) -> Result<Opened, Failure> {
 /// How a link's hold ended, from the record.
 fn ending(door: &Door, link: &Issued) -> Result<EndPage, Failure> {
     door.guard.flush()?;
-    let (kinds, fields) = (vec![kind::ANSWER.into()], vec![("hold".into(), link.hold.clone())]);
-    let filter = Filter { kinds, fields, last: Some(1), ..Filter::default() };
-    let entry = Reader::open(&door.home.folder)?.entries(&filter)?.next().transpose()?;
-    let Ending { answer, scope, by, via } =
-        entry.and_then(|entry| serde_json::from_str(entry.body()?).ok()).unwrap_or_default();
+    let Ending { answer, scope, by, via } = latest_about(door, kind::ANSWER, &link.hold)?.unwrap_or_default();
     let how =
         if via == "link" { format!("through the link sent to {by}") } else { format!("by {by}, via {via}") };
     let (tone, heading, text) = match answer.as_str() {

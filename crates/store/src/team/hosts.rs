@@ -1,18 +1,16 @@
-//! The machines of the team: how they come and go, and how they stand.
+//! The machines of the team: how they stand, and what an admin does to them.
 
-use std::time::Duration;
-
-use creel_record::Witness;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio_postgres::Row;
 
 use super::acts::Act;
-use super::profiles::no_group;
-use super::{Group, Result, Team, TeamError, Wake, intake, storable};
 
-/// A host reports every minute.
-const IS_PRESENT: &str = "seen > now_ms() - 150000";
+use super::{Result, Team, TeamError, Wake, storable};
+
+/// A host reports every minute. A report from the future was made before the clock was set back.
+/// As a subquery the time is worked out once, and not for each host.
+const IS_PRESENT: &str = "seen - (SELECT now_ms()) BETWEEN -150000 AND 150000";
 /// So that no host can use up the versions by what it reports.
 const MAX_VERSION: i64 = 1 << 50;
 
@@ -30,7 +28,7 @@ pub struct Member {
     pub(super) witness: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Host {
     pub id: i32,
     pub name: String,
@@ -79,6 +77,8 @@ pub struct Report {
     pub digest: Vec<u8>,
     /// By id, each with when it expires.
     pub holds: std::collections::BTreeMap<String, (String, i64)>,
+    /// By the same clock, which may be far from the database's.
+    pub time_ms: Option<i64>,
 }
 
 pub struct Census {
@@ -98,60 +98,6 @@ fn is_guarded() -> String {
 }
 
 impl Team {
-    /// Where replicas said last that the hub is reached. With `url`, that is now there.
-    pub async fn url(&self, url: Option<&str>) -> Result<Option<String>> {
-        Ok(self
-            .row("UPDATE hub SET url = coalesce($1, url) RETURNING url", &[&url])
-            .await?
-            .and_then(|row| row.get(0)))
-    }
-
-    pub async fn invite(
-        &self,
-        hash: &str,
-        group: &str,
-        name: Option<&str>,
-        lasts: Duration,
-        by: &str,
-    ) -> Result<()> {
-        let mut db = self.pool.get().await?;
-        let (act, lasts) = (self.begin(&mut db, by).await?, lasts.as_millis() as i64);
-        let sql = "INSERT INTO invites SELECT $1, name, $3, now_ms() + $4 FROM groups WHERE name = $2 RETURNING expires";
-        let expires: i64 =
-            act.row(sql, &[&hash, &storable(group), &name, &lasts], no_group(group)).await?.get(0);
-        let body = json!({ "action": "invite", "group": group, "host": name, "invite": &hash[..8], "expires": expires });
-        act.commit(format!("invited a host to `{group}`"), body, Wake::Console).await
-    }
-
-    /// The group that an invite is for.
-    pub async fn invitation(&self, hash: &str) -> Result<Group> {
-        let row = self
-            .row("SELECT group_name FROM invites WHERE hash = $1 AND expires > now_ms()", &[&hash])
-            .await?;
-        self.group(row.ok_or_else(no_invite)?.get(0)).await
-    }
-
-    /// Uses the invite up. `name` counts unless that has one.
-    pub async fn join(&self, invite: &str, token: &str, name: &str, start: &Witness) -> Result<()> {
-        let mut db = self.pool.get().await?;
-        let act = self.begin(&mut db, "The hub").await?;
-        // The answer to its first request was lost.
-        if !act.rows("SELECT 1 FROM hosts WHERE token = $1", &[&token]).await?.is_empty() {
-            return Ok(());
-        }
-        let sql = "DELETE FROM invites WHERE hash = $1 AND expires > now_ms() RETURNING group_name, coalesce(name, $2)";
-        let invited = act.row(sql, &[&invite, &name], no_invite()).await?;
-        let (group, name): (&str, &str) = (invited.get(0), invited.get(1));
-        let taken = TeamError::Refused(format!(
-            "the hub has a host `{name}` already; choose another `--name`, or have an admin run `creel hub revoke {name}`"
-        ));
-        let sql = "INSERT INTO hosts (name, group_name, token, origin) VALUES ($1, $2, $3, $3) ON CONFLICT DO NOTHING RETURNING id";
-        let id = act.row(sql, &[&name, &group, &token], taken).await?.get(0);
-        intake::start_log(&act, id, start).await?;
-        let body = json!({ "action": "join", "host": name, "group": group, "invite": &invite[..8], "key": start.key });
-        act.commit(format!("enrolled `{name}` in `{group}`"), body, Wake::Console).await
-    }
-
     pub async fn member(&self, token: &str) -> Result<Option<Member>> {
         let sql = "SELECT hosts.id, hosts.name, group_name, greatest(groups.version, moved), quarantine, alarm, log, witness,
                 EXISTS (SELECT FROM orders WHERE orders.host = hosts.id AND body IS NOT NULL)
@@ -173,7 +119,7 @@ impl Team {
     pub async fn report(
         &self,
         member: &Member,
-        Report { is_guarded, version, details, digest, holds }: Report,
+        Report { is_guarded, version, details, digest, holds, time_ms }: Report,
     ) -> Result<()> {
         const SQL: &str = "
             WITH host AS (
@@ -186,16 +132,21 @@ impl Team {
             ), ended AS (
                 DELETE FROM holds WHERE host = $1 AND id <> ALL($5) RETURNING 1
             ), changed AS (
-                INSERT INTO holds (host, id, body, expires) SELECT host.id, new.* FROM host, unnest($5::text[], $6::text[], $7::int8[]) AS new
-                ON CONFLICT (host, id) DO UPDATE SET body = excluded.body WHERE holds.body <> excluded.body RETURNING 1
+                INSERT INTO holds (host, id, body, expires) SELECT host.id, new.id, body, expires + coalesce(now_ms() - $9, 0)
+                FROM host, unnest($5::text[], $6::text[], $7::int8[]) AS new (id, body, expires)
+                ON CONFLICT (host, id) DO UPDATE SET body = excluded.body, expires = excluded.expires
+                WHERE holds.body <> excluded.body OR abs(holds.expires - excluded.expires) > 60000 RETURNING 1
             )
             SELECT pg_notify('creel', CASE WHEN is_behind THEN 'host ' || id ELSE '' END) FROM host
             WHERE is_behind OR EXISTS (SELECT FROM ended) OR EXISTS (SELECT FROM changed)";
         let (ids, (bodies, ends)): (Vec<_>, (Vec<_>, Vec<_>)) = holds.into_iter().unzip();
         let (version, details) = (version.clamp(0, MAX_VERSION), details.to_string());
-        self.rows(SQL, &[&member.id, &is_guarded, &version, &details, &ids, &bodies, &ends, &digest])
-            .await
-            .map(drop)
+        self.rows(
+            SQL,
+            &[&member.id, &is_guarded, &version, &details, &ids, &bodies, &ends, &digest, &time_ms],
+        )
+        .await
+        .map(drop)
     }
 
     /// Those that need a look come first, and those that are gone last.
@@ -340,8 +291,4 @@ async fn change(
 
 pub(super) fn no_host(name: &str) -> TeamError {
     TeamError::Unknown(format!("the hub has no host `{name}`; `creel hub hosts` lists them"))
-}
-
-fn no_invite() -> TeamError {
-    TeamError::Unknown("that invite has been used, or has expired; `creel hub invite` makes another".into())
 }

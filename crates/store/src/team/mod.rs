@@ -1,8 +1,10 @@
 //! A team's hub in PostgreSQL, which does all the coordination: a replica keeps nothing of its own.
 
 mod acts;
+mod address;
 mod hosts;
 mod intake;
+mod invites;
 mod orders;
 mod people;
 mod profiles;
@@ -17,7 +19,8 @@ use std::time::Duration;
 use creel_record::{Damage, SigningKey};
 use deadpool_postgres::{GenericClient, Manager, Pool, PoolError, Runtime};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio_postgres::config::{Host as Address, SslMode};
+use tokio::time::timeout;
+use tokio_postgres::config::SslMode;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{AsyncMessage, Client, Config, Connection, NoTls, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -25,8 +28,9 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 pub use self::acts::{ACT, OWN_LOG, Wake};
 pub use self::hosts::{Census, Host, HostFilter, Member, Report, Target};
 pub use self::intake::Received;
+pub use self::invites::MAX_INVITE_LIFE;
 pub use self::orders::{Done, WaitingHold};
-pub use self::people::{Login, Person};
+pub use self::people::{LOGIN_LIFE, Login, Person};
 pub use self::profiles::Group;
 pub use self::reading::Conversation;
 pub use self::schema::MIGRATIONS;
@@ -64,28 +68,14 @@ pub struct Team {
 }
 
 impl Team {
-    /// Connects, and brings the schema up to date. `tls` is asked for a database that is not on this machine.
-    pub async fn open(url: &str, tls: impl FnOnce() -> Result<rustls::ClientConfig, String>) -> Result<Self> {
-        // The certificate and its name are always verified.
-        let url = url
-            .trim()
-            .replace("sslmode=verify-full", "sslmode=require")
-            .replace("sslmode=verify-ca", "sslmode=require");
-        let mut config: Config = url.parse().map_err(|_| {
-            TeamError::Refused(
-                "that is no PostgreSQL address; try postgres://USER:PASSWORD@HOST/DATABASE".into(),
-            )
-        })?;
-        let is_near = config.get_hosts().iter().all(|host| match host {
-            Address::Tcp(name) => {
-                name == "localhost" || name.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
-            }
-            Address::Unix(_) => true,
-        });
-        // With `prefer`, whoever is on the way could turn TLS off.
-        if config.get_ssl_mode() == SslMode::Prefer {
-            config.ssl_mode(if is_near { SslMode::Disable } else { SslMode::Require });
-        }
+    /// Connects, and brings the schema up to date. `tls` is asked for a database that is not on this machine,
+    /// and with `has_authority` for any that is reached over TCP.
+    pub async fn open(
+        url: &str,
+        has_authority: bool,
+        tls: impl FnOnce() -> Result<rustls::ClientConfig, String>,
+    ) -> Result<Self> {
+        let mut config = address::read(url, has_authority)?;
         config.application_name("creel").connect_timeout(PATIENCE).keepalives_idle(3 * PATIENCE);
         config.tcp_user_timeout(3 * PATIENCE);
         let tls = (config.get_ssl_mode() != SslMode::Disable).then(tls).transpose();
@@ -97,7 +87,9 @@ impl Team {
         let pool = Pool::builder(manager)
             .max_size(CONNECTIONS)
             .runtime(Runtime::Tokio1)
-            .wait_timeout(Some(PATIENCE));
+            .wait_timeout(Some(PATIENCE))
+            // The driver times only the TCP handshake.
+            .create_timeout(Some(2 * PATIENCE));
         let pool = pool.build().map_err(|error| TeamError::Database(error.to_string()))?;
         let key = schema::prepare(&mut pool.get().await?, MIGRATIONS).await?;
         Ok(Self { pool, config, tls, key })
@@ -120,17 +112,24 @@ impl Team {
     /// Hands on what any replica announces, until the connection is lost. It starts with [`Wake::All`], for what was missed.
     pub async fn listen(&self, hear: impl Fn(Wake)) -> Result<()> {
         match self.tls.clone() {
-            Some(tls) => relay(self.config.connect(tls).await?, hear).await,
-            None => relay(self.config.connect(NoTls).await?, hear).await,
+            Some(tls) => relay(self.config.connect(tls), hear).await,
+            None => relay(self.config.connect(NoTls), hear).await,
         }
     }
 
-    /// Drops what has run out.
+    /// Drops the invites and logins that have run out, so that no clock that is set back revives them, and those
+    /// that would last too long since it was ahead when they were made.
+    pub async fn expire(&self) -> Result<()> {
+        let sql = "WITH ended AS (DELETE FROM invites WHERE expires - now_ms() NOT BETWEEN 0 AND $1)
+                   DELETE FROM logins WHERE expires - now_ms() NOT BETWEEN 0 AND $2";
+        let [invite, login] =
+            [MAX_INVITE_LIFE, LOGIN_LIFE].map(|life| (life + Duration::from_hours(1)).as_millis() as i64);
+        self.rows(sql, &[&invite, &login]).await.map(drop)
+    }
+
+    /// Drops old orders. A host keeps its tasks for a week, and until then may send their letters again.
     pub async fn prune(&self) -> Result<()> {
-        // A host keeps its tasks for a week, and until then may send their letters again.
-        let sql = "DELETE FROM invites WHERE expires < now_ms(); DELETE FROM logins WHERE expires < now_ms();
-            DELETE FROM orders WHERE created < now_ms() - 9 * 86400000::int8";
-        Ok(self.pool.get().await?.batch_execute(sql).await?)
+        self.rows("DELETE FROM orders WHERE created < now_ms() - 9 * 86400000::int8", &[]).await.map(drop)
     }
 
     async fn rows(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>> {
@@ -147,9 +146,10 @@ async fn rows(db: &impl GenericClient, sql: &str, params: Params<'_>) -> Result<
 }
 
 async fn relay<S: AsyncRead + AsyncWrite + Unpin, T: AsyncRead + AsyncWrite + Unpin>(
-    (client, mut connection): (Client, Connection<S, T>),
+    connecting: impl Future<Output = Result<(Client, Connection<S, T>), tokio_postgres::Error>>,
     hear: impl Fn(Wake),
 ) -> Result<()> {
+    let (client, mut connection) = timeout(2 * PATIENCE, connecting).await.map_err(|_| silent())??;
     // Its own notice tells that it is listening. Other replicas ignore that.
     let hello = format!("hello {}", hex::encode(crate::keys::random::<8>()?));
     let start = format!("LISTEN creel; NOTIFY creel, '{hello}'");
@@ -162,6 +162,10 @@ async fn relay<S: AsyncRead + AsyncWrite + Unpin, T: AsyncRead + AsyncWrite + Un
         Ok(())
     };
     Ok(futures_util::future::try_join(client.batch_execute(&start), follow).await.map(drop)?)
+}
+
+fn silent() -> TeamError {
+    TeamError::Database("it does not answer in time; check its address and its load".into())
 }
 
 /// PostgreSQL's text cannot hold a zero.
@@ -183,6 +187,7 @@ impl From<PoolError> for TeamError {
     fn from(error: PoolError) -> Self {
         match error {
             PoolError::Backend(error) => error.into(),
+            PoolError::Timeout(_) => silent(),
             other => Self::Database(other.to_string()),
         }
     }

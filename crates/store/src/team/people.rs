@@ -8,6 +8,7 @@ use tokio_postgres::Row;
 
 use super::{Result, Team, TeamError, Wake, storable};
 
+pub const LOGIN_LIFE: Duration = Duration::from_hours(7 * 24);
 /// Of one person. A further one ends the oldest.
 const MAX_LOGINS: i64 = 16;
 
@@ -70,19 +71,17 @@ impl Team {
             .map(person_of))
     }
 
-    pub async fn log_in(
-        &self,
-        person: &str,
-        Login { id, cookie, key, is_direct }: &Login,
-        lasts: Duration,
-    ) -> Result<()> {
+    pub async fn log_in(&self, person: &str, Login { id, cookie, key, is_direct }: &Login) -> Result<()> {
         let sql = "WITH ended AS (
                 DELETE FROM logins WHERE id IN (SELECT id FROM logins WHERE person = $2 ORDER BY expires DESC OFFSET $7)
             )
             INSERT INTO logins VALUES ($1, $2, $3, $4, $5, now_ms() + $6)";
-        self.rows(sql, &[id, &person, cookie, key, is_direct, &(lasts.as_millis() as i64), &(MAX_LOGINS - 1)])
-            .await
-            .map(drop)
+        self.rows(
+            sql,
+            &[id, &person, cookie, key, is_direct, &(LOGIN_LIFE.as_millis() as i64), &(MAX_LOGINS - 1)],
+        )
+        .await
+        .map(drop)
     }
 
     /// By any of these cookies.

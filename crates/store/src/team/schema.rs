@@ -29,6 +29,13 @@ pub(super) async fn prepare(db: &mut Client, steps: &[&str]) -> Result<SigningKe
     if least > known {
         return Err(TeamError::Refused("the hub's database is from a newer Creel; upgrade Creel".into()));
     }
+    // In another, the first entry with a character that it lacks would hold up its host's log for good.
+    let encoding: String = db.query_one("SHOW server_encoding", &[]).await?.get(0);
+    if done == 0 && !["UTF8", "SQL_ASCII"].contains(&&*encoding) {
+        return Err(TeamError::Refused(format!(
+            "the database is in {encoding}; make one with `createdb --encoding=UTF8 --template=template0`"
+        )));
+    }
     for step in steps.iter().skip(done as usize) {
         db.batch_execute(step).await?;
     }

@@ -4,7 +4,7 @@ use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use creel_record::{Damage, Entry, Trust};
-use creel_store::team::{MIGRATIONS, Member, OWN_LOG, Received, Team, TeamError};
+use creel_store::team::{HostFilter, Login, MIGRATIONS, Member, OWN_LOG, Received, Report, Team, TeamError};
 use creel_store::{Batch, Erase, Filter, Paging, Recorder};
 use futures_util::future::{join, join_all};
 use proptest::prelude::*;
@@ -54,7 +54,7 @@ impl Postgres {
     }
 
     async fn open(&self) -> Result<Team, TeamError> {
-        Team::open(&self.url(), || Err("it is on this machine".into())).await
+        Team::open(&self.url(), false, || Err("it is on this machine".into())).await
     }
 }
 
@@ -318,4 +318,64 @@ fn replicas_start_together_and_go_on_beside_a_migration() {
     assert!(browse() == 3 && hub.run(hub.server.open()).is_ok());
     hub.sql("UPDATE migrations SET least = done");
     assert!(hub.run(hub.server.open()).is_err_and(|error| error.to_string().contains("newer Creel")));
+}
+
+#[test]
+fn a_clock_that_jumps_revives_nothing_and_makes_nothing_last() {
+    let (hub, year) = (Hub::start(), Duration::from_hours(365 * 24).as_millis() as i64);
+    let shift_clock = |ms: i64| {
+        let now = format!("SELECT (extract(epoch FROM now()) * 1000)::int8 + {ms}");
+        hub.sql(&format!("CREATE OR REPLACE FUNCTION now_ms() RETURNS int8 LANGUAGE sql STABLE AS '{now}'"));
+        hub.run(hub.team.expire()).unwrap();
+    };
+    hub.run(hub.team.add_person("ops", "admin", "token", "admin")).unwrap();
+    let grant = |secret: &str| {
+        let login = Login { id: secret.into(), cookie: secret.into(), key: String::new(), is_direct: true };
+        hub.run(hub.team.log_in("ops", &login)).unwrap();
+        hub.run(hub.team.invite(secret, "default", None, Duration::from_hours(1), "admin")).unwrap();
+    };
+    let counts = |secret: &str| {
+        let login = hub.run(hub.team.login(&[secret.into()], true)).unwrap();
+        [login.is_some(), hub.run(hub.team.invitation(secret)).is_ok()]
+    };
+    let is_present = || hub.run(hub.team.hosts(HostFilter::default())).unwrap()[0].present;
+
+    grant("from before");
+    shift_clock(year);
+    grant("from ahead");
+    hub.enrol("one");
+    assert!(is_present());
+    shift_clock(0);
+    grant("from after");
+    hub.run(hub.team.expire()).unwrap();
+    assert_eq!(["from before", "from ahead", "from after"].map(counts), [[false; 2], [false; 2], [true; 2]]);
+    assert!(!is_present());
+}
+
+#[test]
+fn a_hold_is_listed_for_as_long_as_it_lasts_by_its_hosts_clock() {
+    let hub = Hub::start();
+    let (member, now) = (hub.enrol("one").member(), jiff::Timestamp::now().as_millisecond());
+    let listed = |time_ms: Option<i64>, expires: i64| {
+        let holds = [("hold".into(), ("{}".into(), expires))].into();
+        let report =
+            Report { is_guarded: true, version: 1, details: "".into(), digest: Vec::new(), holds, time_ms };
+        hub.run(hub.team.report(&member, report)).unwrap();
+        hub.run(hub.team.count_holds()).unwrap()
+    };
+    let hour = 3_600_000;
+    assert_eq!([listed(Some(0), hour), listed(Some(2 * now), 2 * now - hour)], [1, 0]);
+    assert_eq!([listed(None, now + hour), listed(None, now - hour)], [1, 0], "an older host gives no time");
+}
+
+#[test]
+fn a_database_that_cannot_hold_every_character_is_left_alone() {
+    let hub = Hub::start();
+    let open = |encoding: &str| {
+        hub.sql(&format!("CREATE DATABASE {encoding} ENCODING '{encoding}' TEMPLATE template0"));
+        let url = format!("{} dbname={encoding}", hub.server.url());
+        hub.run(Team::open(&url, false, || Err(String::new()))).err().map(|error| error.to_string())
+    };
+    assert!(open("latin1").is_some_and(|error| error.contains("--encoding=UTF8")));
+    assert_eq!(open("utf8"), None);
 }

@@ -8,17 +8,16 @@ use axum::extract::{Path, Query};
 use axum::routing::{get, post};
 use axum::{Form, Router};
 use creel_record::SignedCheckpoint;
-use creel_store::team::{Census, Conversation, Group, Host, HostFilter, Target};
+use creel_store::team::{Conversation, Group, Host, HostFilter, Target};
 use serde::Deserialize;
 
 use super::Visit;
 use crate::console::{Frame, Shown, Told, filters, html, missing, told};
 use crate::http::Role;
 use crate::hub::wire::Details;
-use crate::hub::{Hub, standing};
+use crate::hub::{HOSTS_A_PAGE, Hub, Survey, standing};
 use crate::words::{counted, shortened};
 
-const HOSTS_A_PAGE: i64 = 50;
 const INVITE_LIFE: Duration = Duration::from_hours(24);
 
 #[derive(Template)]
@@ -26,9 +25,8 @@ const INVITE_LIFE: Duration = Duration::from_hours(24);
 struct Hosts {
     frame: Frame,
     view: View,
-    census: Census,
+    survey: Arc<Survey>,
     hosts: Vec<Host>,
-    groups: Vec<(Group, i64)>,
     stream_problem: Option<String>,
 }
 
@@ -79,13 +77,14 @@ async fn all(visit: Visit, Query(view): Query<View>) -> Shown {
     let team = &visit.hub.team;
     let filter =
         HostFilter { text: view.q.trim(), skip: view.skip.into(), limit: Some(HOSTS_A_PAGE), id: None };
-    let (census, hosts, groups) = (team.census().await?, team.hosts(filter).await?, team.groups().await?);
+    let survey = visit.hub.survey().await?;
+    let is_first_page = filter.text.is_empty() && filter.skip == 0;
+    let hosts = if is_first_page { survey.first_page.clone() } else { team.hosts(filter).await? };
     html(&Hosts {
         frame: visit.frame().await?,
         view,
-        census,
+        survey,
         hosts,
-        groups,
         stream_problem: team.stream_problem().await?,
     })
 }

@@ -3,16 +3,20 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use axum::extract::FromRequestParts;
+use axum::body::HttpBody;
+use axum::extract::{FromRequestParts, Request, State};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use creel_store::team::{Login, Person};
 
 use super::caller::{offered_login, site_of};
-use super::logins::{Credentials, LOGIN_LIFE};
+use super::logins::Credentials;
 use super::{Caller, bearer, secret};
-use crate::http::Failure;
+use crate::http::{Failure, MAX_BODY_BYTES, gather};
 use crate::hub::Hub;
+
+/// A hub keeps thousands of connections, so someone without an account may send little more than a token.
+const MAX_STRANGERS_BYTES: usize = 16 << 10;
 
 impl FromRequestParts<Arc<Hub>> for Caller {
     type Rejection = Failure;
@@ -44,8 +48,18 @@ impl Hub {
         let (id, given) = Credentials::generate()?;
         let login =
             Login { id, cookie: secret::hash(&given.cookie), key: secret::hash(&given.key), is_direct };
-        Ok(self.team.log_in(&caller.name, &login, LOGIN_LIFE).await.map(|()| given)?)
+        Ok(self.team.log_in(&caller.name, &login).await.map(|()| given)?)
     }
+}
+
+pub(crate) async fn gather_at_hub(State(hub): State<Arc<Hub>>, request: Request) -> Result<Request, Failure> {
+    if request.size_hint().upper().is_some_and(|bytes| bytes <= MAX_STRANGERS_BYTES as u64) {
+        return gather(request, MAX_STRANGERS_BYTES).await;
+    }
+    let (mut parts, body) = request.into_parts();
+    let caller = Caller::from_request_parts(&mut parts, &hub).await;
+    let limit = if caller.is_ok() { MAX_BODY_BYTES } else { MAX_STRANGERS_BYTES };
+    gather(Request::from_parts(parts, body), limit).await.map_err(|unread| caller.err().unwrap_or(unread))
 }
 
 fn caller_of(Person { name, role, .. }: Person) -> Result<Caller> {

@@ -1,7 +1,6 @@
 //! Who made a request, by its bearer token or its login.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use anyhow::Context;
 use axum::extract::FromRequestParts;
@@ -13,7 +12,7 @@ use futures_util::future::{pending, select_all};
 use tokio::sync::watch;
 use tokio::time::sleep_until;
 
-use super::{Role, Site};
+use super::{Deadline, Role, Site};
 use crate::http::Failure;
 use crate::socket::Door;
 
@@ -30,7 +29,7 @@ pub(crate) struct Caller {
     pub(crate) token: String,
     /// The login's id, which is no secret.
     pub(crate) login: Option<String>,
-    pub(super) expires: Option<Instant>,
+    pub(super) expires: Option<Deadline>,
     /// Of the token and of the login. When one closes, the caller has no more access.
     pub(super) lifelines: Vec<watch::Receiver<()>>,
 }
@@ -61,14 +60,15 @@ impl Caller {
 
     pub(crate) fn is_valid(&self) -> bool {
         self.lifelines.iter().all(|line| line.has_changed().is_ok())
-            && self.expires.is_none_or(|expires| Instant::now() < expires)
+            && !self.expires.is_some_and(Deadline::has_passed)
     }
 
     /// Resolves once the token is revoked or the login is over.
     pub(crate) async fn ended(self) {
         let closed =
             self.lifelines.into_iter().map(|mut line| async move { _ = line.changed().await }.boxed());
-        let expired = self.expires.map_or(pending().boxed(), |expires| sleep_until(expires.into()).boxed());
+        let expired =
+            self.expires.map_or(pending().boxed(), |expires| sleep_until(expires.steady.into()).boxed());
         select_all(closed.chain([expired])).await;
     }
 }

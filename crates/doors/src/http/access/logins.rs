@@ -4,16 +4,16 @@
 //! A login therefore has two parts: the cookie, which only reads, and a key, which the page keeps in
 //! storage that is its own port's and sends with every change.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
+use creel_store::team::LOGIN_LIFE;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::{Caller, Role, secret};
+use super::{Caller, Deadline, Role, secret};
 
 const LINK_LIFE: Duration = Duration::from_mins(5);
-pub(super) const LOGIN_LIFE: Duration = Duration::from_hours(7 * 24);
 /// Of links, and of the logins under one name. A further one ends the oldest.
 const MAX_OPEN: usize = 16;
 
@@ -26,7 +26,7 @@ pub(crate) struct Logins {
 struct Link {
     hash: String,
     name: String,
-    expires: Instant,
+    expires: Deadline,
 }
 
 struct Login {
@@ -61,21 +61,21 @@ impl Logins {
         if links.len() >= MAX_OPEN {
             links.remove(0);
         }
-        links.push(Link { hash: secret::hash(&code), name, expires: Instant::now() + LINK_LIFE });
+        links.push(Link { hash: secret::hash(&code), name, expires: Deadline::after(LINK_LIFE) });
         Ok(code)
     }
 
     pub(crate) fn use_link(&self, code: &str) -> Option<Caller> {
         let hash = secret::hash(code);
         let link = self.links.lock().extract_if(.., |link| link.hash == hash).next()?;
-        (Instant::now() < link.expires).then(|| Caller::new(link.name, Role::Admin, Vec::new()))
+        (!link.expires.has_passed()).then(|| Caller::new(link.name, Role::Admin, Vec::new()))
     }
 
     /// The login ends with whatever `caller` came by.
     pub(crate) fn begin(&self, mut caller: Caller, is_direct: bool) -> Result<Credentials> {
         let ((id, given), alive) = (Credentials::generate()?, watch::Sender::new(()));
         caller.lifelines.push(alive.subscribe());
-        (caller.via, caller.login, caller.expires) = ("console", Some(id), Some(Instant::now() + LOGIN_LIFE));
+        (caller.via, caller.login, caller.expires) = ("console", Some(id), Some(Deadline::after(LOGIN_LIFE)));
         let mut logins = self.logins.lock();
         logins.retain(|login| login.caller.is_valid());
         let is_same = |login: &Login| (&login.caller.name, login.caller.role) == (&caller.name, caller.role);
@@ -89,10 +89,9 @@ impl Logins {
 
     /// Also tells whether `key` is this login's.
     pub(super) fn find(&self, cookie: &str, key: &str, is_direct: bool) -> Option<(Caller, bool)> {
-        let (hash, logins) = (secret::hash(cookie), self.logins.lock());
-        let login = logins.iter().find(|login| {
-            login.cookie_hash == hash && login.is_direct == is_direct && login.caller.is_valid()
-        })?;
+        let (hash, mut logins) = (secret::hash(cookie), self.logins.lock());
+        logins.retain(|login| login.caller.is_valid());
+        let login = logins.iter().find(|login| login.cookie_hash == hash && login.is_direct == is_direct)?;
         Some((login.caller.clone(), login.key_hash == secret::hash(key)))
     }
 
@@ -110,16 +109,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn links_and_logins_expire() {
-        let logins = Logins::default();
-        let [stale, fresh] = [(); 2].map(|()| logins.mint_link("owner".into()).unwrap());
-        logins.links.lock()[0].expires = Instant::now();
-        assert!(logins.use_link(&stale).is_none());
+    fn links_and_logins_expire_by_either_clock() {
+        let (later, now) = (Deadline::after(LOGIN_LIFE), Deadline::after(Duration::ZERO));
+        let (slept, set_back) =
+            (Deadline { wall: now.wall, ..later }, Deadline { steady: now.steady, ..later });
+        for passed in [slept, set_back] {
+            let logins = Logins::default();
+            let [stale, fresh] = [(); 2].map(|()| logins.mint_link("owner".into()).unwrap());
+            logins.links.lock()[0].expires = passed;
+            assert!(logins.use_link(&stale).is_none());
 
-        let Credentials { cookie, key } = logins.begin(logins.use_link(&fresh).unwrap(), true).unwrap();
-        assert!(logins.find(&cookie, &key, true).is_some_and(|(_, has_key)| has_key));
-        logins.logins.lock()[0].caller.expires = Some(Instant::now());
-        assert!(logins.find(&cookie, &key, true).is_none());
+            let Credentials { cookie, key } = logins.begin(logins.use_link(&fresh).unwrap(), true).unwrap();
+            assert!(logins.find(&cookie, &key, true).is_some_and(|(_, has_key)| has_key));
+            logins.logins.lock()[0].caller.expires = Some(passed);
+            assert!(logins.find(&cookie, &key, true).is_none());
+            assert!(logins.logins.lock().is_empty(), "no clock brings it back");
+        }
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod caller;
+mod deadline;
 mod logins;
 mod screen;
 pub(crate) mod secret;
@@ -14,7 +15,9 @@ use creel_store::Recorder;
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::accounts::gather_at_hub;
 pub(crate) use self::caller::{Caller, bearer, text as header};
+pub(crate) use self::deadline::Deadline;
 pub(crate) use self::logins::Credentials;
 use self::logins::Logins;
 pub(crate) use self::screen::{Site, screen};

@@ -2,21 +2,17 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use axum::body::{Body, to_bytes};
 use axum::extract::Request;
 use axum::http::header::{HOST, ORIGIN};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use tokio::time::timeout;
+use creel_store::team::LOGIN_LIFE;
 
 use super::caller::text;
-use super::logins::LOGIN_LIFE;
-use crate::http::Failure;
-use crate::http::server::READ_PATIENCE;
 
-const MAX_BODY_BYTES: usize = 1 << 20;
+use crate::http::Failure;
 
 const HEADERS: [(&str, &str); 7] = [
     (
@@ -58,32 +54,22 @@ impl Site {
 }
 
 pub(crate) async fn screen(
-    request: Request,
+    mut request: Request,
     next: Next,
     address: SocketAddr,
     public: Option<String>,
 ) -> Response {
-    let mut response = match admit(request, address, public.as_deref()).await {
-        Ok(request) => next.run(request).await,
+    let mut response = match site(request.headers(), address, public.as_deref()) {
+        Ok(site) => {
+            request.extensions_mut().insert(site);
+            next.run(request).await
+        }
         Err(failure) => failure.into_response(),
     };
     for (name, value) in HEADERS {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
     response
-}
-
-async fn admit(request: Request, address: SocketAddr, public: Option<&str>) -> Result<Request, Failure> {
-    let (mut parts, body) = request.into_parts();
-    parts.extensions.insert(site(&parts.headers, address, public)?);
-    let stalled = |_| Failure::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly; send it again");
-    let body =
-        timeout(READ_PATIENCE, to_bytes(body, MAX_BODY_BYTES)).await.map_err(stalled)?.map_err(|_| {
-            let message =
-                format!("the body is cut off, or larger than the limit of {} MiB", MAX_BODY_BYTES >> 20);
-            Failure::new(StatusCode::PAYLOAD_TOO_LARGE, message)
-        })?;
-    Ok(Request::from_parts(parts, Body::from(body)))
 }
 
 /// A stranger's name that resolves to this machine fails the first check, and a stranger's page the second.

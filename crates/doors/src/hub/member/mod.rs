@@ -19,6 +19,7 @@ use serde_json::json;
 
 use super::wire::Peer;
 use super::{Trouble, Uplink};
+use crate::http::client::scattered;
 use crate::socket::{Door, STACK_BYTES};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -225,10 +226,7 @@ impl Member {
             state.was_away = true;
             state.is_revoked |= matches!(error.downcast_ref(), Some(Trouble::Revoked));
             drop(state);
-            // So that a team does not come back all in one moment.
-            thread::sleep(
-                pause.mul_f64(0.5 + f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX)),
-            );
+            thread::sleep(scattered(pause));
             pause = (pause * 2).min(LONGEST_PAUSE);
         }
     }

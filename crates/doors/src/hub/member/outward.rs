@@ -14,7 +14,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::{Member, News};
-use crate::hub::wire::{Details, Received, Standing};
+use crate::hub::wire::{Details, MAX_HOLDS, Received, Standing};
 use crate::socket::Door;
 use crate::status::Status;
 use crate::words::shortened;
@@ -24,7 +24,7 @@ const GATHER: Duration = Duration::from_secs(1);
 /// Nothing announces that a Gateway has lost its plugin.
 const LOOK: Duration = Duration::from_secs(10);
 const HEARTBEAT: Duration = Duration::from_mins(1);
-const MAX_HOLDS: usize = 200;
+
 const MAX_HOLDS_BYTES: usize = 8 << 20;
 /// Of the parameters that are too large for a hold itself.
 const MAX_WHOLE_HOLDS: usize = 16;
@@ -125,16 +125,17 @@ impl Member {
             digest: Sha256::digest(&profile.text).to_vec(),
             details,
             holds: shared_holds(door),
+            time: None,
         };
         let text = json!(standing).to_string();
         progress.looked = Some(Instant::now());
         if progress.reported.as_ref().is_none_or(|(last, time)| *last != text || time.elapsed() >= HEARTBEAT)
         {
             for hold in standing.holds.iter_mut().filter(|hold| hold.params.is_none()).take(MAX_WHOLE_HOLDS) {
-                let whole =
-                    crate::console::made_whole(door, hold.clone()).ok().and_then(|whole| whole.params);
+                let whole = crate::http::made_whole(door, hold.clone()).ok().and_then(|whole| whole.params);
                 hold.params = whole.filter(|params| params.to_string().len() <= MAX_SHARED_BYTES);
             }
+            standing.time = Some(Timestamp::now());
             self.uplink.report(&standing)?;
             progress.reported = Some((text, Instant::now()));
             // The request for orders that is under way may not end for a minute.

@@ -2,40 +2,47 @@
 
 mod otlp;
 mod routes;
+mod survey;
 mod wakes;
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use axum::routing::get;
-use axum::serve::Listener;
+
 use axum::{Router, middleware};
 use creel_store::team::{Team, Wake};
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::net::TcpSocket;
+
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 pub(super) use self::otlp::Stream;
+pub(crate) use self::survey::{HOSTS_A_PAGE, Survey};
 use self::wakes::Wakes;
 use super::Database;
 use super::uplink::origin;
-use crate::http::{Failure, converse, screen};
+use crate::http::{Capacity, Failure, Room, accept, converse, gather_at_hub, most_files, screen};
 use crate::socket::STACK_BYTES;
 
 /// A host keeps its connections for less than this.
 const IDLE_PATIENCE: Duration = Duration::from_secs(75);
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
-const BACKLOG: u32 = 4096;
+/// Anyone can open these, and each may cost 100 KiB. A host whose idle one is dropped opens another.
+const MAX_IDLE_CONNECTIONS: usize = 4096;
+/// For a handshake and a request from far away.
+const GRACE: Duration = Duration::from_secs(1);
+/// Descriptors for the database and the log system.
+const SPARE_FILES: usize = 64;
 const RETRY: Duration = Duration::from_secs(1);
-const STREAM_RETRY: Duration = Duration::from_secs(5);
-const PRUNE_EVERY: Duration = Duration::from_hours(1);
+const PRUNE_MINUTES: u32 = 60;
 
 pub struct Serving {
     pub listen: SocketAddr,
@@ -49,8 +56,9 @@ pub(crate) struct Hub {
     pub(crate) team: Team,
     pub(crate) url: String,
     pub(crate) wakes: Wakes,
-    /// By host.
-    turns: Mutex<HashMap<i32, Arc<Semaphore>>>,
+    survey: tokio::sync::Mutex<Option<Arc<Survey>>>,
+    /// By host, and by what its requests do.
+    turns: Mutex<HashMap<(i32, routes::Errand), Arc<Semaphore>>>,
 }
 
 /// `tell` takes the log, which starts with where it listens.
@@ -76,35 +84,30 @@ pub fn serve(database: &Database, Serving { listen, url, tls }: Serving, tell: f
         tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
     runtime.block_on(async {
         let team = database.open().await?;
-        let bind = || {
-            let socket = if listen.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-            socket.set_reuseaddr(true).and_then(|()| socket.bind(listen))?;
-            socket.listen(BACKLOG)
-        };
-        let mut listener =
-            bind().with_context(|| format!("cannot listen on {listen}; give another `--listen`"))?;
+        let mut listener = crate::http::listen(listen)
+            .with_context(|| format!("cannot listen on {listen}; give another `--listen`"))?;
         let address = listener.local_addr()?;
         let url = url.unwrap_or_else(|| format!("http://{address}"));
         team.url(Some(&url)).await?;
         tell(&format!("the hub listens on {address}, as {url}"));
-        let hub = Arc::new(Hub { team, url, wakes: Wakes::default(), turns: Mutex::default() });
+        let (wakes, survey, turns) = Default::default();
+        let hub = Arc::new(Hub { team, url, wakes, survey, turns });
         tokio::spawn(hub.clone().listen(tell));
-        tokio::spawn(hub.clone().stream());
+        tokio::spawn(hub.clone().stream(tell));
         tokio::spawn(hub.clone().prune());
-        let app = app(hub, address);
+        let (app, open) = (app(hub, address), most_files().saturating_sub(SPARE_FILES).max(1));
+        let room = Room::new(Capacity { open, idle: MAX_IDLE_CONNECTIONS, grace: GRACE });
         loop {
-            let ((stream, _), app, tls) = (Listener::accept(&mut listener).await, app.clone(), tls.clone());
-            let _ = stream.set_nodelay(true);
-            tokio::spawn(async move {
-                match tls {
-                    None => converse(stream, app, IDLE_PATIENCE).await,
-                    Some(tls) => {
-                        if let Ok(Ok(stream)) = timeout(HANDSHAKE_PATIENCE, tls.accept(stream)).await {
-                            converse(stream, app, IDLE_PATIENCE).await;
-                        }
+            let (stream, app, tls) = (accept(&mut listener).await, app.clone(), tls.clone());
+            room.admit(async move |seat| match tls {
+                None => converse(stream, seat, app, IDLE_PATIENCE).await,
+                Some(tls) => {
+                    if let Ok(Ok(stream)) = timeout(HANDSHAKE_PATIENCE, tls.accept(stream)).await {
+                        converse(stream, seat, app, IDLE_PATIENCE).await;
                     }
                 }
-            });
+            })
+            .await;
         }
     })
 }
@@ -116,6 +119,7 @@ fn app(hub: Arc<Hub>, address: SocketAddr) -> Router {
         middleware::from_fn(move |request, next| screen(request, next, address, Some(url.clone())));
     let health = async move || checked.team.ping().await.map(|()| "ok\n").map_err(Failure::from);
     crate::console::hub_routes()
+        .layer(middleware::map_request_with_state(hub.clone(), gather_at_hub))
         .layer(screened)
         .merge(routes::routes())
         .route("/health", get(health))
@@ -126,9 +130,9 @@ impl Hub {
     async fn listen(self: Arc<Self>, tell: fn(&str)) {
         let mut last = None;
         loop {
-            let heard = std::sync::atomic::AtomicBool::new(false);
+            let heard = AtomicBool::new(false);
             let hear = |wake: Wake| {
-                heard.store(true, std::sync::atomic::Ordering::Relaxed);
+                heard.store(true, Ordering::Relaxed);
                 self.wakes.wake(&wake);
             };
             let why = self
@@ -145,21 +149,13 @@ impl Hub {
         }
     }
 
-    /// A failure is kept in the database, and the console shows it.
-    async fn stream(self: Arc<Self>) {
-        loop {
-            match self.team.stream(otlp::deliver).await {
-                Ok(true) => {}
-                Ok(false) => sleep(RETRY).await,
-                Err(_) => sleep(STREAM_RETRY).await,
-            }
-        }
-    }
-
     async fn prune(self: Arc<Self>) {
-        loop {
-            let _ = self.team.prune().await;
-            sleep(PRUNE_EVERY).await;
+        for minute in (0..PRUNE_MINUTES).cycle() {
+            let _ = self.team.expire().await;
+            if minute == 0 {
+                let _ = self.team.prune().await;
+            }
+            sleep(Duration::from_mins(1)).await;
         }
     }
 }

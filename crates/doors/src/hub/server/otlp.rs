@@ -1,24 +1,31 @@
 //! Entries as OpenTelemetry log records, over OTLP/HTTP with JSON.
 
-use std::sync::LazyLock;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use creel_guard::http_client;
 use creel_store::team::Streamed;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use ureq::http::{HeaderName, HeaderValue, StatusCode};
+use tokio::time::sleep;
+use ureq::http::{HeaderName, HeaderValue};
 use url::Url;
 
-const PATIENCE: Duration = Duration::from_secs(10);
-/// Of bodies, and one more. Collectors take 4 MiB and up.
+use super::Hub;
+use crate::http::client::{JSON, Reply, Service, doubled, scattered};
+use crate::words::{counted, shortened};
+
+const LOOK: Duration = Duration::from_secs(1);
+const FIRST_RETRY: Duration = Duration::from_secs(2);
+const LONGEST_RETRY: Duration = Duration::from_mins(1);
+/// Whatever `Retry-After` says, since the setting may be changed meanwhile.
+const LONGEST_PAUSE: Duration = Duration::from_mins(5);
+/// Of bodies, and one more. Collectors take 4 MiB and up, but a proxy in front may take less.
 const REQUEST_BYTES: usize = 512 << 10;
+const MAX_QUOTED_CHARS: usize = 200;
 const INFO: (u8, &str) = (9, "INFO");
 const WARN: (u8, &str) = (13, "WARN");
-
-static AGENT: LazyLock<ureq::Agent> =
-    LazyLock::new(|| http_client(PATIENCE).http_status_as_error(false).max_redirects(0).build().into());
 
 /// It is stored, so fields may be added but not changed.
 #[derive(Serialize, Deserialize)]
@@ -52,39 +59,121 @@ impl Stream {
     }
 }
 
-/// Gives a remark if some were refused for good, which the protocol says must not be sent again.
-pub(super) fn deliver(setting: &str, mut entries: &[Streamed]) -> Result<Option<String>, String> {
-    let stream: Stream =
-        serde_json::from_str(setting).map_err(|_| "its setting is damaged; run `creel hub stream` again")?;
-    let mut skipped = 0;
-    while !entries.is_empty() {
-        let mut bytes = 0;
-        let has_room = |one: &&Streamed| {
-            let before = bytes;
-            bytes += one.entry.body().map_or(0, str::len);
-            before < REQUEST_BYTES
-        };
-        let some = entries.split_off(..entries.iter().take_while(has_room).count()).unwrap_or_default();
-        match post(&stream, some)? {
-            status if status.is_success() => {}
-            StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE => skipped += some.len(),
-            status => {
-                return Err(format!(
-                    "{} answers {status}; check the address and the headers",
-                    stream.shown()
-                ));
+impl Hub {
+    /// A failure is kept in the database, and the console shows it. `tell` takes what was lost.
+    pub(super) async fn stream(self: Arc<Self>, tell: fn(&str)) {
+        let (latest, mut failures) = (Arc::<Mutex<Option<Collector>>>::default(), 0);
+        loop {
+            let kept = latest.clone();
+            let deliver = move |setting: &str, entries: &[Streamed]| {
+                let mut kept = kept.lock();
+                let same = kept.take().filter(|collector| collector.setting == setting);
+                let collector = kept.insert(same.map_or_else(|| Collector::new(setting), Ok)?);
+                collector.deliver(entries).inspect(|loss| loss.iter().for_each(|loss| tell(loss)))
+            };
+            let Ok(were_any) = self.team.stream(deliver).await else {
+                let asked = latest.lock().as_mut().and_then(|collector| collector.retry_after.take());
+                let pause = scattered(doubled(FIRST_RETRY, failures, LONGEST_RETRY));
+                sleep(pause.max(asked.unwrap_or_default()).min(LONGEST_PAUSE)).await;
+                failures += 1;
+                continue;
+            };
+            failures = 0;
+            if !were_any {
+                sleep(LOOK).await;
             }
         }
     }
-    Ok((skipped > 0).then(|| {
-        format!(
-            "{} has refused {skipped} entries as malformed or too large, and they were skipped",
-            stream.shown()
-        )
-    }))
 }
 
-fn post(stream: &Stream, entries: &[Streamed]) -> Result<StatusCode, String> {
+struct Collector {
+    /// The text of `stream`.
+    setting: String,
+    stream: Stream,
+    service: Service,
+    retry_after: Option<Duration>,
+}
+
+/// Entries that the protocol says must not be sent again.
+#[derive(Default)]
+struct Loss {
+    entries: u64,
+    why: String,
+}
+
+impl Collector {
+    fn new(setting: &str) -> Result<Self, String> {
+        let read = || {
+            let stream: Stream = serde_json::from_str(setting).ok()?;
+            let service = Service::at(&stream.url.parse().ok()?);
+            Some(Self { setting: setting.into(), stream, service, retry_after: None })
+        };
+        read().ok_or_else(|| "its setting is damaged; run `creel hub stream` again".into())
+    }
+
+    /// Gives a remark if some were refused for good.
+    fn deliver(&mut self, mut entries: &[Streamed]) -> Result<Option<String>, String> {
+        let mut loss = Loss::default();
+        while !entries.is_empty() {
+            let mut bytes = 0;
+            let has_room = |one: &&Streamed| {
+                let before = bytes;
+                bytes += one.entry.body().map_or(0, str::len);
+                before < REQUEST_BYTES
+            };
+            let some = entries.split_off(..entries.iter().take_while(has_room).count()).unwrap_or_default();
+            self.send(some, &mut loss)?;
+        }
+        let (count, why) =
+            (counted(loss.entries, "entry", "entries"), shortened(&loss.why, MAX_QUOTED_CHARS));
+        let why = creel_effects::visible(&why);
+        Ok((loss.entries > 0)
+            .then(|| format!("{} has refused {count} for good ({why})", self.stream.shown())))
+    }
+
+    fn send(&mut self, entries: &[Streamed], loss: &mut Loss) -> Result<(), String> {
+        let (reply, count) = (self.post(entries)?, entries.len() as u64);
+        let said = reply.json();
+        let (refused, why) = match reply.status {
+            _ if reply.is_success() => {
+                let part = &said["partialSuccess"];
+                let count = &part["rejectedLogRecords"];
+                (
+                    count.as_u64().or_else(|| count.as_str()?.parse().ok()).unwrap_or(0),
+                    part["errorMessage"].as_str(),
+                )
+            }
+            413 if count > 1 => {
+                return entries.chunks(entries.len().div_ceil(2)).try_for_each(|half| self.send(half, loss));
+            }
+            413 => (count, Some("too large")),
+            // A collector takes an empty request. What refuses that too is something else, and would lose every entry.
+            400 if self.post(&[])?.status != 400 => (count, said["message"].as_str()),
+            status => {
+                self.retry_after = reply.retry_after;
+                let fix = if matches!(status, 429 | 502..=504) {
+                    ""
+                } else {
+                    "; check the address and the headers"
+                };
+                return Err(format!("{} answers {status}{fix}", self.stream.shown()));
+            }
+        };
+        if refused > 0 {
+            *loss =
+                Loss { entries: loss.entries + refused.min(count), why: why.unwrap_or("malformed").into() };
+        }
+        Ok(())
+    }
+
+    fn post(&self, entries: &[Streamed]) -> Result<Reply, String> {
+        let own = self.stream.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let sent = self.service.post(&own.chain([JSON]).collect::<Vec<_>>(), &request(entries).to_string());
+        sent.map_err(|error| format!("cannot reach {}: {error}", self.stream.shown()))
+    }
+}
+
+fn request(entries: &[Streamed]) -> Value {
     let of_host = |own: &[Streamed]| {
         let named = [("service.name", "creel"), ("host.name", &*own[0].host)];
         json!({
@@ -93,12 +182,7 @@ fn post(stream: &Stream, entries: &[Streamed]) -> Result<StatusCode, String> {
         })
     };
     let logs: Vec<Value> = entries.chunk_by(|a, b| a.host == b.host).map(of_host).collect();
-    let request = stream
-        .headers
-        .iter()
-        .fold(AGENT.post(&stream.url), |request, (name, value)| request.header(name, value));
-    let sent = request.content_type("application/json").send(json!({ "resourceLogs": logs }).to_string());
-    Ok(sent.map_err(|error| format!("cannot reach {}: {error}", stream.shown()))?.status())
+    json!({ "resourceLogs": logs })
 }
 
 fn record(Streamed { entry, .. }: &Streamed) -> Value {

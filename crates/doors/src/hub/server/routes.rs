@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::{Bytes, to_bytes};
+use axum::body::{Bytes, HttpBody};
 use axum::extract::{FromRequestParts, Query, Request, State};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
@@ -18,12 +18,12 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
 use super::Hub;
-use crate::http::{Failure, bearer, header, secret};
+use crate::http::{Failure, Seat, bearer, read_body, secret};
 use crate::hub::wire::{
-    Asking, Details, Envelope, Invitation, Joining, Knock, Order, Orders, Peer, Sealed, Standing,
+    Asking, Details, Envelope, Invitation, Joining, Knock, MAX_HOLDS, Order, Orders, Peer, Sealed, Standing,
     WAIT_SECONDS,
 };
 
@@ -32,9 +32,7 @@ const LETTER_BYTES: usize = 4 << 20;
 const REPORT_BYTES: usize = 24 << 20;
 /// 128 of the largest entries that a host sends, after a usual passage.
 const ENTRIES_BYTES: usize = 40 << 20;
-/// One for each of a host's threads.
-const REQUESTS_AT_ONCE: usize = 2;
-const MAX_HOLDS: usize = 200;
+
 const MAX_DETAILS_BYTES: usize = 64 << 10;
 const BODY_PATIENCE: Duration = Duration::from_mins(1);
 /// In KiB. When a whole team catches up at once, the rest wait.
@@ -45,6 +43,15 @@ type Answered<T> = Result<Json<T>, Failure>;
 
 /// With the hash of its token.
 struct Host(Member, String);
+
+/// Each with how many a host may have under way.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Errand {
+    /// One for each of its threads.
+    Send = 2,
+    /// Those that a lost line leaves behind last for a minute.
+    AwaitOrders = 8,
+}
 
 #[derive(Deserialize)]
 struct Position {
@@ -69,7 +76,9 @@ impl FromRequestParts<Arc<Hub>> for Host {
 
     async fn from_request_parts(parts: &mut Parts, hub: &Arc<Hub>) -> Result<Self, Failure> {
         let token = secret::hash(bearer(&parts.headers).unwrap_or_default());
-        Ok(Self(hub.member(&token).await?, token))
+        let member = hub.member(&token).await?;
+        Seat::keep(&parts.extensions);
+        Ok(Self(member, token))
     }
 }
 
@@ -84,13 +93,13 @@ impl Hub {
         self.team.member(token).await?.ok_or_else(unknown)
     }
 
-    /// So that no host takes up all of the memory, or of the database's connections.
-    fn turn(&self, member: &Member) -> Result<OwnedSemaphorePermit, Failure> {
+    /// So that no host takes up all of the memory or the connections.
+    fn turn(&self, member: &Member, errand: Errand) -> Result<OwnedSemaphorePermit, Failure> {
         let places = self
             .turns
             .lock()
-            .entry(member.id)
-            .or_insert_with(|| Semaphore::new(REQUESTS_AT_ONCE).into())
+            .entry((member.id, errand))
+            .or_insert_with(|| Semaphore::new(errand as usize).into())
             .clone();
         places.try_acquire_owned().map_err(|_| {
             Failure::new(StatusCode::TOO_MANY_REQUESTS, "this host has requests under way; let them end")
@@ -128,18 +137,19 @@ async fn entries(
     Query(Position { after }): Query<Position>,
     request: Request,
 ) -> Answered<Received> {
-    let _turn = hub.turn(&member)?;
+    let _turn = hub.turn(&member, Errand::Send)?;
     let (lines, _memory) = bytes(request, ENTRIES_BYTES).await?;
     Ok(Json(hub.team.receive(&member, after, str::from_utf8(&lines).map_err(invalid)?).await?))
 }
 
 async fn start(State(hub): Replica, Host(member, _): Host, request: Request) -> Answered<()> {
+    let _turn = hub.turn(&member, Errand::Send)?;
     Ok(Json(hub.team.start_again(&member, &read::<Witness>(request, SMALL_BYTES).await?).await?))
 }
 
 async fn report(State(hub): Replica, Host(member, _): Host, request: Request) -> Answered<()> {
-    let _turn = hub.turn(&member)?;
-    let Standing { is_guarded, version, digest, details, holds } = read(request, REPORT_BYTES).await?;
+    let _turn = hub.turn(&member, Errand::Send)?;
+    let Standing { is_guarded, version, digest, details, holds, time } = read(request, REPORT_BYTES).await?;
     let details = json!(details);
     if holds.len() > MAX_HOLDS
         || holds.iter().any(|hold| !is_name(&hold.id))
@@ -151,10 +161,12 @@ async fn report(State(hub): Replica, Host(member, _): Host, request: Request) ->
         .iter()
         .map(|hold| (hold.id.clone(), (json!(hold).to_string(), hold.expires.as_millisecond())))
         .collect();
-    Ok(Json(hub.team.report(&member, Report { is_guarded, version, details, digest, holds }).await?))
+    let time_ms = time.map(|time| time.as_millisecond());
+    Ok(Json(hub.team.report(&member, Report { is_guarded, version, details, digest, holds, time_ms }).await?))
 }
 
 async fn orders(State(hub): Replica, Host(mut member, token): Host, request: Request) -> Answered<Sealed> {
+    let _turn = hub.turn(&member, Errand::AwaitOrders)?;
     let Asking { nonce, version, is_quarantined, done } = read(request, SMALL_BYTES).await?;
     let until = Instant::now() + Duration::from_secs(WAIT_SECONDS);
     let has_news = |member: &Member| {
@@ -185,7 +197,7 @@ async fn orders(State(hub): Replica, Host(mut member, token): Host, request: Req
 }
 
 async fn letters(State(hub): Replica, Host(member, _): Host, request: Request) -> Answered<()> {
-    let _turn = hub.turn(&member)?;
+    let _turn = hub.turn(&member, Errand::Send)?;
     let Envelope { to, letter } = read(request, LETTER_BYTES).await?;
     if !is_name(letter.id()) {
         return Err(invalid("a letter's id is up to 64 letters and digits"));
@@ -216,23 +228,11 @@ async fn read<T: DeserializeOwned>(request: Request, limit: usize) -> Result<T, 
 }
 
 async fn bytes(request: Request, limit: usize) -> Result<(Bytes, SemaphorePermit<'static>), Failure> {
-    let too_large = || {
-        Failure::new(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("the body is larger than the limit of {} KiB", limit >> 10),
-        )
-    };
-    let length = header(request.headers(), "content-length").parse().unwrap_or(limit);
-    if length > limit {
-        return Err(too_large());
-    }
+    let length = request.size_hint().upper().unwrap_or(limit as u64);
     // Nobody who has shown no token can use the memory up, and no small request waits for it.
-    let memory = MEMORY.acquire_many(if length > SMALL_BYTES { (length >> 10) as u32 } else { 0 }).await?;
-    let stalled = || {
-        Failure::new(StatusCode::REQUEST_TIMEOUT, "the body was cut off, or came too slowly; send it again")
-    };
-    let body = timeout(BODY_PATIENCE, to_bytes(request.into_body(), length)).await.ok().and_then(Result::ok);
-    Ok((body.ok_or_else(stalled)?, memory))
+    let is_large = (SMALL_BYTES as u64 + 1..=limit as u64).contains(&length);
+    let memory = MEMORY.acquire_many(if is_large { (length >> 10) as u32 } else { 0 }).await?;
+    Ok((read_body(request.into_body(), limit, BODY_PATIENCE).await?, memory))
 }
 
 fn invalid(why: impl ToString) -> Failure {

@@ -9,11 +9,11 @@ use anyhow::{Context, Result};
 use creel_guard::Home;
 use creel_policy::{NotifySettings, Service};
 
+use super::failure::Failure;
 use super::notice::{Notice, plain};
-use super::post::Failure;
 use crate::credentials::{self, Credentials};
+use crate::http::client::JSON;
 
-const JSON: (&str, &str) = ("content-type", "application/json");
 const MAX_PROBLEM_CHARS: usize = 300;
 
 trait Sender {

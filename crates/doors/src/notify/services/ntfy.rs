@@ -6,11 +6,15 @@ use url::Url;
 
 use super::{JSON, Sender};
 use crate::credentials::{Credentials, address};
+use crate::notify::failure::{Failure, post};
 use crate::notify::notice::Notice;
-use crate::notify::post::{Failure, post};
 
 const URL: &str = "the server and a topic that nobody can guess, as in https://ntfy.sh/TOPIC";
 const MAX_TOPIC_BYTES: usize = 64;
+/// There a topic is the only password, and whoever guesses it can read the calls and answer them.
+const PUBLIC_SERVER: &str = "ntfy.sh";
+/// As long as those that ntfy's own apps make up.
+const MIN_PUBLIC_TOPIC_BYTES: usize = 16;
 
 pub(super) struct Ntfy {
     server: Url,
@@ -31,6 +35,10 @@ impl Ntfy {
         );
         server.set_path(&format!("{root}/"));
         let authorization = credentials.optional("token")?.map(|token| format!("Bearer {token}"));
+        ensure!(
+            authorization.is_some() || !is_guessable(&server, topic),
+            "anyone can read a topic on {PUBLIC_SERVER}, and this one could be guessed; take one from `openssl rand -hex 16`"
+        );
         Ok(Self { server, topic: topic.into(), authorization })
     }
 }
@@ -57,5 +65,22 @@ impl Sender for Ntfy {
             return Ok(());
         }
         Err(reply.failure(reply.json()["error"].as_str(), reply.usual_next()))
+    }
+}
+
+fn is_guessable(server: &Url, topic: &str) -> bool {
+    server.host_str() == Some(PUBLIC_SERVER) && topic.len() < MIN_PUBLIC_TOPIC_BYTES
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_topic_is_only_for_a_server_of_ones_own() {
+        let is_guessable = |server, topic| is_guessable(&Url::parse(server).unwrap(), topic);
+        assert!(is_guessable("https://NTFY.sh/", "creel-alerts"));
+        assert!(!is_guessable("https://ntfy.sh/", "0123456789abcdef"));
+        assert!(!is_guessable("https://ntfy.example.com/", "creel-alerts"));
     }
 }

@@ -8,8 +8,8 @@ use url::form_urlencoded::Serializer;
 
 use super::Sender;
 use crate::credentials::{Credentials, address};
+use crate::notify::failure::{Failure, Next, post};
 use crate::notify::notice::Notice;
-use crate::notify::post::{Failure, Next, post};
 
 const USUAL_URL: &str = "https://api.pushover.net/1/messages.json";
 const KEY_BYTES: usize = 30;

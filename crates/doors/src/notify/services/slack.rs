@@ -6,8 +6,8 @@ use url::Url;
 
 use super::{JSON, Sender};
 use crate::credentials::{Credentials, address};
+use crate::notify::failure::{Failure, post};
 use crate::notify::notice::Notice;
-use crate::notify::post::{Failure, post};
 
 pub(super) struct Slack(Url);
 

@@ -10,8 +10,8 @@ use url::Url;
 
 use super::{JSON, Sender};
 use crate::credentials::{Credentials, address};
+use crate::notify::failure::{Failure, Next, post};
 use crate::notify::notice::Notice;
-use crate::notify::post::{Failure, Next, post};
 
 const SECRET: &str =
     "`whsec_` and 24 to 64 random bytes in base64, as from `echo whsec_$(openssl rand -base64 32)`";

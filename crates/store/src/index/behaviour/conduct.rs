@@ -76,7 +76,7 @@ impl Conduct {
     }
 
     /// Whether anything was stopped or found. An approved hold is ordinary.
-    pub fn is_eventful(&self) -> bool {
+    pub(super) fn is_eventful(&self) -> bool {
         let is_found = |mark: &String| mark != "untrusted" && mark != "cleared";
         [&self.denied, &self.refused, &self.contained].iter().any(|counts| !counts.is_empty())
             || self.marks.keys().any(is_found)
