@@ -29,6 +29,7 @@ export function isNear(address) {
  * @returns {Promise<net.Socket>}
  */
 export async function dialRemote({ url = "", token, plugin }) {
+  if (!url && !token) throw new Error("run `creel setup` on this machine, or give the plugin a `url` and a `token`");
   const target = URL.parse(`${url.replace(/\/+$/, "")}/v1/gateway`);
   if (!target || !/^https?:$/.test(target.protocol) || !token)
     throw new Error("`plugins.entries.creel.config` needs a `url` that starts with https:// or http://, and a `token`");

@@ -1,5 +1,6 @@
-// A whole Gateway under `creel run -t openclaw`, with the daemon outside.
+// A whole Gateway under `creel run -t openclaw`, with the daemon outside. OpenClaw installs the plugin from its archive.
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import path from "node:path";
 import { after, before, test } from "node:test";
@@ -41,7 +42,17 @@ before(async () => {
       plugins: { entries: { insider: { enabled: true } } },
       logging: { file: "~/.openclaw/logs/gateway.jsonl" },
     },
-    async setup({ env, stateDir, home }) {
+    async setup({ env, stateDir, home, root, openclaw }) {
+      const plugin = path.join(import.meta.dirname, "../plugin");
+      const archive = execFileSync("npm", ["pack", "--silent", plugin], { cwd: root, encoding: "utf8" }).trim();
+      const installed = await openclaw(
+        "plugins",
+        "install",
+        "--force",
+        "--accept-capabilities",
+        path.join(root, archive),
+      );
+      assert.equal(installed.code, 0, installed.stdout + installed.stderr);
       for (const folder of [path.join(stateDir, "extensions/insider"), path.join(home, ".ssh")])
         fs.mkdirSync(folder, { recursive: true });
       for (const [name, text] of Object.entries(INSIDER))
