@@ -6,7 +6,9 @@ mod door;
 mod listener;
 mod protocol;
 pub(crate) mod remote;
+mod requests;
 mod sandboxes;
+mod status;
 
 use std::fs::File;
 use std::io;
