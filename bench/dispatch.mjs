@@ -2,7 +2,6 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import path from "node:path";
-import { defaultCacheDir } from "../tests/rig/install.mjs";
 import { startRig } from "../tests/rig/rig.mjs";
 import { Creel, until } from "../tests/support/creel.mjs";
 import { Journal } from "../tests/support/helpers.mjs";
@@ -12,8 +11,6 @@ import { SETTINGS, count, median, ms, quantile, report, residentMb, timed } from
 const QUEUED = 1000;
 const CONCURRENCY = 4;
 const COLD = 'keep-warm = "0s"\n';
-/** Found before the benchmark moves to a home of its own. */
-const cacheDir = defaultCacheDir();
 const now = () => performance.timeOrigin + performance.now();
 
 export async function dispatch({ creel, home, workspace }) {
@@ -56,7 +53,6 @@ export async function dispatch({ creel, home, workspace }) {
 async function openclaw() {
   let creel;
   const rig = await startRig({
-    cacheDir,
     async setup({ env }) {
       creel = new Creel(env, SETTINGS);
       await creel.run("setup", "--no-service");

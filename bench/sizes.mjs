@@ -1,8 +1,9 @@
-// The plugin and the command line at a usual size, and at ten and a hundred times that. No call is carried out.
+// Each door at a usual size, and at ten and a hundred times that. No call is carried out.
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import path from "node:path";
 import { BINARY } from "../tests/support/creel.mjs";
+import { Journal } from "../tests/support/helpers.mjs";
 import { loadPlugin } from "../tests/support/host.mjs";
 import { flood } from "./daemon.mjs";
 import { ORDINARY_COMMANDS, SETTINGS, count, median, ms, race, report, run, timed } from "./measure.mjs";
@@ -52,6 +53,31 @@ export async function sizes({ creel, home }) {
       }
       return median(times);
     });
+  const [{ url }, { stdout: token }] = [await creel.status(), await creel.run("token", "create", "--role", "agent")];
+  const headers = { authorization: `Bearer ${token.trim()}`, "content-type": "application/json" };
+  const post = async (target, body) =>
+    (await fetch(`${url}/api/v1/${target}`, { method: "POST", headers, body: JSON.stringify(body) })).json();
+  await post("intention", { session_id: "sizes", intention: "Write", details: { working_directory: workspace } });
+  await atEach("`write` by `/api/v1/evaluate`, bytes", bytes, (size) => {
+    const call = { session_id: "sizes", tool: "write", args: { path: "a.js", content: textOf(size) } };
+    return usual(async () => assert.equal((await post("evaluate", call)).decision, "approve"));
+  });
+  await atEach("`Write` by `creel hook`, start to exit, bytes", bytes, (size) => {
+    const tool_input = { file_path: path.join(workspace, "a.js"), content: textOf(size) };
+    const event = {
+      hook_event_name: "PreToolUse",
+      session_id: "sizes",
+      cwd: workspace,
+      tool_name: "Write",
+      tool_input,
+    };
+    const input = JSON.stringify(event);
+    return usual(() => assert.doesNotMatch(run(BINARY, ["hook", "claude-code"], { input }), /deny/));
+  });
+  creel.configure(SETTINGS + new Journal(home).helper());
+  await atEach("`creel dispatch` to a helper that echoes, bytes", [300, 3000, 30_000], (size) =>
+    usual(() => assert.ok(run(BINARY, ["dispatch", "aide", `say ${textOf(size)}`]).length >= size)),
+  );
   await atEach("A command, arguments", [100, 1000, 10_000], (size) => {
     const command = `git add ${Array.from({ length: size }, (_, number) => `src/${number}.js`).join(" ")}`;
     return usual(() => permit("exec", { command }));
@@ -79,9 +105,8 @@ export async function sizes({ creel, home }) {
     report(
       `Ordinary commands among ${count(size)} files: mean / slowest`,
       `${ms(mean)} / ${ms(times[0][0])}`,
-      times[0][1],
+      times[0][1].split("\n")[0],
     );
-    if (process.env.SHOW) console.log(times.slice(0, 12));
   }
 
   let calls = 0;
