@@ -42,6 +42,40 @@ fn every_usual_form_is_read() {
 }
 
 #[test]
+fn a_line_lists_what_it_means_or_is_counted_as_skipped() {
+    for (line, listed, clean, skipped) in [
+        ("203.0.113.7,botnet,2026-03-04", "203.0.113.7", "", 0),
+        ("203.0.113.7,reporter.example", "203.0.113.7", "reporter.example", 0),
+        ("203.0.113.7\tscanner", "203.0.113.7", "", 0),
+        ("203.0.113.7 bad.example", "bad.example", "203.0.113.7", 0),
+        ("0.0.0.0 203.0.113.7", "203.0.113.7", "", 0),
+        ("0.0.0.0 bad.example/page other.example", "other.example", "bad.example", 1),
+        (
+            "192.168.1.9 localhost\nff02::1 ip6-allnodes\n255.255.255.255 broadcasthost",
+            "",
+            "192.168.1.9 [ff02::1]",
+            0,
+        ),
+        ("one.example, two.example 'three.example'", "one.example two.example three.example", "", 0),
+        ("bad.example,203.0.113.7", "bad.example", "203.0.113.7", 0),
+        ("bad.example,reporter.example,phishing", "bad.example", "reporter.example", 0),
+        ("203.0.113.7 - 203.0.113.9", "203.0.113.7 203.0.113.9", "203.0.113.10", 0),
+        ("203.0.113.9-203.0.113.7", "", "203.0.113.8", 1),
+        ("203.0.113.0 255.255.255.0", "203.0.113.0", "255.255.255.0", 1),
+        ("17,bad.example", "", "0.0.0.17", 1),
+        ("203.000.113.010", "", "203.0.113.8", 1),
+        ("news.example##.banner\nnews.example#@#.advert", "", "news.example", 2),
+        ("bad.example ## why\nother.example#why", "bad.example other.example", "", 0),
+        ("spam@mail.example\nhttps://shared.example?id=3", "", "mail.example shared.example", 2),
+    ] {
+        let parsed = HostList::parse(line);
+        assert!(listed.split_whitespace().all(|host| holds(&parsed.list, host)), "{line}");
+        assert!(!clean.split_whitespace().any(|host| holds(&parsed.list, host)), "{line}");
+        assert_eq!(parsed.skipped, skipped, "{line}");
+    }
+}
+
+#[test]
 fn lists_of_every_size_hold_their_entries_and_no_others() {
     for size in [0, 1, 2, 63, 64, 65, 129, 20_000] {
         let list =
