@@ -33,10 +33,19 @@ pub fn redact_settings(text: &str) -> Cow<'_, str> {
     let mut values = Values::new(text);
     let mut secrets = Vec::new();
     for (at, _) in text.match_indices('=') {
-        let is_named = text[..at].ends_with(|c: char| c.is_ascii_uppercase() || c.is_ascii_digit());
-        let start = at + 1 + usize::from(text[at + 1..].starts_with(['"', '\'']));
-        let span =
-            is_named.then(|| values.word_at(start)).flatten().filter(|_| !text[start..].starts_with(MARK));
+        let lead = text[..at].trim_end_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+        let opening = lead.strip_suffix("export ").unwrap_or(lead);
+        // Elsewhere in a line, a name in small letters is more likely an option, and a second word a command.
+        let starts_line = lead.len() < at && (opening.is_empty() || opening.ends_with('\n'));
+        let is_named =
+            starts_line || text[..at].ends_with(|c: char| c.is_ascii_uppercase() || c.is_ascii_digit());
+        let quote = text.as_bytes().get(at + 1).filter(|byte| b"\"'".contains(byte));
+        let start = at + 1 + usize::from(quote.is_some());
+        if !is_named || text[start..].starts_with(MARK) {
+            continue;
+        }
+        let phrase = quote.filter(|_| starts_line).and_then(|quote| values.quoted_at(at + 1, *quote, true));
+        let span = phrase.or_else(|| values.word_at(start));
         secrets.extend(span.map(|span| Secret { span, kind: "setting" }));
     }
     replace(text, secrets)

@@ -147,6 +147,14 @@ fn live_shell_stays_in_sight() {
 }
 
 #[test]
+fn every_value_in_a_file_of_secrets_goes() {
+    let file = "db=«abc»\nexport Phrase=\"«two words»\"\nPIN='«1234»'\nEMPTY=\nrun --mode=fast A=«b» 'C=«d» reboot'\nE=\"«f» $(reboot)\"";
+    let plain = file.replace(['«', '»'], "");
+    let kept = file.split('«').map(|piece| piece.rsplit('»').next().unwrap());
+    assert_eq!(super::redact_settings(&plain), kept.collect::<Vec<_>>().join("[redacted:setting]"));
+}
+
+#[test]
 fn json_keys_and_flags_name_their_values() {
     let mut call = json!({
         "gatewayToken": "abc", "sessionKey": "agent:main:main", "maxTokens": 5, "key": "Enter", "tokenHash": "3fa9",

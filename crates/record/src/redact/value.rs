@@ -57,7 +57,7 @@ impl<'a> Values<'a> {
         Some(start..start + length)
     }
 
-    fn quoted_at(&mut self, at: usize, quote: u8, phrase: bool) -> Option<Range<usize>> {
+    pub(super) fn quoted_at(&mut self, at: usize, quote: u8, phrase: bool) -> Option<Range<usize>> {
         if self.is_open(at, quote) {
             return None;
         }
