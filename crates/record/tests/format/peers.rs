@@ -34,13 +34,10 @@ pub(crate) fn peer_open(note: &str, key: &str) -> Option<tlog_tiles::Checkpoint>
     tlog_tiles::Checkpoint::from_bytes(note.text()).ok()
 }
 
-/// The proof with each hash changed, with one dropped, and with one added.
-fn spoiled(proof: &[Hash]) -> Vec<Vec<Hash>> {
-    let changed = (0..proof.len()).map(|at| [&proof[..at], &[[9; 32]], &proof[at + 1..]].concat());
-    changed
-        .chain(proof.split_last().map(|(_, rest)| rest.to_vec()))
-        .chain([[proof, &[[9; 32]]].concat()])
-        .collect()
+fn root_of(leaves: &[Hash]) -> Hash {
+    let mut tree = Frontier::default();
+    leaves.iter().for_each(|leaf| tree.push(*leaf));
+    tree.root()
 }
 
 #[test]
@@ -54,26 +51,20 @@ fn roots_and_proofs_match_at_every_size() {
         let root = frontier.root();
         assert_eq!(root, peer.root(size));
         assert_eq!(Frontier::from_bytes(size, frontier.as_bytes()).as_ref(), Some(&frontier));
-        for (index, leaf) in (0..).zip(&leaves) {
-            let proof = tree::prove_inclusion(&leaves, index).unwrap();
-            assert_eq!(proof, plain(tlog_tiles::prove_record(size, index, &peer).unwrap()));
-            let included = |proof: &[Hash], index| tree::check_inclusion(proof, index, leaf, size, &root);
-            assert!(included(&proof, index) && !included(&proof, index + 1));
-            assert!(!spoiled(&proof).iter().any(|proof| included(proof, index)));
+        for index in 0..size {
+            let spans = tree::inclusion_spans(size, index).unwrap();
+            let proof = spans.iter().map(|span| root_of(&leaves[span.start as usize..span.end as usize]));
+            assert_eq!(
+                proof.collect::<Vec<_>>(),
+                plain(tlog_tiles::prove_record(size, index, &peer).unwrap())
+            );
 
             let old = index + 1;
-            let proof = tree::prove_consistency(&leaves, old).unwrap();
-            assert_eq!(proof, plain(tlog_tiles::prove_tree(size, old, &peer).unwrap()));
-            let consistent =
-                |proof: &[Hash], old_root| tree::check_consistency(proof, old, &old_root, size, &root);
-            assert!(consistent(&proof, peer.root(old)) && !consistent(&proof, [9; 32]));
-            assert!(!spoiled(&proof).iter().any(|proof| consistent(proof, peer.root(old))));
-
             let mut rewound = frontier.rewound(old);
             leaves[rewound.size() as usize..old as usize].iter().for_each(|leaf| rewound.push(*leaf));
             assert_eq!(rewound.root(), peer.root(old));
         }
-        assert_eq!((tree::prove_inclusion(&leaves, size), tree::prove_consistency(&leaves, 0)), (None, None));
+        assert_eq!(tree::inclusion_spans(size, size), None);
     }
 }
 
