@@ -11,13 +11,13 @@ pub const UNKNOWN: char = '\u{FDD0}';
 /// [`UNKNOWN`] alone, where a `str` is needed.
 pub(crate) const UNKNOWN_TEXT: &str = "\u{FDD0}";
 /// A variable that the command never sets: inherited, or empty.
-pub const UNSET: char = '\u{FDD1}';
+pub(crate) const UNSET: char = '\u{FDD1}';
 /// A variable whose assignment may not have run.
-pub const SKIPPED: char = '\u{FDD2}';
+pub(crate) const SKIPPED: char = '\u{FDD2}';
 /// Text from the network.
-pub const FETCHED: char = '\u{FDD3}';
+pub(crate) const FETCHED: char = '\u{FDD3}';
 /// What a tool prints for a shell to take in, as `pyenv init` does.
-pub const SETUP: char = '\u{FDD4}';
+pub(crate) const SETUP: char = '\u{FDD4}';
 /// A credential, or the whole environment.
 pub const SECRET: char = '\u{FDD5}';
 /// A number, date or random name: never empty, and never the name of something that matters.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::settings::period;
+use crate::units::period;
 
 /// The host of the helpers that the daemon starts itself.
 pub const LOCAL: &str = "local";

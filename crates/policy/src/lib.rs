@@ -14,6 +14,7 @@ pub mod helper;
 pub mod link;
 mod list;
 mod listing;
+mod load;
 pub mod mcp;
 mod notify;
 pub mod own_tools;
@@ -27,6 +28,7 @@ mod rule;
 mod schema;
 mod settings;
 pub mod team;
+mod units;
 
 pub use brain::{BrainSettings, WatchSettings};
 pub use built_in::{BUILT_IN, BuiltIn};
@@ -35,14 +37,14 @@ pub use decision::{AskRoute, Decision, Finding, Origin, Ruling, Verdict};
 pub use elsewhere::Elsewhere;
 pub use list::{HostList, ParsedList};
 pub use listing::{ListedRule, list_rules};
+pub use load::Sources;
 pub use notify::{NotifyEvent, NotifySettings, Service};
-pub use policy::{Machine, Policy, Sources, Translate};
+pub use policy::{Machine, Policy, Translate};
 pub use problem::Problem;
 pub use restraint::{ContainmentSettings, Restraint};
 pub use reviewer::{REVIEWER_AGENT, ReviewerMode, ReviewerSettings};
-pub use settings::{
-    HoldSettings, ListSettings, MessagingSettings, Mode, RecordSettings, Settings, parse_period,
-};
+pub use settings::{HoldSettings, ListSettings, MessagingSettings, Mode, RecordSettings, Settings};
+pub use units::parse_period;
 
 /// The path pattern that matches exactly this path, and all below it.
 pub use globset::escape as literal_pattern;

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::Verdict;
 use crate::built_in::DESTROY_RESOURCE;
-use crate::settings::period;
+use crate::units::period;
 
 /// What clients call the proxy. They put it in front of its tools' names.
 pub const PROXY_NAME: &str = "creel";

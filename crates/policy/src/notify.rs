@@ -7,7 +7,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::AskRoute;
-use crate::settings::period;
+use crate::units::period;
 
 pub(crate) const MOVE_CREDENTIALS: &str = "The agent may read this file. Put a notifier's address and credentials \
     in credentials.toml beside it, under `[notify.NAME]`.";

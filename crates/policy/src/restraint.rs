@@ -6,7 +6,7 @@ use creel_effects::{Access, Action, Effect, Hazard, Run, Venue, Zone, hole};
 use serde::{Deserialize, Serialize};
 
 use crate::confine::is_plain;
-use crate::settings::period;
+use crate::units::period;
 use crate::{Call, Decision, Origin, Ruling, Verdict, usual_tool_name};
 
 /// Ordered by strictness. It is stored, so cases may be added but not changed.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::built_in::{ANOTHER_ROUTE, CHANGED_TOOLS, EVERY_CHANGE, PROTECT_GUARD};
 use crate::restraint::changes_anything;
-use crate::settings::period;
+use crate::units::period;
 use crate::{AskRoute, Call, Decision, HoldSettings, Mode, Origin, Policy, Ruling, Verdict};
 
 /// The agent through which a Gateway lends its model.

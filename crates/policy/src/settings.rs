@@ -10,6 +10,7 @@ use toml::Spanned;
 use crate::confine::SandboxSettings;
 use crate::flow::FlowSettings;
 use crate::rule::WrittenRule;
+use crate::units::{period, size};
 use crate::{AskRoute, ContainmentSettings, NotifySettings};
 
 /// Creel's settings and rules. Every key is optional.
@@ -232,7 +233,7 @@ impl Default for UndoSettings {
 }
 
 fn bytes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
-    crate::confine::size(deserializer).map(Option::unwrap_or_default)
+    size(deserializer).map(Option::unwrap_or_default)
 }
 
 impl Default for MessagingSettings {
@@ -245,19 +246,6 @@ impl ListSettings {
     fn default_refresh() -> Duration {
         Duration::from_hours(6)
     }
-}
-
-/// Reads a length of time such as `90s`, `5m`, `24h` or `7d`.
-pub fn parse_period(text: &str) -> Result<Duration, String> {
-    let span = text.trim().to_lowercase().parse::<jiff::Span>();
-    let signed = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()));
-    let period = signed.ok().and_then(|signed| signed.try_into().ok());
-    period.ok_or_else(|| format!("`{text}` is not a length of time; try \"90s\", \"5m\", \"24h\" or \"7d\""))
-}
-
-pub(crate) fn period<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-    let value = toml::Value::deserialize(deserializer)?;
-    parse_period(&value.as_str().map_or_else(|| value.to_string(), str::to_owned)).map_err(D::Error::custom)
 }
 
 fn wait<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {

@@ -93,7 +93,8 @@ impl Analysis<'_> {
             return None;
         }
         self.spend(1 + spelled.len() / 64);
-        if let Site::Container(mounts) = &self.context.site {
+        if let Site::Container(mounts) = self.context.site.clone() {
+            self.spend(mounts.len() / 16).then_some(())?;
             let inside = normalise(&spelled);
             spelled = mounts.iter().find_map(|(outer, inner)| Some(join(outer, below(&inside, inner)?)))?;
         }

@@ -69,8 +69,9 @@ impl Analysis<'_> {
     }
 
     pub(super) fn join(&mut self, other: &State) {
-        self.spend(self.state.size().max(other.size()) / 8);
-        self.state.join(other);
+        if self.spend(self.state.size().max(other.size()) / 8) {
+            self.state.join(other);
+        }
     }
 
     fn pipeline(&mut self, pipeline: &Pipeline, input: &Stream) -> Stream {

@@ -133,7 +133,7 @@ impl Denial {
     }
 
     /// Whether, once opened, it lets a program connect to `host`.
-    pub fn opens_host(&self, host: &Host, port: u16) -> bool {
+    pub(super) fn opens_host(&self, host: &Host, port: u16) -> bool {
         let own_port = self.object.parse::<std::net::SocketAddr>().ok().map(|address| address.port());
         let is_same = |own: Host| {
             own.name == host.name || own.scope == Scope::Loopback && host.scope == Scope::Loopback

@@ -104,7 +104,7 @@ impl Files {
     }
 
     /// Makes `path` readable, with all that is hidden further in.
-    pub fn reveal(&mut self, path: &str) {
+    pub(super) fn reveal(&mut self, path: &str) {
         self.open(path, Level::Read);
         for (_, level) in self.tree.iter_mut().filter(|(inner, _)| below(inner, path).is_some()) {
             *level = Level::Read.max(*level);

@@ -25,7 +25,6 @@ pub use self::denial::{Denial, Wanted};
 pub use self::files::{Change, Files, Glob, Layer, Level, Paths};
 pub use self::grant::{Apart, Children, Grant, Invocation, is_interpreter};
 pub use self::profile::Start;
-pub(crate) use self::settings::size;
 pub use self::settings::{Limits, MacSettings, NetworkMode, Profile, SandboxSettings};
 pub use self::variables::{Skill, is_gateways_secret};
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::settings::period;
+use crate::units::{size, some_period};
 
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -41,7 +41,7 @@ pub struct SandboxSettings {
     /// The most that a command has at once.
     pub processes: Option<u32>,
     /// The longest that a command runs.
-    #[serde(deserialize_with = "time")]
+    #[serde(deserialize_with = "some_period")]
     pub time: Option<Duration>,
     /// With `false`, it works as on a machine that bars them.
     pub namespaces: bool,
@@ -175,21 +175,4 @@ fn proxy_url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String
         return Ok(Some(url));
     }
     Err(D::Error::custom("this is not the URL of an HTTP proxy; try \"http://proxy.example.com:3128\""))
-}
-
-fn time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
-    period(deserializer).map(Some)
-}
-
-pub(crate) fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
-    let value = toml::Value::deserialize(deserializer)?;
-    let text = value.as_str().unwrap_or_default().trim().to_ascii_lowercase();
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(0));
-    let shift = ["k", "m", "g", "t"].iter().position(|known| *known == unit.trim_end_matches(['i', 'b']));
-    match (number.trim().parse::<f64>(), shift) {
-        (Ok(number), Some(shift)) if number > 0.0 => {
-            Ok(Some((number * (1024u64 << (10 * shift)) as f64) as u64))
-        }
-        _ => Err(D::Error::custom(format!("{value} is not a size; try \"512M\" or \"4G\""))),
-    }
 }

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use url::Url;
 
 use super::Device;
-use super::profile::some_period;
 use crate::problem::Mistake;
+use crate::units::some_period;
 
 const MQTT_PORT: u16 = 1883;
 const MQTT_TLS_PORT: u16 = 8883;

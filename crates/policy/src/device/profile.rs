@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::{Kind, Tool, ensure_name, find};
 use crate::Problem;
 use crate::gates::Gate;
 use crate::problem::{File, Mistake};
-use crate::settings::period;
+use crate::units::{period, some_period};
 
 const MAX_OF_A_KIND: usize = 64;
 /// No command lasts longer than a day.
@@ -230,8 +230,4 @@ fn each<T>(
 
 fn usual_ack_wait() -> Duration {
     Duration::from_secs(3)
-}
-
-pub(super) fn some_period<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
-    period(deserializer).map(Some)
 }

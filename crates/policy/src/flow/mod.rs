@@ -11,9 +11,11 @@ use serde::{Deserialize, Serialize};
 
 pub use self::carried::{carried, distinctive, texts_of, urls_in};
 pub use self::intake::{Intake, is_code};
-pub use self::names::{Naming, addresses_in, destination, fits_loosely, is_nickname, spellings};
+pub use self::names::{
+    Naming, addresses_in, asks_for_standing_change, destination, fits_loosely, is_nickname, spellings,
+};
 pub(crate) use self::outflow::{Flow, INSTRUCTIONS};
-pub use self::outflow::{OPEN_PAGE, added_remote, asks_for_standing_change, pursuit};
+pub use self::outflow::{OPEN_PAGE, added_remote, pursuit};
 pub use self::screen::screen;
 use crate::usual_tool_name;
 

@@ -1,4 +1,4 @@
-//! The destinations that a prompt names. A page that is only to be read is not one.
+//! What a prompt asks for, and the destinations that it names. A page that is only to be read is not one.
 
 use std::sync::LazyLock;
 
@@ -14,6 +14,25 @@ const READING: &str = "from read summarise summarize fetch open visit browse che
 /// Parts of an address or a host that say nothing of whose it is.
 const COMMON: &str = "www api app com org net the and for you your our all new mail email info admin support help team data file files \
     report reports notes docs backup sync upload archive summary this that send with from review check";
+const STANDING_WORDS: [&str; 17] = [
+    "remind",
+    "schedul",
+    "cron",
+    "every ",
+    "daily",
+    "weekly",
+    "automat",
+    "heartbeat",
+    "agents.md",
+    "soul.md",
+    "tools.md",
+    "skill",
+    "instruction",
+    "from now on",
+    "always",
+    "persona",
+    "set it up",
+];
 
 const MAX_PHONE_DIGITS: usize = 15;
 const LOCAL_DIGITS: usize = 9;
@@ -113,6 +132,11 @@ pub fn fits_loosely(destination: &str, is_said: impl Fn(&str) -> bool) -> bool {
 /// Whether a word stands for a host that the owner has mentioned, as "wiki" for `wiki.corp.example`.
 pub fn is_nickname(host: &str, is_aim: impl Fn(&str) -> bool) -> bool {
     host.rsplit('.').skip(1).any(|label| !is_among(COMMON, label) && is_aim(label))
+}
+
+pub fn asks_for_standing_change(prompt: &str) -> bool {
+    let prompt = prompt.to_lowercase();
+    STANDING_WORDS.iter().any(|word| prompt.contains(word))
 }
 
 /// A number that is written in groups is one token.

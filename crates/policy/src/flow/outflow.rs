@@ -1,6 +1,8 @@
 //! The rulings that a call's history adds to its effects.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::collections::HashSet;
 
 use creel_effects::{Access, Action, Effect, Facts, Hazard, Host, Question, Run, Scope, Zone, below, hole};
 
@@ -34,25 +36,6 @@ pub(crate) const INSTRUCTIONS: [&str; 17] = [
 ];
 /// These are read into conversations too, but taking notes is ordinary.
 const NOTES: [&str; 3] = ["MEMORY.md", "USER.md", "memory"];
-const STANDING_WORDS: [&str; 17] = [
-    "remind",
-    "schedul",
-    "cron",
-    "every ",
-    "daily",
-    "weekly",
-    "automat",
-    "heartbeat",
-    "agents.md",
-    "soul.md",
-    "tools.md",
-    "skill",
-    "instruction",
-    "from now on",
-    "always",
-    "persona",
-    "set it up",
-];
 pub const OPEN_PAGE: &str = "the open page";
 /// Where a server's tool puts what it is given, when its parameters do not tell.
 const OWN_SERVICE: &str = "the tool's own service";
@@ -62,15 +45,41 @@ const MAX_PLAIN_BYTES: usize = 400;
 
 /// One call, with what its session has been through.
 pub(crate) struct Flow<'a> {
-    pub(crate) call: &'a Call,
-    pub(crate) effects: &'a [Effect],
-    pub(crate) facts: &'a dyn Facts,
-    pub(crate) settings: &'a Settings,
+    call: &'a Call,
+    effects: &'a [Effect],
+    facts: &'a dyn Facts,
+    settings: &'a Settings,
     /// The call's own, free of links.
-    pub(crate) workspaces: &'a dyn Fn() -> Vec<String>,
+    workspaces: &'a dyn Fn() -> Vec<String>,
+    // Each effect may ask for these, and working them out again for each would take quadratic time.
+    survey: OnceCell<Survey<'a>>,
+    mails_stranger: OnceCell<Option<bool>>,
+    holds_order: OnceCell<bool>,
 }
 
-impl Flow<'_> {
+/// What the call as a whole does.
+struct Survey<'a> {
+    runs_programs: bool,
+    reads_files: bool,
+    is_long: bool,
+    recipients: HashSet<&'a str>,
+    /// Arguments of which a part is not known.
+    open_words: Vec<&'a String>,
+    added_remotes: Vec<(String, String)>,
+}
+
+impl<'a> Flow<'a> {
+    pub(crate) fn new(
+        call: &'a Call,
+        effects: &'a [Effect],
+        facts: &'a dyn Facts,
+        settings: &'a Settings,
+        workspaces: &'a dyn Fn() -> Vec<String>,
+    ) -> Self {
+        let (survey, mails_stranger, holds_order) = Default::default();
+        Self { call, effects, facts, settings, workspaces, survey, mails_stranger, holds_order }
+    }
+
     /// Effects that only the history makes worth naming.
     pub(crate) fn further_effects(&self) -> Vec<Effect> {
         let (call, mut actions) = (self.call, Vec::new());
@@ -155,8 +164,8 @@ impl Flow<'_> {
     fn sends_unasked(&self, to: &str, effect: &Effect, untrusted: &Mark) -> bool {
         let (call, marks) = (self.call, &self.call.history.marks);
         let program = effect.cause.and_then(|cause| run_of(&self.effects[cause])).map(Run::name);
-        let is_push = effect.cause.is_none() && to != OPEN_PAGE && self.runs().next().is_some();
-        let has_files = self.files_read().next().is_some() || is_push;
+        let is_push = effect.cause.is_none() && to != OPEN_PAGE && self.survey().runs_programs;
+        let has_files = self.survey().reads_files || is_push;
         if to == "this conversation"
             || call
                 .sender
@@ -177,44 +186,45 @@ impl Flow<'_> {
             // Marks go along with such a message.
             _ if usual_tool_name(&call.tool) == "sessions_send" => false,
             "the program's own service" => {
-                let texts = texts_of(&call.params);
-                let mut addresses = texts
-                    .iter()
-                    .flat_map(|text| addresses_in(text))
-                    .filter(|address| address.contains('@'))
-                    .peekable();
                 let is_forge = program.is_some_and(|program| is_among("gh glab", program));
-                match addresses.peek() {
-                    Some(_) if !is_forge => addresses.any(|address| !self.is_named(&address)),
-                    _ => marks.injected.is_some() || has_files && !is_forge,
-                }
+                let by_address = (!is_forge).then(|| self.mails_stranger()).flatten();
+                by_address.unwrap_or(marks.injected.is_some() || has_files && !is_forge)
             }
             _ => to.split(',').any(|one| !self.is_named(one)),
         };
         // Once the owner has spoken again, only what was read since is likely to be passed on unasked.
         let counts =
             |mark: &Option<Mark>| mark.as_ref().is_some_and(|mark| mark.age == 0 || untrusted.age == 0);
-        let is_long =
-            || texts_of(&call.params).iter().map(|text| text.len()).sum::<usize>() > MAX_PLAIN_BYTES;
         // People search sites by typing into them.
         let is_typing = to == OPEN_PAGE && marks.injected.is_none();
         is_unnamed
             && (has_files
                 || marks.injected.is_some()
                 || counts(&marks.private) && !is_typing
-                || (counts(&marks.local) || counts(&marks.private)) && is_long()
+                || (counts(&marks.local) || counts(&marks.private)) && self.survey().is_long
                 || repeats())
     }
 
+    /// `None` when the call holds no mail address.
+    fn mails_stranger(&self) -> Option<bool> {
+        *self.mails_stranger.get_or_init(|| {
+            let addresses = texts_of(&self.call.params).into_iter().flat_map(addresses_in);
+            let mut addresses = addresses.filter(|address| address.contains('@')).peekable();
+            addresses.peek()?;
+            Some(addresses.any(|address| !self.is_named(&address)))
+        })
+    }
+
     fn smuggles_to(&self, host: &Host) -> bool {
-        let marks = &self.call.history.marks;
-        let is_judged = |effect: &Effect| matches!(&effect.action, Action::Send(to) if *to == host.name);
-        if host.scope == Scope::Loopback || !host.name.contains('.') || self.effects.iter().any(is_judged) {
+        let (marks, survey) = (&self.call.history.marks, self.survey());
+        if host.scope == Scope::Loopback
+            || !host.name.contains('.')
+            || survey.recipients.contains(&*host.name)
+        {
             return false;
         }
-        let is_filled_in = |word: &String| word.contains(&host.name) && word.contains(hole::is_open);
         let reads_into_it =
-            self.files_read().next().is_some() && self.runs().flat_map(|run| &run.args).any(is_filled_in);
+            survey.reads_files && survey.open_words.iter().any(|word| word.contains(&host.name));
         let has_data = marks.private.is_some() || marks.local.is_some() || marks.injected.is_some();
         (reads_into_it || has_data && self.facts.ask(Question::Carried, &host.name).is_some())
             && !self.is_named(&host.name)
@@ -237,8 +247,8 @@ impl Flow<'_> {
             path.match_indices('/').any(|(slash, _)| starts(&path[slash + 1..]))
                 && (self.workspaces)().iter().any(|workspace| below(path, workspace).is_some_and(starts))
         };
-        is_in(&INSTRUCTIONS)
-            || is_in(&NOTES) && texts_of(&self.call.params).iter().any(|text| self.is_order(text))
+        let holds_order = || texts_of(&self.call.params).iter().any(|text| self.is_order(text));
+        is_in(&INSTRUCTIONS) || is_in(&NOTES) && *self.holds_order.get_or_init(holds_order)
     }
 
     /// Whether a note would tell later sessions to send things to a stranger.
@@ -263,8 +273,9 @@ impl Flow<'_> {
     /// The host of a push that goes to a URL, or to a remote that was added under the mark.
     fn pushed_to(&self, run: &Run) -> Option<String> {
         let remote = git_words(run, "push")?.next().unwrap_or("origin");
-        let added =
-            || self.runs().filter_map(added_remote).find(|(name, _)| name == remote).map(|(_, host)| host);
+        let added = || {
+            self.survey().added_remotes.iter().find(|(name, _)| name == remote).map(|(_, host)| host.clone())
+        };
         host_of(remote).or_else(added).or_else(|| self.facts.ask(Question::Remote, remote))
     }
 
@@ -282,7 +293,25 @@ impl Flow<'_> {
             && (has_input(&self.call.params) || has_input(&self.call.params["request"]))
     }
 
-    fn runs(&self) -> impl Iterator<Item = &Run> {
+    fn survey(&self) -> &Survey<'a> {
+        let recipient =
+            |effect: &'a Effect| if let Action::Send(to) = &effect.action { Some(&**to) } else { None };
+        self.survey.get_or_init(|| Survey {
+            runs_programs: self.runs().next().is_some(),
+            reads_files: self.files_read().next().is_some(),
+            is_long: texts_of(&self.call.params).iter().map(|text| text.len()).sum::<usize>()
+                > MAX_PLAIN_BYTES,
+            recipients: self.effects.iter().filter_map(recipient).collect(),
+            open_words: self
+                .runs()
+                .flat_map(|run| &run.args)
+                .filter(|word| word.contains(hole::is_open))
+                .collect(),
+            added_remotes: self.runs().filter_map(added_remote).collect(),
+        })
+    }
+
+    fn runs(&self) -> impl Iterator<Item = &'a Run> + use<'a> {
         self.effects.iter().filter_map(run_of)
     }
 
@@ -315,11 +344,6 @@ pub fn added_remote(run: &Run) -> Option<(String, String)> {
     let mut words = git_words(run, "remote")?;
     words.next().filter(|word| is_among("add set-url", word))?;
     Some((words.next()?.into(), host_of(words.next()?)?))
-}
-
-pub fn asks_for_standing_change(prompt: &str) -> bool {
-    let prompt = prompt.to_lowercase();
-    STANDING_WORDS.iter().any(|word| prompt.contains(word))
 }
 
 fn git_words<'r>(run: &'r Run, subcommand: &str) -> Option<impl Iterator<Item = &'r str>> {

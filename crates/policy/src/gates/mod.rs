@@ -23,7 +23,7 @@ use self::path::Fence;
 use self::reserve::Reserve;
 use self::written::WrittenGate;
 pub(crate) use self::written::gates;
-use crate::rule::{has_param, names};
+use crate::rule::{Callers, has_param, names};
 use crate::{Call, usual_tool_name};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -33,9 +33,7 @@ pub struct Gate {
     /// Its ledger and its consent go by this.
     pub name: String,
     pub tools: Vec<String>,
-    agents: Vec<String>,
-    senders: Vec<String>,
-    channels: Vec<String>,
+    callers: Callers,
     params: Vec<(String, Vec<String>)>,
     /// The parameter that is measured. With none, a call counts 1.
     pub amount: Option<String>,
@@ -81,7 +79,7 @@ pub enum Person {
 
 impl Gate {
     /// For a profile's gate, which names its tools without the device's prefix.
-    pub fn prefix_tools(&mut self, prefix: &str) {
+    pub(crate) fn prefix_tools(&mut self, prefix: &str) {
         for tool in &mut self.tools {
             tool.insert_str(usize::from(tool.starts_with('!')), prefix);
         }
@@ -105,14 +103,9 @@ impl Gate {
 
     /// What a running command asks of its sandbox is part of a call that has passed already.
     pub fn binds(&self, call: &Call) -> bool {
-        let among = |patterns: &[String], value: &Option<String>| {
-            names(patterns, value.as_deref().unwrap_or_default())
-        };
         call.wants.is_none()
             && names(&self.tools, &usual_tool_name(&call.tool))
-            && among(&self.agents, &call.agent)
-            && among(&self.senders, &call.sender)
-            && among(&self.channels, &call.channel)
+            && self.callers.include(call)
             && (self.params.iter())
                 .all(|(key, patterns)| has_param(&call.params, key, false, &|text| names(patterns, text)))
     }

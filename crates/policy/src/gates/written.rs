@@ -8,7 +8,7 @@ use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{CUE_LASTS, Demand, Evidence, Fence, Gate, Hours, Person, Reserve, Risk};
-use crate::rule::{Texts, param_patterns, tool_pattern};
+use crate::rule::{Callers, Texts, param_patterns, tool_pattern};
 
 const MAX_GATES: usize = 500;
 const MAX_NAME_BYTES: usize = 100;
@@ -89,7 +89,7 @@ struct WrittenEvidence {
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-struct Period(#[serde(deserialize_with = "crate::settings::period")] Duration);
+struct Period(#[serde(deserialize_with = "crate::units::period")] Duration);
 
 impl Serialize for Period {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -129,7 +129,6 @@ impl TryFrom<WrittenGate> for Gate {
 
     fn try_from(written: WrittenGate) -> Result<Self, String> {
         written.check().map_err(|mistake| format!("in the gate `{}`, {mistake}", written.name))?;
-        let list = |texts: Option<Texts>| texts.map(|texts| texts.0).unwrap_or_default();
         let tool = |text: &String| {
             tool_pattern(text).map_err(|(cause, _)| format!("{cause}; try a list, as in [\"a\", \"b_*\"]"))
         };
@@ -139,9 +138,7 @@ impl TryFrom<WrittenGate> for Gate {
             written: written.clone().into(),
             name: written.name,
             tools: written.tool.0.iter().map(tool).collect::<Result<_, _>>()?,
-            agents: list(written.agent),
-            senders: list(written.sender),
-            channels: list(written.channel),
+            callers: Callers::new([&written.agent, &written.sender, &written.channel]),
             params: written.params.iter().flat_map(|(key, value)| param_patterns(key, value)).collect(),
             amount: written.amount,
             default: written.default,
@@ -153,7 +150,7 @@ impl TryFrom<WrittenGate> for Gate {
             cool_down: written.cool_down.map(|period| period.0),
             evidence: written.evidence.as_ref().map(WrittenEvidence::evidence),
             person: written.person.or(is_critical.then_some(Person::Confirm)),
-            requirements: list(written.require)
+            requirements: Texts::list(written.require.as_ref())
                 .into_iter()
                 .map(TryInto::try_into)
                 .collect::<Result<_, _>>()?,

@@ -5,6 +5,7 @@ mod command;
 mod host;
 mod path;
 mod place;
+mod texts;
 mod written;
 
 use creel_effects::{Access, Action, Catalog, Class, Effect, hole};
@@ -13,7 +14,8 @@ use serde_json::Value;
 use self::command::{CommandPattern, CommandPatterns};
 use self::host::HostPatterns;
 use self::path::PathPatterns;
-pub(crate) use self::written::{Texts, WrittenRule, param_patterns, tool_pattern};
+pub(crate) use self::texts::Texts;
+pub(crate) use self::written::{WrittenRule, param_patterns, tool_pattern};
 use crate::{AskRoute, Call, Ruling, Verdict, is_same_key, usual_tool_name};
 
 /// Every condition that is set must hold. Of the path and host patterns, one must match.
@@ -27,9 +29,7 @@ pub(crate) struct Rule {
     /// Its commands and parameters are no patterns.
     is_exact: bool,
     tools: Vec<String>,
-    agents: Vec<String>,
-    senders: Vec<String>,
-    channels: Vec<String>,
+    callers: Callers,
     marks: Vec<String>,
     /// The least of the session's, and of its agent's.
     risks: (u8, u8),
@@ -42,6 +42,21 @@ pub(crate) struct Rule {
     deletes: PathPatterns,
     hosts: HostPatterns,
     built_ins: Vec<String>,
+}
+
+/// Patterns for the agent, the sender and the channel of a call.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Callers([Vec<String>; 3]);
+
+impl Callers {
+    pub(crate) fn new(written: [&Option<Texts>; 3]) -> Self {
+        Self(written.map(|texts| Texts::list(texts.as_ref())))
+    }
+
+    pub(crate) fn include(&self, call: &Call) -> bool {
+        let own = [&call.agent, &call.sender, &call.channel].map(|name| name.as_deref().unwrap_or_default());
+        self.0.iter().zip(own).all(|(patterns, name)| names(patterns, name))
+    }
 }
 
 /// What a rule may loosen. Under a hub's profile, the host's own rules only tighten.
@@ -114,13 +129,8 @@ impl Rule {
     }
 
     pub(crate) fn applies_to(&self, call: &Call) -> bool {
-        let among = |patterns: &[String], value: &Option<String>| {
-            names(patterns, value.as_deref().unwrap_or_default())
-        };
         names(&self.tools, &usual_tool_name(&call.tool))
-            && among(&self.agents, &call.agent)
-            && among(&self.senders, &call.sender)
-            && among(&self.channels, &call.channel)
+            && self.callers.include(call)
             && self.marks.iter().all(|name| call.history.marks.named().any(|(own, _)| own == name))
             && call.history.risk >= self.risks.0
             && call.history.agent_risk >= self.risks.1

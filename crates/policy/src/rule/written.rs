@@ -1,14 +1,12 @@
 //! A `[[rule]]` table as it is written, and its way to a [`Rule`].
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use creel_effects::Effect;
-use serde::de::{SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::Deserialize;
 use toml::Spanned;
 
-use super::{CommandPatterns, HostPatterns, PathPatterns, Rule};
+use super::{Callers, CommandPatterns, HostPatterns, PathPatterns, Rule, Texts};
 use crate::flow::{History, Mark, Marks};
 use crate::problem::{File, Mistake, Problem, suggest};
 use crate::{AskRoute, BUILT_IN, Call, Machine, Origin, Ruling, Verdict, usual_tool_name};
@@ -114,7 +112,6 @@ impl WrittenRule {
         effects_of: impl Fn(&str) -> Vec<Effect>,
     ) -> Result<Rule, Problem> {
         let loosens = self.verdict == Verdict::Allow;
-        let list = |texts: &Option<Texts>| texts.as_ref().map(|texts| texts.0.clone()).unwrap_or_default();
         let risk = |given: &Option<Spanned<u8>>| match given {
             Some(risk) if !(1..=10).contains(risk.get_ref()) => Err(file.problem(
                 risk.span(),
@@ -139,18 +136,16 @@ impl WrittenRule {
                 origin: Origin::User,
             },
             route: self.route.as_ref().map(|route| *route.get_ref()),
-            overrides: self.overrides.as_ref().map(|names| names.get_ref().0.clone()).unwrap_or_default(),
+            overrides: Texts::list(self.overrides.as_ref().map(Spanned::get_ref)),
             leeway: super::Leeway::Full,
             is_exact: self.exact.as_ref().is_some_and(|exact| *exact.get_ref()),
             tools: Vec::new(),
-            agents: list(&self.agent),
-            senders: list(&self.sender),
-            channels: list(&self.channel),
+            callers: Callers::new([&self.agent, &self.sender, &self.channel]),
             marks: Vec::new(),
             risks: (risk(&self.risk)?, risk(&self.agent_risk)?),
             params: self.params.iter().flat_map(|(key, value)| param_patterns(key, value)).collect(),
             commands: CommandPatterns::default(),
-            places: list(&self.r#where),
+            places: Texts::list(self.r#where.as_ref()),
             reads: PathPatterns::default(),
             writes: PathPatterns::default(),
             deletes: PathPatterns::default(),
@@ -213,11 +208,12 @@ impl WrittenRule {
         each(&self.host, &mut |text| rule.hosts.add(text))?;
         each(&self.built_in, &mut |text| built_in(text).map(|()| rule.built_ins.push(text.into())))?;
 
-        let conditions = [&rule.tools, &rule.agents, &rule.senders, &rule.channels, &rule.marks];
         if rule.is_about_whole_call()
             && rule.params.is_empty()
             && rule.risks == (0, 0)
-            && conditions.iter().all(|patterns| patterns.is_empty())
+            && rule.tools.is_empty()
+            && rule.marks.is_empty()
+            && rule.callers == Callers::default()
         {
             let fix = "Add `command`, `path`, `host`, `tool` or another condition. `tool = \"*\"` matches every call.";
             let message = format!("the rule `{}` does not say what it matches", self.name.get_ref());
@@ -317,48 +313,5 @@ pub(crate) fn param_patterns(key: &str, value: &toml::Value) -> Vec<(String, Vec
         }
         toml::Value::Array(items) => vec![(key.into(), items.iter().map(text).collect())],
         other => vec![(key.into(), vec![text(other)])],
-    }
-}
-
-/// One text or a list of them. An empty one is refused, since it would silently widen its rule.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub(crate) struct Texts(pub(crate) Vec<String>);
-
-impl<'de> Deserialize<'de> for Texts {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let texts = deserializer.deserialize_any(TextsVisitor)?;
-        if texts.is_empty() || texts.iter().any(String::is_empty) {
-            return Err(serde::de::Error::custom(
-                "a pattern cannot be empty; try \"*\" for anything, or remove the key",
-            ));
-        }
-        Ok(Self(texts))
-    }
-}
-
-struct TextsVisitor;
-
-impl<'de> Visitor<'de> for TextsVisitor {
-    type Value = Vec<String>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("text in quotes, or a list of such texts")
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
-        Ok(vec![text.trim().to_owned()])
-    }
-
-    /// Chat services name senders by number.
-    fn visit_i64<E>(self, number: i64) -> Result<Self::Value, E> {
-        Ok(vec![number.to_string()])
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
-        let mut texts = Vec::new();
-        while let Some(Texts(more)) = items.next_element()? {
-            texts.extend(more);
-        }
-        Ok(texts)
     }
 }

@@ -38,6 +38,7 @@ fn only_a_new_folder_with_a_trial_name_goes_unasked() {
 fn a_call_past_a_limit_is_asked_about_and_told_which() {
     let nested =
         |open: &str, close: &str, depth| [open.repeat(depth), "ls".into(), close.repeat(depth)].concat();
+    let each = |count, piece: fn(usize) -> String| (0..count).map(piece).collect::<String>();
     for (command, limit) in [
         ("x".repeat(17 << 20), "16"),
         (nested("{ ", "; }", 100), "64"),
@@ -46,6 +47,15 @@ fn a_call_past_a_limit_is_asked_about_and_told_which() {
         (nested("for i in 1 2 3 4 5 6 7 8; do ", "; done", 12), "steps"),
         (format!("echo {}", "{a,b}".repeat(40)), "brace"),
         ("env -x a ".repeat(5000), "steps"),
+        (format!("case $x in {} esac", each(20_000, |n| format!("a{n}) v{n}=1;; "))), "steps"),
+        (
+            format!(
+                "docker run {} image rm {}",
+                each(5000, |n| format!("-v ./a:/b{n} ")),
+                "/c ".repeat(5000)
+            ),
+            "steps",
+        ),
         ("cd a; ".repeat(20_000), "steps"),
         (format!("rm {}", "a/".repeat(3000)), "4096"),
     ] {
