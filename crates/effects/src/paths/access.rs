@@ -209,8 +209,7 @@ impl Analysis<'_> {
             self.expose(&content);
         }
         let earlier = self.overlay.contents.remove(&target.path).filter(|_| append);
-        if target.zone != Zone::Stream {
-            self.spend_bytes(content.len());
+        if target.zone != Zone::Stream && self.spend_bytes(content.len()) {
             if !append && content == Stream::Empty && target.path.contains(hole::DEEP) {
                 // To empty every file is to delete them.
                 self.touch(Access::Delete, path, false);

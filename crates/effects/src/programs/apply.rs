@@ -88,8 +88,9 @@ impl Analysis<'_> {
                     } else {
                         self.read_unless_edited(*role, text, plan.tree)
                     };
-                    self.spend_bytes(content.len());
-                    read = Some(read.unwrap_or_default().then(content));
+                    if self.spend_bytes(content.len()) {
+                        read = Some(read.unwrap_or_default().then(content));
+                    }
                 }
                 Role::Load => _ = self.touch(Access::Load, text, false),
                 Role::Pid => self.signal(text),
@@ -191,6 +192,9 @@ impl Analysis<'_> {
         for Use { role, text, .. } in
             plan.uses.iter().filter(|used| matches!(used.role, Role::Into | Role::Mirror))
         {
+            if !self.spend(sources.len()) {
+                return;
+            }
             self.transfer(kind, &sources, text, plan.tree, traffic);
             if *role == Role::Mirror {
                 self.mirror(&sources, text);

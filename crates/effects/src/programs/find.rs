@@ -50,6 +50,15 @@ struct Filter {
     empty: bool,
 }
 
+/// An open parenthesis.
+#[derive(Default)]
+struct Group {
+    before: Filter,
+    is_negated: bool,
+    /// Those that are finished.
+    alternatives: Vec<Filter>,
+}
+
 impl Analysis<'_> {
     pub(super) fn find(&mut self, args: &[String]) -> Stream {
         let options = args
@@ -62,28 +71,31 @@ impl Analysis<'_> {
             if roots.is_empty() { vec!["."] } else { roots.iter().map(String::as_str).collect() };
         let shallow = rest.windows(2).any(|pair| pair == ["-maxdepth", "1"]);
 
-        // The filter before each open parenthesis, and the alternatives finished inside it.
-        let mut groups: Vec<(Filter, Vec<Filter>)> = vec![Default::default()];
+        let mut groups = vec![Group::default()];
         let (mut filter, mut negated, mut acted) = (Filter::default(), false, false);
         let mut output = Stream::Empty;
-        while let Some(word) =
-            rest.split_off_first().filter(|_| self.spend(1 + filter.names.len() * roots.len()))
-        {
+        let weight = |filter: &Filter| filter.names.iter().map(|name| 1 + name.len() / 64).sum::<usize>();
+        while let Some(word) = rest.split_off_first().filter(|_| self.spend(1 + weight(&filter))) {
             let negative = std::mem::take(&mut negated);
             match word.as_str() {
                 "!" | "-not" => negated = !negative,
-                "(" => groups
-                    .push((Filter { narrowed: filter.narrowed || negative, ..filter.clone() }, Vec::new())),
+                "(" => groups.push(Group {
+                    before: filter.clone(),
+                    is_negated: negative,
+                    alternatives: Vec::new(),
+                }),
                 "-o" | "-or" | "," => {
-                    if let Some((before, alternatives)) = groups.last_mut() {
+                    if let Some(Group { before, alternatives, .. }) = groups.last_mut() {
                         alternatives.push(std::mem::replace(&mut filter, before.clone()));
                     }
                 }
                 ")" if groups.len() > 1 => {
-                    let (before, alternatives) = groups.pop().unwrap_or_default();
-                    let was_negated = before.narrowed && !filter.narrowed;
-                    filter =
-                        if was_negated { before } else { alternatives.into_iter().fold(filter, Filter::or) };
+                    let Group { before, is_negated, alternatives } = groups.pop().unwrap_or_default();
+                    filter = match is_negated {
+                        // Its names are the ones that do not get through.
+                        true => Filter { narrowed: true, ..before },
+                        false => alternatives.into_iter().fold(filter, Filter::or),
+                    };
                 }
                 "-name" | "-iname" | "-path" | "-ipath" | "-wholename" => {
                     let pattern = rest
@@ -109,11 +121,11 @@ impl Analysis<'_> {
                 // What is pruned reaches no action, so it is no alternative for the default one.
                 "-prune" if rest.first().is_some_and(|next| next == "-o") => {
                     rest.split_off_first();
-                    filter = groups.last().map(|(before, _)| before.clone()).unwrap_or_default();
+                    filter = groups.last().map(|group| group.before.clone()).unwrap_or_default();
                 }
                 "-delete" => {
                     acted = true;
-                    for path in filter.paths(&roots, shallow) {
+                    for path in self.found(&filter, &roots, shallow) {
                         self.touch(
                             Access::Delete,
                             &path,
@@ -127,7 +139,11 @@ impl Analysis<'_> {
                         rest.iter().position(|word| word == ";" || word == "+").unwrap_or(rest.len());
                     let (command, after) = rest.split_at(length);
                     rest = after;
-                    for path in filter.paths(&roots, shallow) {
+                    for path in self.found(&filter, &roots, shallow) {
+                        let size = |word: &String| word.len() + word.matches("{}").count() * path.len();
+                        if !self.spend_bytes(command.iter().map(size).sum()) {
+                            break;
+                        }
                         let argv = command.iter().map(|word| word.replace("{}", &path)).collect();
                         output = output.then(self.subshell(|this| this.run(argv, &Stream::Empty)));
                     }
@@ -139,8 +155,8 @@ impl Analysis<'_> {
                 }
                 "-print" | "-print0" => {
                     acted = true;
-                    output =
-                        output.then(Stream::lines(filter.paths(&roots, shallow).iter().map(String::as_str)));
+                    output = output
+                        .then(Stream::lines(self.found(&filter, &roots, shallow).iter().map(String::as_str)));
                 }
                 test if VALUED.contains(&test) => {
                     rest.split_off_first();
@@ -152,12 +168,19 @@ impl Analysis<'_> {
         if acted {
             return output;
         }
-        let filter = groups.into_iter().flat_map(|(_, alternatives)| alternatives).fold(filter, Filter::or);
-        Stream::lines(filter.paths(&roots, shallow).iter().map(String::as_str))
+        let filter = groups.into_iter().flat_map(|group| group.alternatives).fold(filter, Filter::or);
+        Stream::lines(self.found(&filter, &roots, shallow).iter().map(String::as_str))
     }
-}
 
-impl Analysis<'_> {
+    fn found(&mut self, filter: &Filter, roots: &[&str], shallow: bool) -> Vec<String> {
+        // Nothing is lost with an empty file, so its name is one that matters to no rule.
+        let any = [if filter.empty { hole::FRESH } else { hole::STAR }.to_string()];
+        let names = if filter.names.is_empty() || filter.empty { &any[..] } else { &filter.names[..] };
+        let between = if shallow { "/".to_owned() } else { format!("/{}/", hole::DEEP) };
+        let paths = roots.iter().flat_map(|root| names.iter().map(|name| [*root, &between, name].concat()));
+        paths.take_while(|path| self.spend(1 + path.len() / 64)).collect()
+    }
+
     /// Reads `fd` as the `find` that does the same.
     pub(super) fn fd(&mut self, args: &[String]) -> Stream {
         let arguments = self.setting.catalog.read("fd", args);
@@ -204,19 +227,6 @@ impl Filter {
             empty: self.empty && other.empty,
             names: self.names,
         }
-    }
-
-    fn paths(&self, roots: &[&str], shallow: bool) -> Vec<String> {
-        // Nothing is lost with an empty file, so its name is one that matters to no rule.
-        let any = [if self.empty { hole::FRESH } else { hole::STAR }.to_string()];
-        let names = if self.names.is_empty() || self.empty { &any[..] } else { &self.names[..] };
-        let between = if shallow { "/".to_owned() } else { format!("/{}/", hole::DEEP) };
-        roots
-            .iter()
-            .flat_map(|root| {
-                names.iter().map(|name| [root, between.as_str(), name].concat()).collect::<Vec<_>>()
-            })
-            .collect()
     }
 }
 

@@ -59,8 +59,9 @@ impl Analysis<'_> {
             } else {
                 this.read(&path, tree)
             };
-            this.spend_bytes(content.len());
-            traffic.carry(content.text());
+            if this.spend_bytes(content.len()) {
+                traffic.carry(content.text());
+            }
         };
         match role {
             Role::Upload => upload(self, text.strip_prefix('@').unwrap_or(text)),

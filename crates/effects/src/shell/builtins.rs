@@ -186,9 +186,8 @@ impl Analysis<'_> {
                     rest.split(separates).next().unwrap_or_default()
                 })
             };
-            let choices = lines.iter().map(value).collect();
-            if self.spend(position / 8) {
-                self.set_choices(name, choices);
+            if self.spend(position / 8) && self.spend_bytes(input.len()) {
+                self.set_choices(name, lines.iter().map(value).collect());
             }
         }
     }

@@ -122,14 +122,16 @@ impl Analysis<'_> {
         split: bool,
         fields: &mut Fields,
     ) {
-        self.spend_bytes(text.len());
+        if !self.spend_bytes(text.len()) {
+            return;
+        }
         // Programs expand `--option=~/x` themselves where bash does not.
         let tilde = if text.starts_with('~') { Some(0) } else { text.find("=~").map(|at| at + 1) };
         if let Some(at) = tilde.filter(|_| starts_word) {
             let end = text[at..].find('/').map(|length| at + length).or(ends_word.then_some(text.len()));
             if let Some((end, folder)) = end.and_then(|end| Some((end, self.tilde(&text[at + 1..end])?))) {
                 fields.push_quoted(&text[..at]);
-                fields.push_quoted(&folder);
+                self.push_value(&folder, true, fields);
                 text = &text[end..];
             }
         }
@@ -222,18 +224,16 @@ impl Analysis<'_> {
         for name in
             text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|name| !name.is_empty())
         {
-            self.state
-                .get(name)
-                .iter()
-                .flat_map(|value| value.iter())
-                .for_each(|value| self.may_expand(value));
+            if let Some(value) = self.state.get(name).filter(|value| self.spend_on_copy(value)) {
+                value.iter().for_each(|value| self.may_expand(value));
+            }
         }
         self.change_numbers(&text);
     }
 
     /// Reads a value that bash may expand a second time, as it does a prompt.
     pub(super) fn may_expand(&mut self, value: &str) {
-        if value.contains("$(") || value.contains('`') {
+        if self.spend_bytes(value.len()) && (value.contains("$(") || value.contains('`')) {
             self.may_run(&format!(": <<_END_\n{value}\n_END_"));
         }
     }

@@ -77,7 +77,9 @@ impl Analysis<'_> {
             Some(Ok(position)) => &value[position..=position],
             None => value.get(..1).unwrap_or_default(),
         };
-        self.spend(items.len() / 4);
+        if !self.spend_on_copy(items) {
+            return;
+        }
         let blurred = || vec![hole::derived(items.iter().map(String::as_str))];
         let items = match operator {
             Operator::None => items.to_vec(),

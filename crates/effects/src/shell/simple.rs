@@ -153,7 +153,11 @@ impl Analysis<'_> {
     pub(super) fn assign(&mut self, Assignment { name, index, append, value }: &Assignment) {
         let index = index.as_ref().map(|index| self.expand_text(index));
         let whole = index.is_none() && !append;
-        let mut items = if whole { Vec::new() } else { self.lookup(name).to_vec() };
+        let earlier = if whole { Value::default() } else { self.lookup(name) };
+        if !self.spend_on_copy(&earlier) {
+            return;
+        }
+        let mut items = earlier.to_vec();
         match value {
             Assigned::Array(words) => {
                 let without_key =
@@ -189,10 +193,19 @@ impl Analysis<'_> {
     }
 
     pub(super) fn set_choices(&mut self, name: &str, choices: Vec<Value>) {
-        self.spend(self.state.cost_of_change() + choices.iter().map(|value| value.len() / 8).sum::<usize>());
+        if !self
+            .spend(self.state.cost_of_change() + choices.iter().map(|value| value.len() / 8).sum::<usize>())
+        {
+            return;
+        }
         let exported =
             self.state.variable(name).map_or(name == "HOME" || self.shell.exports_all, |old| old.exported);
         self.state.put(name, Some(Variable { choices, exported }));
+    }
+
+    /// Copying a byte is much cheaper than reading it.
+    pub(super) fn spend_on_copy(&mut self, items: &[String]) -> bool {
+        self.spend(items.len() / 4) && self.spend_bytes(items.iter().map(String::len).sum::<usize>() / 8)
     }
 
     /// Reads text that something may run later.
@@ -209,7 +222,9 @@ impl Analysis<'_> {
     }
 
     fn mark_exported(&mut self, name: &str) {
-        if let Some(variable) = self.state.variable(name).cloned() {
+        if let Some(variable) = self.state.variable(name).filter(|variable| !variable.exported).cloned()
+            && self.spend(self.state.cost_of_change())
+        {
             self.state.put(name, Some(Variable { exported: true, ..variable }));
         }
     }

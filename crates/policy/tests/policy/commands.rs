@@ -56,6 +56,11 @@ fn a_call_past_a_limit_is_asked_about_and_told_which() {
             ),
             "steps",
         ),
+        (format!("cp {} {}", "a ".repeat(5000), "-t b ".repeat(5000)), "steps"),
+        (format!("find {} -exec echo {} {{}} +", "a ".repeat(20_000), "b ".repeat(20_000)), "steps"),
+        (format!("HOME={}; echo {}", "a".repeat(500_000), "~ ".repeat(100_000)), "steps"),
+        (format!("echo {} > f; cat {}", "a".repeat(500_000), "f ".repeat(50_000)), "steps"),
+        (format!("{} {}", each(10_000, |n| format!("v{n}=1; ")), "(export v1); ".repeat(10_000)), "steps"),
         ("cd a; ".repeat(20_000), "steps"),
         (format!("rm {}", "a/".repeat(3000)), "4096"),
     ] {
