@@ -1,5 +1,5 @@
-//! `openclaw.json`, Fence's settings, patches, and the proxy's requests. Their readers are private to crates that
-//! would take long to build, so their files are compiled in.
+//! `openclaw.json`, Fence's settings, patches, and the proxy's requests. Their readers are private, so their
+//! files are compiled in.
 //!
 //! `cargo fuzz run -s none doors -- -timeout=2`
 
