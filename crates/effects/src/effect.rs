@@ -44,6 +44,8 @@ pub struct Run {
     pub venue: Venue,
     /// Where it starts.
     pub folder: String,
+    /// It is in a job that the shell does not wait for.
+    pub is_background: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -121,7 +121,13 @@ impl Analysis<'_> {
             Site::Remote => Venue::Remote,
             Site::Container(_) => Venue::NewContainer,
         };
-        self.emit_cause(Action::Run(Run { program, args, venue, folder: self.state.folder().into() }));
+        self.emit_cause(Action::Run(Run {
+            program,
+            args,
+            venue,
+            folder: self.state.folder().into(),
+            is_background: self.shell.jobs > 0,
+        }));
     }
 
     pub(crate) fn is_known_program(&self, name: &str) -> bool {

@@ -16,13 +16,20 @@ impl Analysis<'_> {
     pub(super) fn script(&mut self, script: &Script, input: &Stream) -> Stream {
         script.lists.iter().fold(Stream::Empty, |output, list| {
             let more = if list.background {
-                self.fork(|this| this.list(list, input))
+                self.job(|this| this.list(list, input))
             } else {
                 self.list(list, input)
             };
             self.spend_bytes(more.len());
             output.then(more)
         })
+    }
+
+    fn job(&mut self, read: impl FnOnce(&mut Self) -> Stream) -> Stream {
+        self.shell.jobs += 1;
+        let output = self.fork(read);
+        self.shell.jobs -= 1;
+        output
     }
 
     fn fork(&mut self, read: impl FnOnce(&mut Self) -> Stream) -> Stream {
@@ -115,9 +122,7 @@ impl Analysis<'_> {
                 self.arithmetic(header);
                 return self.repeat(|this| this.script(body, input));
             }
-            CommandKind::Coprocess(command) => {
-                _ = self.fork(|this| this.command(command, &Stream::unknown()))
-            }
+            CommandKind::Coprocess(command) => _ = self.job(|this| this.command(command, &Stream::unknown())),
             CommandKind::Arithmetic(expression) => self.arithmetic(expression),
             CommandKind::Test(words) => words.iter().for_each(|word| _ = self.expand_text(word)),
             CommandKind::Function { name, body } => {

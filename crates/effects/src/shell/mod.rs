@@ -45,6 +45,8 @@ pub(crate) struct Shell {
     other_input: Stream,
     /// How many pipelines and background jobs enclose this point.
     forks: usize,
+    /// How many of those are background jobs.
+    pub(crate) jobs: usize,
 }
 
 #[derive(Clone)]

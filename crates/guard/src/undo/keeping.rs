@@ -88,7 +88,7 @@ impl Guard {
         };
         let mut folders: Vec<String> = scope.covered.iter().filter_map(source).collect();
         let names_files = !scope.roots.is_empty() || !scope.patterns.is_empty() || !scope.gaps.is_empty();
-        let may_outlast = names_files && call.params["command"].as_str().is_some_and(has_background_job);
+        let may_outlast = decision.findings.iter().any(is_background);
         let last = scope.covered.iter().rfind(|position| source(position).is_some());
         let is_prompt = !may_outlast && last.is_some_and(|last| is_prompt(&decision.findings[..=*last]));
         let mut id = None;
@@ -231,14 +231,8 @@ pub(super) fn copy(adding: &mut Adding, path: &str) -> creel_store::Result<Node>
     })
 }
 
-/// It may err towards yes.
-fn has_background_job(command: &str) -> bool {
-    if !command.contains('&') {
-        return false;
-    }
-    let text =
-        ["&&", ">&", "<&", "&>", "|&"].iter().fold(command.to_owned(), |text, other| text.replace(other, ""));
-    text.ends_with('&') || ["& ", "&\n", "&)", " &"].iter().any(|job| text.contains(job))
+fn is_background(finding: &Finding) -> bool {
+    matches!(&finding.effect.action, Action::Run(run) if run.is_background)
 }
 
 /// Whether nothing runs between the copy and the last of these that could add to a folder unseen, or take long.

@@ -251,7 +251,13 @@ fn a_source_folder_goes_unasked_only_while_its_copy_is_sure() {
         assert!(!outlook.can && outlook.words.contains(why), "{command}: {outlook:?}");
     }
 
-    for command in ["npm test && rm -rf src", "sh tidy.sh", "(rm -rf src) >/dev/null 2>&1 &"] {
+    for command in [
+        "npm test && rm -rf src",
+        "sh tidy.sh",
+        "(rm -rf src) >/dev/null 2>&1 &",
+        "rm -rf src&pwd",
+        "coproc rm -rf src",
+    ] {
         let bench = Bench::new("");
         bench.bash("echo 'rm -rf src' > tidy.sh");
         assert!(matches!(bench.admit(command), Admission::Held(_)), "{command}");

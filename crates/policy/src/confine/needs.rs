@@ -124,6 +124,7 @@ mod tests {
                     args: words.collect(),
                     venue: Venue::Local,
                     folder: String::new(),
+                    is_background: false,
                 };
                 assert_eq!(
                     Need::of(&run, &catalog).any(|found| std::ptr::eq(found, need)),

@@ -102,6 +102,19 @@ impl Link {
             && !matches!(self.transport, Transport::Command { .. })
     }
 
+    /// Whether a message of the one would count for the other too.
+    pub(super) fn is_mistaken_for(&self, other: &Self) -> bool {
+        let (Transport::Mqtt(own), Transport::Mqtt(theirs)) = (&self.transport, &other.transport) else {
+            return false;
+        };
+        let shares = |own: &[String], theirs: &[String]| own.iter().any(|name| theirs.contains(name));
+        let commands = own.command_topic == theirs.command_topic && shares(&self.drives, &other.drives);
+        // Links with topics for each sensor, and plain lamps, may leave the usual one unused.
+        let listens = |link: &Self, broker: &Broker| broker.topics.is_empty() && link.channels.is_empty();
+        let readings = own.state_topic == theirs.state_topic && listens(self, own) && listens(other, theirs);
+        (&own.host, own.port) == (&theirs.host, theirs.port) && (commands || readings)
+    }
+
     /// For a person.
     pub fn address(&self) -> String {
         match &self.transport {

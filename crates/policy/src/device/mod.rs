@@ -145,6 +145,16 @@ fn resolve(
             let message = format!("`{}` has the name or the tools of another device", device.name);
             return Err(place((message, "Give each device a `name` of its own.".into())));
         }
+        let links = devices.iter().flat_map(|other| other.links.iter().map(move |link| (other, link)));
+        if let Some((other, _)) =
+            { links }.find(|(_, link)| device.links.iter().any(|own| own.is_mistaken_for(link)))
+        {
+            let message = format!(
+                "`{}` and `{}` would take each other's readings or commands",
+                other.name, device.name
+            );
+            return Err(place((message, "Give each its own `topic`.".into())));
+        }
         if devices.len() == MAX_DEVICES || device.links.len() > MAX_LINKS {
             let fix = format!("Keep to {MAX_DEVICES} devices, each with {MAX_LINKS} links at most.");
             return Err(place(("there are too many devices or links".into(), fix)));

@@ -15,6 +15,12 @@ fn problem(user: &User) -> String {
 fn a_mistake_in_a_device_is_named_with_its_line_and_its_fix() {
     let user = User::new();
     let link = |keys: &str| format!("{PLANT}[[device.link]]\n{keys}");
+    let two_plants = |keys: &str| {
+        let broker = "[[device.link]]\nmqtt = 'mqtt://localhost'\ndrives = ['pump']\n";
+        format!("{PLANT}{broker}{PLANT}name = 'fern'\n{broker}{keys}")
+    };
+    user.configure(&two_plants("topic = 'fern'"));
+    user.ok(&["check", "true"]);
     for (settings, words) in [
         ("[[device]]\nprofile = \"plnat\"".into(), &["creel.toml:2:", "Did you mean `plant`?"][..]),
         (format!("{PLANT}{PLANT}"), &["creel.toml:5:", "a `name` of its own"]),
@@ -33,6 +39,7 @@ fn a_mistake_in_a_device_is_named_with_its_line_and_its_fix() {
         (link("mqtt = \"mqtts://me:word@broker.example.com\""), &["credentials.toml", "[device.plant]"]),
         (link("mqtt = \"mqtts://broker.example.com:443\""), &["they need 443"]),
         (link("mqtt = \"mqtt://localhost\"\ntopics = { soil = \"a\", soil2 = \"a\" }"), &["two sources"]),
+        (two_plants(""), &["`plant` and `fern`", "its own `topic`"]),
         (link("command = [\"pump\"]\nevery = \"1m\""), &["full path"]),
     ] {
         user.configure(&settings);
