@@ -252,6 +252,7 @@ impl Guard {
         self.gates.keep_up(&self.recorder)?;
         self.running.prune(&self.recorder)?;
         self.histories.prune(&self.recorder)?;
+        self.sessions.prune();
         self.settings(|settings| self.pace.prune(&settings.containment));
         self.lift_what_is_over()?;
         self.mail.expire(&self.recorder)?;

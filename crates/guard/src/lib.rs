@@ -31,6 +31,7 @@ mod membership;
 mod metrics;
 mod openings;
 mod pace;
+mod recency;
 mod replace;
 mod replay;
 mod review;

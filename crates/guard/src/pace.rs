@@ -7,6 +7,10 @@ use std::time::Instant;
 use creel_policy::{Call, ContainmentSettings, usual_tool_name};
 use parking_lot::Mutex;
 
+use crate::recency::cutoff;
+
+/// Past it, the half whose last call is longest ago is forgotten. One that loops is not among those.
+const MAX_SESSIONS: usize = 1000;
 /// Different calls that are remembered for a session. Past it, those that came only once are forgotten.
 const MAX_KINDS: usize = 256;
 
@@ -15,6 +19,7 @@ pub(crate) struct Pace(Mutex<HashMap<String, Period>>);
 
 struct Period {
     since: Instant,
+    last: Instant,
     calls: u32,
     /// By the hash of the tool and its parameters.
     identical: HashMap<u64, u32>,
@@ -24,15 +29,20 @@ impl Pace {
     /// Says which limit the call passes, if any.
     pub(crate) fn count(&self, call: &Call, limits: &ContainmentSettings) -> Option<String> {
         let session = call.session.as_ref()?;
-        let mut periods = self.0.lock();
+        let (mut periods, now) = (self.0.lock(), Instant::now());
+        if let Some(middle) =
+            cutoff(periods.values().map(|period| period.last), MAX_SESSIONS, MAX_SESSIONS / 2)
+        {
+            periods.retain(|_, period| period.last > middle);
+        }
         if periods.get(session).is_none_or(|period| period.since.elapsed() >= limits.per) {
             periods.insert(
                 session.clone(),
-                Period { since: Instant::now(), calls: 0, identical: HashMap::new() },
+                Period { since: now, last: now, calls: 0, identical: HashMap::new() },
             );
         }
         let period = periods.get_mut(session)?;
-        period.calls = period.calls.saturating_add(1);
+        (period.calls, period.last) = (period.calls.saturating_add(1), now);
         if period.identical.len() >= MAX_KINDS {
             period.identical.retain(|_, count| *count > 1);
         }
@@ -54,5 +64,24 @@ impl Pace {
 
     pub(crate) fn prune(&self, limits: &ContainmentSettings) {
         self.0.lock().retain(|_, period| period.since.elapsed() < limits.per);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loop_is_found_among_more_sessions_than_are_kept() {
+        let (pace, limits) = (Pace::default(), ContainmentSettings::default());
+        let passes = |session: String| {
+            pace.count(&Call { session: Some(session), ..Call::default() }, &limits).is_some()
+        };
+        let first = (0..1000).position(|round| {
+            assert!(!(0..50).any(|other| passes(format!("{round}-{other}"))));
+            passes("loop".into())
+        });
+        assert_eq!(first, Some(limits.max_identical_calls as usize));
+        assert!(pace.0.lock().len() <= MAX_SESSIONS + 1);
     }
 }

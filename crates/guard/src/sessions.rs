@@ -2,16 +2,21 @@
 
 use std::collections::{HashMap, HashSet};
 
-use creel_store::{Batch, Recorder, Result};
+use creel_store::{Batch, Error, Recorder, Result};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::Hold;
 use crate::entries::{body, kind};
+use crate::recency::cutoff;
 
 /// Far more than run at once. Past it, the half that was used longest ago is forgotten.
 const MAX_SESSIONS: usize = 10_000;
+/// So many keep their latest prompt, which a hold shows.
+const MAX_PROMPTS: usize = 500;
+/// Each table that is kept by session has its key.
+pub(crate) const MAX_NAME_BYTES: usize = 2048;
 const MAX_GENERATIONS: usize = 64;
 const SPACE: &str = "subagent";
 
@@ -51,6 +56,11 @@ impl Sessions {
 
     /// Notes what the client says of a session's present turn, and gives who is behind it.
     pub(crate) fn meet(&self, recorder: &Recorder, session: &str, mut told: Origin) -> Result<Origin> {
+        let names = [&told.parent, &told.sender, &told.channel, &told.run_id];
+        let longest = names.into_iter().flatten().map(String::len).fold(session.len(), usize::max);
+        if longest > MAX_NAME_BYTES {
+            return Err(Error::LongName(longest, MAX_NAME_BYTES));
+        }
         let mut table = self.0.lock();
         let is_new_turn =
             |table: &Table| table.origins.get(session).is_none_or(|(known, _)| known.run_id != told.run_id);
@@ -107,6 +117,17 @@ impl Sessions {
         recorder.commit(batch).map(drop)
     }
 
+    pub(crate) fn prune(&self) {
+        let mut table = self.0.lock();
+        let asking: Vec<_> =
+            table.origins.values_mut().filter(|(origin, _)| origin.asked.is_some()).collect();
+        let last = cutoff(asking.iter().map(|(_, used)| *used), MAX_PROMPTS, MAX_PROMPTS);
+        asking
+            .into_iter()
+            .filter(|(_, used)| Some(*used) <= last)
+            .for_each(|(origin, _)| origin.asked = None);
+    }
+
     pub(crate) fn trust(&self, session: &str) {
         self.0.lock().trusted.insert(session.into());
     }
@@ -154,13 +175,15 @@ impl Table {
         self.tick += 1;
         self.origins.insert(session.into(), (origin, self.tick));
         let mut batch = Batch::new();
-        if self.origins.len() > MAX_SESSIONS {
-            let mut ticks: Vec<u64> = self.origins.values().map(|(_, used)| *used).collect();
-            let middle = *ticks.select_nth_unstable(MAX_SESSIONS / 2).1;
+        if let Some(middle) =
+            cutoff(self.origins.values().map(|(_, used)| *used), MAX_SESSIONS, MAX_SESSIONS / 2)
+        {
             let forgotten = self.origins.extract_if(|_, (_, used)| *used <= middle);
             forgotten
                 .filter(|(_, (origin, _))| origin.parent.is_some())
                 .for_each(|(session, _)| _ = batch.delete(SPACE, &session));
+            self.trusted.retain(|session| self.origins.contains_key(session));
+            self.resumed.retain(|session, _| self.origins.contains_key(session));
         }
         batch
     }

@@ -41,6 +41,8 @@ pub enum Error {
     BadBody(String),
     #[error("cannot record {0} bytes in one piece; the limit is {limit} MiB", limit = MAX_BODY_BYTES >> 20)]
     TooLarge(usize),
+    #[error("the name of a session, a sender, a channel or a turn has {0} bytes; the limit is {1}")]
+    LongName(usize, usize),
     #[error("{0}")]
     BadQuery(String),
     #[error("a reader is keeping old pages of {} on disk; let it finish, then try again", .0.display())]

@@ -278,3 +278,12 @@ fn the_turn_that_a_late_approval_wakes_has_all_of_its_scope() {
     };
     assert_eq!([in_turn("woken", "2"), in_turn("woken", "3"), in_turn("later", "4")], [true, true, false]);
 }
+
+#[test]
+fn a_session_key_past_its_limit_is_refused() {
+    let user = User::with_settings("");
+    let _daemon = user.serve();
+    let decide = |length| user.connect().decide(in_session(&"k".repeat(length), exec("ls"))).unwrap();
+    assert!(decide(2048)["permit"].is_u64());
+    assert_has(decide(2049)["refusal"].as_str().unwrap(), &["2049 bytes; the limit is 2048"]);
+}

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::hold::from_now;
+use crate::recency::cutoff;
 
 const SPACE: &str = "marked-file";
 const LASTS: Duration = Duration::from_hours(30 * 24);
@@ -74,8 +75,7 @@ impl MarkedFiles {
     }
 
     pub(super) fn prune(&self, batch: &mut Batch) {
-        let mut ends: Vec<Timestamp> = self.0.read().values().map(|marked| marked.until).collect();
-        let surplus = ends.len().checked_sub(MAX_FILES + 1).map(|index| *ends.select_nth_unstable(index).1);
+        let surplus = cutoff(self.0.read().values().map(|marked| marked.until), MAX_FILES, MAX_FILES);
         let over = surplus.unwrap_or_default().max(Timestamp::now());
         self.remove(batch, |marked| marked.until <= over);
     }

@@ -7,6 +7,8 @@ use std::sync::LazyLock;
 use creel_policy::flow::{Naming, fits_loosely, is_nickname};
 
 const MAX_WORDS: usize = 2048;
+/// A hash, with its share of the table.
+const BYTES_PER_WORD: usize = 6;
 
 #[derive(Default)]
 pub(super) struct Memory {
@@ -27,25 +29,26 @@ pub(super) struct Memory {
 
 /// When the newer half is full, the older is dropped.
 #[derive(Default)]
-pub(super) struct Recent([HashSet<u32>; 2]);
+pub(super) struct Recent(Option<Box<[HashSet<u32>; 2]>>);
 
 impl Recent {
     pub(super) fn has(&self, word: &str) -> bool {
         let hash = hash(word);
-        self.0.iter().any(|half| half.contains(&hash))
+        self.halves().any(|half| half.contains(&hash))
     }
 
     pub(super) fn add(&mut self, words: impl IntoIterator<Item = impl AsRef<str>>) {
         for word in words.into_iter().take(MAX_WORDS) {
-            if self.0[0].len() >= MAX_WORDS {
-                self.age();
+            let [newer, older] = &mut **self.0.get_or_insert_default();
+            if newer.len() >= MAX_WORDS {
+                *older = std::mem::take(newer);
             }
-            self.0[0].insert(hash(word.as_ref()));
+            newer.insert(hash(word.as_ref()));
         }
     }
 
-    fn age(&mut self) {
-        self.0[1] = std::mem::take(&mut self.0[0]);
+    fn halves(&self) -> impl Iterator<Item = &HashSet<u32>> {
+        self.0.iter().flat_map(|halves| halves.iter())
     }
 }
 
@@ -56,6 +59,15 @@ impl Memory {
         self.said.add(words);
         self.aims.add(aims);
         destinations
+    }
+
+    /// Roughly.
+    pub(super) fn bytes(&self) -> usize {
+        let all = [&self.said, &self.mentioned, &self.aims, &self.known, &self.private, &self.links];
+        all.into_iter()
+            .flat_map(Recent::halves)
+            .map(|half| size_of_val(half) + half.capacity() * BYTES_PER_WORD)
+            .sum()
     }
 
     pub(super) fn seems_named(&self, wanted: &str) -> bool {

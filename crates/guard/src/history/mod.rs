@@ -7,8 +7,10 @@ mod recall;
 mod risk;
 mod taking;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Instant;
 
 use creel_policy::flow::{History, Marks, destination};
 use creel_store::{Batch, Erase, Recorder, Result};
@@ -24,13 +26,16 @@ pub(crate) use self::recall::Recall;
 use self::risk::Risk;
 use crate::Guard;
 use crate::entries::{body, kind};
+use crate::recency::cutoff;
 
 const SPACE: &str = "marks";
 /// Far more than are in use at once. Past it, the tenth that was used longest ago is forgotten.
 const MAX_SESSIONS: usize = 10_000;
+/// Of words and refusals. Past it, the sessions that were used longest ago lose theirs, as at a restart.
+const MAX_MEMORY_BYTES: usize = 6 << 20;
 
 pub(crate) struct Histories {
-    sessions: Mutex<HashMap<String, Session>>,
+    sessions: Mutex<HashMap<String, Box<Session>>>,
     files: MarkedFiles,
     named: Named,
     results: taking::Awaited,
@@ -41,8 +46,12 @@ pub(crate) struct Histories {
 struct Session {
     #[serde(flatten)]
     marks: Marks,
+    /// When its marks last changed.
     #[serde(default)]
     used: Timestamp,
+    /// Its latest activity since the daemon started.
+    #[serde(skip)]
+    seen: Option<Instant>,
     /// The hosts of the git remotes that it added under a mark, by name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     remotes: BTreeMap<String, String>,
@@ -90,9 +99,9 @@ impl Histories {
         let inherited = parent.and_then(|parent| sessions.get(parent));
         let inherited =
             inherited.map(|parent| (parent.marks.clone(), parent.memory.clone(), parent.remotes.clone()));
-        let session = sessions
-            .entry(key.into())
-            .or_insert_with(|| Session { used: Timestamp::now(), ..Session::default() });
+        let session = sessions.entry(key.into()).or_insert_with(|| {
+            Box::new(Session { used: Timestamp::now(), seen: Some(Instant::now()), ..Session::default() })
+        });
         session.is_adopted = parent.is_some();
         if let Some((marks, memory, remotes)) = inherited {
             session.marks.add(marks);
@@ -103,12 +112,15 @@ impl Histories {
 
     pub(crate) fn of(&self, session: Option<&str>, parent: Option<&str>, agent: Option<&str>) -> History {
         let agent_risk = agent.and_then(|agent| self.agent_risks.read().get(agent).copied()).unwrap_or(0);
-        let own = |session: &mut Session| History {
-            marks: session.marks.clone(),
-            invites_change: session.invites_change,
-            was_denied: session.risk.was_denied(),
-            risk: session.risk.level(),
-            agent_risk,
+        let own = |session: &mut Session| {
+            session.seen = Some(Instant::now());
+            History {
+                marks: session.marks.clone(),
+                invites_change: session.invites_change,
+                was_denied: session.risk.was_denied(),
+                risk: session.risk.level(),
+                agent_risk,
+            }
         };
         session
             .map_or_else(|| History { agent_risk, ..History::default() }, |key| self.with(key, parent, own))
@@ -158,16 +170,37 @@ impl Histories {
 
     pub(crate) fn prune(&self, recorder: &Recorder) -> Result<()> {
         let (mut sessions, mut batch) = (self.sessions.lock(), Batch::new());
-        if sessions.len() > MAX_SESSIONS {
-            let mut times: Vec<Timestamp> = sessions.values().map(|session| session.used).collect();
-            let oldest = *times.select_nth_unstable(sessions.len() - MAX_SESSIONS * 9 / 10).1;
+        let recencies = sessions.values().map(|session| session.recency());
+        if let Some(last) = cutoff(recencies, MAX_SESSIONS, MAX_SESSIONS * 9 / 10) {
             sessions
-                .extract_if(|_, session| session.used < oldest)
+                .extract_if(|_, session| session.recency() <= last)
                 .for_each(|(key, _)| _ = batch.delete(SPACE, &key));
+        }
+        let mut sized: Vec<_> = sessions.values_mut().map(|session| (session.bytes(), session)).collect();
+        sized.retain(|(bytes, _)| *bytes > 0);
+        sized.sort_unstable_by_key(|(_, session)| Reverse(session.recency()));
+        let mut total = 0;
+        for (bytes, session) in sized {
+            total += bytes;
+            if total > MAX_MEMORY_BYTES {
+                session.memory = Arc::default();
+                session.risk.forget_refusals();
+            }
         }
         drop(sessions);
         self.files.prune(&mut batch);
         if batch.is_empty() { Ok(()) } else { recorder.commit_later(batch) }
+    }
+}
+
+impl Session {
+    fn recency(&self) -> (Option<Instant>, Timestamp) {
+        (self.seen, self.used)
+    }
+
+    fn bytes(&self) -> usize {
+        let shared = self.memory.try_lock().map_or(0, |memory| memory.bytes());
+        shared.div_ceil(Arc::strong_count(&self.memory)) + self.risk.bytes()
     }
 }
 
@@ -179,13 +212,14 @@ impl Guard {
             .iter()
             .filter(|(_, one)| one.marks.untrusted.is_some() || one.risk.level() > 0)
             .collect();
-        all.sort_by_key(|(_, session)| std::cmp::Reverse(session.used));
-        let shown = |(key, one): (&String, &Session)| SessionMarks {
-            session: key.clone(),
-            marks: one.marks.clone(),
-            risk: one.risk.level(),
-        };
-        all.into_iter().map(shown).collect()
+        all.sort_by_key(|(_, session)| Reverse(session.used));
+        all.into_iter()
+            .map(|(key, one)| SessionMarks {
+                session: key.clone(),
+                marks: one.marks.clone(),
+                risk: one.risk.level(),
+            })
+            .collect()
     }
 
     /// The session's marks and risk go, and so do the marks on the files that it wrote.
@@ -209,7 +243,37 @@ impl Guard {
     }
 
     /// For the rules that match `agent-risk`.
-    pub fn set_agent_risk(&self, agent: &str, risk: u8) {
+    pub(crate) fn set_agent_risk(&self, agent: &str, risk: u8) {
         self.histories.set_agent_risk(agent, risk);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use creel_policy::flow::Mark;
+
+    use super::*;
+
+    #[test]
+    fn a_session_in_use_keeps_its_marks_and_words_while_idle_ones_give_way() -> Result<()> {
+        let folder = tempfile::tempdir().unwrap();
+        let recorder = Recorder::open(folder.path())?;
+        let histories = Histories::open(&recorder)?;
+        let words: Vec<String> = (0..200).map(|number| format!("word{number}")).collect();
+        let begin = |key: &str| {
+            histories.with(key, None, |session| session.marks.untrusted = Some(Mark::new("a page", 0)));
+            histories.memory(key).lock().private.add(&words);
+        };
+        begin("main");
+        (0..MAX_SESSIONS + 10).for_each(|number| begin(&number.to_string()));
+        histories.of(Some("main"), None, None);
+        histories.prune(&recorder)?;
+
+        let sessions = histories.sessions.lock();
+        let has_words = |key: &str| sessions[key].memory.lock().private.has("word7");
+        assert!(sessions["main"].marks.untrusted.is_some() && has_words("main"));
+        assert!(!sessions.contains_key("0") && !has_words("2000") && has_words("10000"));
+        assert!(sessions.values().map(|session| session.bytes()).sum::<usize>() <= MAX_MEMORY_BYTES);
+        Ok(())
     }
 }

@@ -47,6 +47,17 @@ impl Risk {
         self.refused.clear();
     }
 
+    /// Roughly.
+    pub(super) fn bytes(&self) -> usize {
+        let all = self.refused.iter().chain(self.held.iter().flat_map(|(_, own)| own));
+        all.map(|one| 2 * size_of_val(one) + one.pursuit.len() + one.route.len()).sum()
+    }
+
+    /// Its level stays.
+    pub(super) fn forget_refusals(&mut self) {
+        (self.refused, self.held) = Default::default();
+    }
+
     pub(super) fn was_denied(&self) -> bool {
         self.refused.iter().any(|refused| refused.by_person)
     }

@@ -17,6 +17,7 @@ use super::files;
 use super::risk::INJECTION;
 use crate::entries::{body, kind};
 use crate::rules::Rules;
+use crate::sessions::MAX_NAME_BYTES;
 use crate::{Containment, Guard, Hold, Said, Trace};
 
 /// More than run at once.
@@ -195,7 +196,10 @@ impl Guard {
         }
         if let Some(other) = call.params["sessionKey"].as_str().filter(|_| call.tool == "sessions_send") {
             let other = &call.qualified(other.trim());
-            self.mark(other, call.history.marks.clone(), Batch::new())?;
+            // No session has a longer key.
+            if other.len() <= MAX_NAME_BYTES {
+                self.mark(other, call.history.marks.clone(), Batch::new())?;
+            }
             marks.untrusted = Some(Mark::new(&format!("the session {other}"), 0))
                 .filter(|_| !self.sessions.lineage(Some(other)).iter().any(|own| own == key));
         }
