@@ -14,6 +14,7 @@ pub struct Disk;
 
 /// How many entries of a folder are looked at for the folders among them.
 const MAX_ENTRIES: usize = 4096;
+const PAGE_BYTES: u64 = 4096;
 const NEW_FOR: Duration = Duration::from_hours(6);
 const CLONE_TAKES: Duration = Duration::from_mins(1);
 
@@ -80,13 +81,24 @@ impl Facts for Disk {
 
 /// Opens only a plain file, since opening a pipe or a device can block.
 fn small_text(path: &Path) -> Option<String> {
-    fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= Question::MAX_SCRIPT_BYTES)?;
+    let size = fs::metadata(path).ok().filter(fs::Metadata::is_file)?.len();
+    if size > Question::MAX_SCRIPT_BYTES || size.is_multiple_of(PAGE_BYTES) && is_of_open_database(path) {
+        return None;
+    }
     let mut file = BufReader::with_capacity(512, fs::File::open(path).ok()?.take(Question::MAX_SCRIPT_BYTES));
     // A NUL at the start marks a binary, as it does for bash.
     file.fill_buf().ok().filter(|start| !start.contains(&0))?;
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes).ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// Closing one of the daemon's own would drop the locks that SQLite has on it, after which a reader could corrupt it.
+fn is_of_open_database(path: &Path) -> bool {
+    fs::canonicalize(path).is_ok_and(|path| {
+        path.extension().is_some_and(|end| end == "db" || end == "db-shm")
+            && path.with_extension("db-shm").exists()
+    })
 }
 
 fn git_folder(folder: &Path) -> Option<PathBuf> {

@@ -40,6 +40,10 @@ impl Reader {
     pub(crate) fn open_file(path: &Path) -> Result<Self> {
         let path = fs::canonicalize(path).during("find", path)?;
         let connection = connect(&path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        // The file may be anyone's, as when a backup is verified.
+        connection
+            .execute_batch("PRAGMA trusted_schema = OFF; PRAGMA cell_size_check = ON")
+            .during("open", &path)?;
         let origin = tables::origin(&connection, &path)?.ok_or_else(|| Error::NotABackup(path.clone()))?;
         Ok(Self { connection, path, origin, home: None })
     }

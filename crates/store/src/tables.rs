@@ -33,7 +33,7 @@ INSERT INTO head VALUES ('', '', '');
 const SCHEMA_VERSION: i64 = 1;
 
 /// The spaces of the state that hold agents back, and so outlive a restore. The others may hold spent approvals.
-pub(crate) const RESTRAINING: [&str; 10] = [
+pub(crate) const RESTRAINING: [&str; 12] = [
     "containment",
     "alarm",
     "marks",
@@ -42,6 +42,8 @@ pub(crate) const RESTRAINING: [&str; 10] = [
     "agent-risk",
     "gate-ledger",
     "gate-clock",
+    "gate-weight",
+    "running",
     "mcp-pin",
     "reviewer",
 ];

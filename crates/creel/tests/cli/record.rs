@@ -119,3 +119,22 @@ fn a_mistyped_erasure_erases_nothing_and_says_so() {
     assert_has(&user.run(&["erase", "--sender", "77"]).err, &["no body has"]);
     assert_has(&user.ok(&["verify"]), &["of which 0 erased"]);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_link_to_the_records_files_leaves_the_daemon_its_locks() {
+    let user = User::with_settings("");
+    let _daemon = user.serve();
+    user.write("project/.env.production", "API_KEY=made4this7test4only");
+    let locked = [(".env", "record.db-shm"), (".env.local", "record.db")].map(|(link, name)| {
+        let file = user.home.join(".creel").join(name);
+        std::os::unix::fs::symlink(&file, user.home.join("project").join(link)).unwrap();
+        format!(":{} ", std::os::unix::fs::MetadataExt::ino(&file.metadata().unwrap()))
+    });
+    let mut socket = user.connect();
+    assert!(socket.permits("ls"));
+    let masked =
+        socket.ask(&json!({ "mask": { "tool": "exec", "call_id": "1", "result": "made4this7test4only" } }));
+    assert_has(&masked.unwrap().to_string(), &["masked"]);
+    assert_has(&std::fs::read_to_string("/proc/locks").unwrap(), &locked.each_ref().map(String::as_str));
+}
