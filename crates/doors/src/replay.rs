@@ -14,7 +14,6 @@ use serde_json::Value;
 use crate::hub::wire::Details;
 use crate::openclaw::{Wiring, steps};
 
-const ENTRIES_AT_ONCE: usize = 4096;
 const BYTES_AT_ONCE: usize = 16 << 20;
 /// A person waits for a preview, so it reads only the latest entries.
 const PREVIEWED_ENTRIES: u64 = 30_000;
@@ -42,7 +41,7 @@ pub fn replay_record(
         let seq = entry.seq;
         bytes += entry.body().map_or(0, str::len);
         some.push(entry);
-        if some.len() >= ENTRIES_AT_ONCE || bytes >= BYTES_AT_ONCE {
+        if some.len() >= Replay::ENTRIES_AT_ONCE || bytes >= BYTES_AT_ONCE {
             replay.take(&std::mem::take(&mut some));
             bytes = 0;
             progress(seq + 1, total);

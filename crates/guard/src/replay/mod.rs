@@ -67,6 +67,9 @@ impl Rulings {
 }
 
 impl Replay {
+    /// Enough to keep every core busy.
+    pub const ENTRIES_AT_ONCE: usize = 4096;
+
     /// With no `baseline`, calls are compared with the verdicts that they got. `home` has the deny lists, and without one
     /// each host counts as listed if it was then.
     pub fn new(
@@ -94,7 +97,7 @@ impl Replay {
         self.baseline.iter_mut().chain([&mut self.candidate]).for_each(Side::start_afresh);
     }
 
-    /// Entries in their order. Some thousands at a time keep every core busy.
+    /// Entries in their order.
     pub fn take(&mut self, entries: &[Entry]) {
         entries.iter().for_each(|entry| self.past.note(entry));
         let decisions: Vec<&Entry> = entries.iter().filter(|entry| entry.kind == kind::DECISION).collect();

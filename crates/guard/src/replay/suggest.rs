@@ -1,6 +1,6 @@
 //! Rules that would have spared a person the same question, and the hosts that commands really use.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 use creel_effects::{Host, Scope, hole};
 use creel_policy::confine::Wanted;
@@ -16,6 +16,8 @@ use crate::{Answer, kind};
 
 const MAX_SUGGESTIONS: usize = 20;
 const MAX_HOSTS: usize = 500;
+/// Of the stopped calls that a suggestion is replayed on. The earliest give way.
+const MAX_REPLAYED_BYTES: usize = 32 << 20;
 
 #[derive(Debug, Serialize)]
 pub struct Suggestion {
@@ -37,11 +39,13 @@ struct Answered {
 #[derive(Default)]
 struct History {
     past: Past,
-    /// The rules and the scripts, and the decisions that were not `allow`.
-    entries: Vec<Entry<'static>>,
+    /// The latest decisions that were not `allow`.
+    stopped: VecDeque<Entry<'static>>,
+    stopped_bytes: usize,
     /// By hold, while it waits.
     held: HashMap<String, Recorded>,
-    approved: Vec<Recorded>,
+    /// How many approvals each rule would have spared.
+    approved: BTreeMap<String, u64>,
     denied: Vec<Recorded>,
     /// With how many permitted calls reached each.
     hosts: BTreeMap<String, u64>,
@@ -54,24 +58,12 @@ pub fn suggest(
     now: &Rulings,
     least: u64,
 ) -> Vec<Suggestion> {
-    let mut history = History::default();
-    entries.for_each(|entry| history.take(entry));
-    let History { past, entries, approved, denied, hosts, .. } = &history;
     let side = |rulings: Rulings| Side::new(rulings, translate, None);
-    let (current, mut counts) = (side(now.clone()), BTreeMap::<String, u64>::new());
-    let proposal = |call: &Recorded| {
-        current.with_machine(call, past, |policy, machine| policy.proposal(&call.call, machine))?
-    };
-    // A rule is no place for a secret, nor for the mark that one has left.
-    for rules in approved
-        .iter()
-        .filter(|call| !call.redacted)
-        .filter_map(proposal)
-        .filter(|rules| redact_text(rules) == **rules)
-    {
-        *counts.entry(rules).or_default() += 1;
-    }
-    let mut repeated: Vec<(String, u64)> = counts.into_iter().filter(|(_, count)| *count >= least).collect();
+    let (current, mut history) = (side(now.clone()), History::default());
+    entries.for_each(|entry| history.take(entry, &current));
+    let History { mut past, mut stopped, approved, denied, hosts, .. } = history;
+    let mut repeated: Vec<(String, u64)> =
+        approved.into_iter().filter(|(_, count)| *count >= least).collect();
     repeated.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
     let mut drafts: Vec<(String, String)> = repeated
         .into_iter()
@@ -94,7 +86,7 @@ pub fn suggest(
     let lifts_denied = |rules: &str| {
         let with = side(now.with_rules(rules));
         let weight = |side: &Side, call| {
-            side.decide(call, past).map(|decision| (decision.ruling.verdict, decision.stops().count()))
+            side.decide(call, &past).map(|decision| (decision.ruling.verdict, decision.stops().count()))
         };
         denied.iter().any(|call| match weight(&with, call).zip(weight(&current, call)) {
             Some((after, before)) => after < before,
@@ -107,14 +99,16 @@ pub fn suggest(
     );
     let replayed = |(why, rules): (String, String)| {
         let mut replay = Replay::new(translate, None, Some(now.clone()), now.with_rules(&rules));
-        replay.take(entries);
+        std::mem::swap(&mut replay.past, &mut past);
+        stopped.make_contiguous().chunks(Replay::ENTRIES_AT_ONCE).for_each(|some| replay.take(some));
+        std::mem::swap(&mut replay.past, &mut past);
         Suggestion { why, rules, replay: replay.finish() }
     };
     drafts.into_iter().map(replayed).collect()
 }
 
 impl History {
-    fn take(&mut self, entry: Entry<'static>) {
+    fn take(&mut self, entry: Entry<'static>, current: &Side) {
         if entry.kind == kind::ANSWER {
             let Some(Answered { hold, answer, via }) =
                 entry.body().and_then(|body| serde_json::from_str(body).ok())
@@ -123,20 +117,43 @@ impl History {
             };
             let is_persons = via.as_deref() != Some(Answer::REVIEWER);
             match self.held.remove(&hold).filter(|_| is_persons) {
-                Some(call) if answer == "approved" => self.approved.push(call),
+                Some(call) if answer == "approved" => self.count_approval(&call, current),
                 Some(call) if answer == "denied" => self.denied.push(call),
                 _ => {}
             }
         } else if entry.kind != kind::DECISION {
             self.past.note(&entry);
-            self.entries.push(entry);
         } else if let Some(call) = self.past.read(&entry) {
             // Where a session went after a suspected injection is not the owner's habit.
             if call.result == "permitted" && call.call.history.marks.injected.is_none() {
                 hosts_of(&call).into_iter().for_each(|host| *self.hosts.entry(host).or_default() += 1);
             }
-            self.entries.extend((call.verdict != Verdict::Allow).then_some(entry));
+            if call.verdict != Verdict::Allow {
+                self.keep_stopped(entry);
+            }
             self.held.extend(call.hold.clone().filter(|_| call.is_held()).map(|hold| (hold, call)));
+        }
+    }
+
+    fn count_approval(&mut self, approved: &Recorded, current: &Side) {
+        let rules = current
+            .with_machine(approved, &self.past, |policy, machine| policy.proposal(&approved.call, machine));
+        // A rule is no place for a secret, nor for the mark that one has left.
+        if let Some(rules) =
+            rules.flatten().filter(|rules| !approved.redacted && redact_text(rules) == **rules)
+        {
+            *self.approved.entry(rules).or_default() += 1;
+        }
+    }
+
+    fn keep_stopped(&mut self, entry: Entry<'static>) {
+        let bytes = |entry: &Entry| entry.body().map_or(0, str::len);
+        self.stopped_bytes += bytes(&entry);
+        self.stopped.push_back(entry);
+        while self.stopped_bytes > MAX_REPLAYED_BYTES
+            && let Some(earliest) = self.stopped.pop_front()
+        {
+            self.stopped_bytes -= bytes(&earliest);
         }
     }
 }
