@@ -101,18 +101,23 @@ impl<'a> Service<'a> {
         let others: String = passed_on(&[]).iter().map(|(name, value)| self.setting(name, value)).collect();
         let (binary, environment) = (binary.to_string_lossy(), self.home_setting() + &others);
         match self.manager {
+            // By default systemd signals the devices' links along with the daemon, which needs them to turn things
+            // off, and may stop the daemon when one of its children runs out of memory.
             Manager::Systemd => format!(
                 "[Unit]\nDescription=Creel, the guard for OpenClaw\nBefore=openclaw-gateway.service\n\n\
-                 [Service]\nExecStart=\"{}\" serve\n{environment}Restart=on-failure\nRestartSec=1\n\n\
+                 [Service]\nExecStart=\"{}\" serve\n{environment}Restart=on-failure\nRestartSec=1\n\
+                 KillMode=mixed\nOOMPolicy=continue\n\n\
                  [Install]\nWantedBy=default.target\n",
                 unit_text(&binary),
             ),
+            // launchd throttles any other type of process, and every call waits for this one.
             Manager::Launchd => format!(
                 "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<plist version=\"1.0\">\n<dict>\n\
                  <key>Label</key><string>{LABEL}</string>\n\
                  <key>ProgramArguments</key><array><string>{}</string><string>serve</string></array>\n\
                  <key>EnvironmentVariables</key><dict>{environment}</dict>\n\
                  <key>StandardErrorPath</key><string>{}</string>\n\
+                 <key>ProcessType</key><string>Interactive</string>\n\
                  <key>RunAtLoad</key><true/>\n<key>KeepAlive</key><dict><key>SuccessfulExit</key><false/></dict>\n\
                  </dict>\n</plist>\n",
                 xml_text(&binary),
