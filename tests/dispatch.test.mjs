@@ -193,10 +193,10 @@ test("a helper gets only its own environment, and a pinned one its session", asy
 test("each failure of a helper names its cause and its fix, and the next task works", async (t) => {
   const { creel, journal } = await start(t, '[[helper]]\nrole = "absent"\ncommand = "no-such-agent"\n');
   for (const [task, expected] of [
-    ["say", /is failed: the helper's reply is empty; check/],
+    ["say", /has failed: the helper's reply is empty; check/],
     ["stop max_tokens", /limit `max_tokens`; split/],
     ["login", /Authentication required.*credentials\.toml/],
-    ["exit out of pears", /is interrupted: .*exit status: 3.*out of pears.*run its command/],
+    ["exit out of pears", /was interrupted: .*exit status: 3.*out of pears.*run its command/],
     ["print Welcome!", /printed "Welcome!".*standard error/],
     ["print", /flooded.*files/],
     ["flood", /flooded.*512 KiB/],

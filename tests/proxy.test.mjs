@@ -182,6 +182,14 @@ test("a tool is allowed, asked about or denied, and its annotation only tightens
   assert.equal(await call("local__reset_again"), "done");
 });
 
+test("check_call knows a tool's annotation", async (t) => {
+  const witness = await connect(`${url}/mcp/witness`, token);
+  t.after(() => witness.close());
+  const asked = { tool: "creel__local__reset", params: {}, workspace };
+  const { structuredContent } = await witness.callTool({ name: "check_call", arguments: asked });
+  assert.deepEqual([structuredContent.verdict, structuredContent.rule], ["ask", "destroy-resource"]);
+});
+
 test("a held call that is cancelled takes its hold along", async () => {
   const stop = new AbortController();
   const result = assert.rejects(call("local__risky", {}, { signal: stop.signal }));

@@ -187,7 +187,7 @@ fn follow(daemon: &mut Client, task: &Task, is_called_off: &AtomicBool, json: bo
         false if is_in_line => say!(""),
         false => {}
     }
-    task.problem.inspect(|problem| warn(&format!("task {id} is {}: {problem}", task.state.name())));
+    task.problem.inspect(|problem| warn(&format!("task {id} {}: {problem}", task.state.told())));
     Ok(if task.state == TaskState::Done { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 

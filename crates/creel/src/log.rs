@@ -205,7 +205,9 @@ fn describe(entry: &Entry, observes: &mut impl FnMut(&str) -> bool) -> String {
         kind::TASK => {
             let more = [("under hold", "hold"), ("by", "by"), ("as", "error"), ("with", "text")];
             let more = more.map(|(label, name)| labelled(label, name)).concat();
-            format!("{} for {}@{} is {}{more}", text("task"), text("role"), text("host"), text("state"))
+            let state =
+                serde_json::from_value(body["state"].clone()).map_or("", creel_guard::TaskState::told);
+            format!("{} for {}@{} {state}{more}", text("task"), text("role"), text("host"))
         }
         kind::END => "the conversation is over".into(),
         kind::SPAWN => format!("{}{}", text("session"), labelled("from", "parent")),

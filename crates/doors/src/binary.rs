@@ -5,9 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::{env, fs};
 
-/// As it was when first asked: Linux adds " (deleted)" to the name of one that was replaced.
-pub(crate) fn path() -> &'static Path {
-    static PATH: LazyLock<PathBuf> = LazyLock::new(|| env::current_exe().unwrap_or_default());
+/// As it was when first asked.
+pub fn path() -> &'static Path {
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
+        let path = env::current_exe().unwrap_or_default();
+        // Linux adds this to the name of one that was replaced.
+        path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map(PathBuf::from).unwrap_or(path)
+    });
     &PATH
 }
 

@@ -186,7 +186,17 @@ impl Guard {
         self.containment_of(session).map(|containment| containment.restraint)
     }
 
-    /// What sets that restraint.
+    /// One that is stricter than what bound the call when it was judged. Its permit is then void.
+    pub fn restraint_since(&self, call: &Call) -> Option<Restraint> {
+        self.restraint(call.session.as_deref()).filter(|now| Some(*now) > call.restraint)
+    }
+
+    /// Whether the whole machine is bound so that no command may run.
+    pub fn is_quarantined(&self) -> bool {
+        self.restraint(None).is_some_and(Restraint::stops_commands)
+    }
+
+    /// What sets [`Guard::restraint`].
     pub fn containment_of(&self, session: Option<&str>) -> Option<Containment> {
         let all = self.containments.0.read();
         let lineage = if all.is_empty() { return None } else { self.sessions.lineage(session) };

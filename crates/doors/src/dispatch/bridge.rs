@@ -10,12 +10,13 @@ use serde_json::{Value, json};
 
 use super::launch::Launch;
 use super::line::{Ending, Incoming, Line};
+use crate::process::piped::Parent;
 
 const VERSION: u64 = 1;
 /// OpenClaw's bridge can take half a minute to start on a busy machine.
 const REQUEST_PATIENCE: Duration = Duration::from_mins(2);
-/// How soon a running task notices that it was cancelled.
-const TICK: Duration = Duration::from_millis(100);
+/// For what no message tells of: a timeout, and an exit that leaves the output open.
+const TICK: Duration = Duration::from_secs(1);
 
 /// Dropping it ends the process, and all that it has started.
 pub(super) struct Bridge {
@@ -99,6 +100,10 @@ impl Bridge {
     /// `None` after a tick of silence.
     pub(super) fn receive(&self, incoming: &Receiver<Incoming>) -> Option<Incoming> {
         incoming.recv_timeout(TICK).inspect_err(|_| self.line.notice_exit()).ok()
+    }
+
+    pub(super) fn wake(&self, session: &str) {
+        self.line.wake(session);
     }
 
     pub(super) fn cancel(&self, session: &str) {

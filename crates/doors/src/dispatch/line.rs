@@ -1,29 +1,20 @@
 //! JSON-RPC with a child, one message a line, each sorted to the request or the session that it is for.
 
 use std::collections::{HashMap, VecDeque};
-use std::io::{self, Write};
-use std::net::Shutdown;
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus};
 use std::sync::Arc;
-use std::sync::mpsc::{self, Sender};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::sync::mpsc::Sender;
+use std::{io, thread};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::process::{self, while_lines};
+use crate::process;
+use crate::process::piped::{GRACE, Parent, Piped};
 use crate::words::shortened;
 
-const WRITE_PATIENCE: Duration = Duration::from_secs(20);
-/// How long it has to end by itself, once its input is closed.
-const GRACE: Duration = Duration::from_millis(500);
-const MAX_MESSAGE_BYTES: usize = 8 << 20;
 /// For one task, and apart from that for all that belongs to none.
 const MAX_OUTPUT_BYTES: usize = 64 << 20;
-const MAX_LOG_LINE_BYTES: usize = 64 << 10;
 const MAX_LOG_LINES: usize = 6;
 const UNKNOWN_METHOD: i32 = -32601;
 
@@ -33,6 +24,8 @@ pub(super) enum Incoming {
     Permission(Value, Value),
     /// With the error's words.
     Response(Result<Value, String>),
+    /// Its task may have been ended from outside.
+    Wake,
     /// Nothing more comes.
     Ended(Ending),
 }
@@ -45,10 +38,7 @@ pub(super) enum Ending {
 }
 
 pub(super) struct Line {
-    /// A socket, since a write to a pipe cannot time out.
-    input: UnixStream,
-    writing: Mutex<()>,
-    child: Mutex<Option<Child>>,
+    child: Piped,
     routes: Mutex<Routes>,
     log: Mutex<VecDeque<String>>,
 }
@@ -65,26 +55,10 @@ struct Routes {
 
 impl Line {
     /// Also gives its process's id.
-    pub(super) fn start(mut command: Command) -> io::Result<(u32, Arc<Self>)> {
-        let (input, theirs) = UnixStream::pair()?;
-        input.set_write_timeout(Some(WRITE_PATIENCE))?;
-        let ((output, out), (errors, err)) = (io::pipe()?, io::pipe()?);
-        let child = command.stdin(Stdio::from(OwnedFd::from(theirs))).stdout(out).stderr(err).spawn()?;
-        let (pid, (writing, routes, log)) = (child.id(), Default::default());
-        let this = Arc::new(Self { input, writing, child: Some(child).into(), routes, log });
-        let (logging, reading, (logs, logged)) = (this.clone(), this.clone(), mpsc::channel::<()>());
-        let log = move || {
-            while_lines(errors, MAX_LOG_LINE_BYTES, |text| logging.log(text.unwrap_or_default()));
-            drop(logs);
-        };
-        let read = move || {
-            while_lines(output, MAX_MESSAGE_BYTES, |text| reading.receive(text));
-            let status = reading.stop();
-            let _ = logged.recv_timeout(GRACE);
-            reading.end(Ending::Exited(status));
-        };
-        super::spawn(log).and_then(|()| super::spawn(read)).inspect_err(|_| _ = this.stop())?;
-        Ok((pid, this))
+    pub(super) fn start(command: Command) -> io::Result<(u32, Arc<Self>)> {
+        let this =
+            Piped::start(command, |child| Self { child, routes: Mutex::default(), log: Mutex::default() })?;
+        Ok((this.child.pid, this))
     }
 
     pub(super) fn is_open(&self) -> bool {
@@ -93,8 +67,7 @@ impl Line {
 
     /// What it has started may keep its output open after it has gone.
     pub(super) fn notice_exit(&self) {
-        let has_exited = |mut child: MutexGuard<Option<Child>>| child.as_mut()?.try_wait().ok()?;
-        if self.child.try_lock().and_then(has_exited).is_some() {
+        if self.child.has_exited() {
             // Its last lines are still being read.
             thread::sleep(GRACE);
             self.stop().inspect(|status| self.end(Ending::Exited(Some(*status))));
@@ -106,6 +79,10 @@ impl Line {
         let sessions = &mut self.routes.lock().sessions;
         sessions.remove(session);
         sessions.extend(to.map(|to| (session.into(), (to, 0))));
+    }
+
+    pub(super) fn wake(&self, session: &str) {
+        self.routes.lock().sessions.get(session).inspect(|(route, _)| _ = route.send(Incoming::Wake));
     }
 
     pub(super) fn sessions(&self) -> Vec<String> {
@@ -131,16 +108,26 @@ impl Line {
 
     pub(super) fn send(&self, mut message: Value) {
         message["jsonrpc"] = "2.0".into();
-        let writing = self.writing.lock();
-        let written = (&self.input).write_all(format!("{message}\n").as_bytes());
-        drop(writing);
-        // For one that has ended, its reader knows more.
-        if written
-            .is_err_and(|error| matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut))
-        {
+        if self.child.send(message.to_string()).is_err() {
             self.reject("has stopped reading its input; run its command yourself to see why".into());
         }
     }
+
+    fn reject(&self, how: String) {
+        self.end(Ending::Misbehaved(how));
+        self.stop();
+    }
+
+    /// The first ending counts.
+    fn end(&self, ending: Ending) {
+        let mut routes = self.routes.lock();
+        let ending = routes.ending.get_or_insert(ending).clone();
+        routes.requests.drain().for_each(|(_, waiting)| _ = waiting.send(Incoming::Ended(ending.clone())));
+    }
+}
+
+impl Parent for Line {
+    const MAX_MESSAGE_BYTES: usize = 8 << 20;
 
     fn receive(&self, text: Option<&str>) {
         const FLOOD: &str = "flooded Creel with output, and was ended; have it put large results in files";
@@ -186,39 +173,25 @@ impl Line {
         }
     }
 
-    fn log(&self, text: &str) {
+    fn log(&self, text: Option<&str>) {
         let mut log = self.log.lock();
-        log.extend(Some(text.trim()).filter(|text| !text.is_empty()).map(|text| shortened(text, 300).into()));
+        log.extend(
+            text.map(str::trim).filter(|text| !text.is_empty()).map(|text| shortened(text, 300).into()),
+        );
         if log.len() > MAX_LOG_LINES {
             log.pop_front();
         }
     }
 
-    fn reject(&self, how: String) {
-        self.end(Ending::Misbehaved(how));
-        self.stop();
+    fn stop(&self) -> Option<ExitStatus> {
+        self.child.stop(|pid| {
+            let below = process::descendants(pid);
+            move || process::kill_all(pid, &below)
+        })
     }
 
-    /// The first ending counts.
-    fn end(&self, ending: Ending) {
-        let mut routes = self.routes.lock();
-        let ending = routes.ending.get_or_insert(ending).clone();
-        routes.requests.drain().for_each(|(_, waiting)| _ = waiting.send(Incoming::Ended(ending.clone())));
-    }
-
-    /// Gives its status, if it ended by itself.
-    pub(super) fn stop(&self) -> Option<ExitStatus> {
-        let mut slot = self.child.lock();
-        let mut child = slot.take()?;
-        let below = process::descendants(child.id());
-        let (_, started) = (self.input.shutdown(Shutdown::Both), Instant::now());
-        while matches!(child.try_wait(), Ok(None)) && started.elapsed() < GRACE {
-            thread::sleep(Duration::from_millis(2));
-        }
-        let status = child.try_wait().ok().flatten();
-        process::kill_all(child.id(), &below);
-        let _ = child.wait();
-        status
+    fn exited(&self, status: Option<ExitStatus>) {
+        self.end(Ending::Exited(status));
     }
 }
 

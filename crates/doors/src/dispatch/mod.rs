@@ -78,6 +78,11 @@ impl Door {
             let Some(door) = door.upgrade() else { return };
             match event {
                 Event::Task(task) => {
+                    if let Some(lease) =
+                        task.lease.as_ref().filter(|_| task.is_local() && !task.state.is_open())
+                    {
+                        door.slot(&task.role).wake(&lease.holder);
+                    }
                     door.announce(task);
                     let _ = door.dispatcher.changes.send(());
                     door.ring();

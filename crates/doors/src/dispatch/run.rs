@@ -91,7 +91,7 @@ impl Run<'_> {
             let _ = guard.hear(kind::PROMPT, Said { text, session, agent, owner, ..Said::default() });
         }
         let incoming = self.bridge.prompt(self.session, &self.task.text);
-        let (mut spent, mut last) = (Duration::ZERO, Instant::now());
+        let (mut spent, mut last, mut was_held) = (Duration::ZERO, Instant::now(), false);
         loop {
             match self.bridge.receive(&incoming) {
                 Some(Incoming::Update(update)) => self.take(update, records),
@@ -108,11 +108,12 @@ impl Run<'_> {
                     let problem = format!("it may have run in part: {}", self.bridge.explain(&ending));
                     return (TaskState::Interrupted, Some(problem));
                 }
-                None => {}
+                Some(Incoming::Wake) | None => {}
             }
             // A person's time to answer is not the helper's.
             let passed = std::mem::replace(&mut last, Instant::now()).elapsed();
-            if self.requests.waiting() == 0 && !guard.is_holding(self.key) {
+            let is_held = self.requests.waiting() > 0 || guard.is_holding(self.key);
+            if !std::mem::replace(&mut was_held, is_held) && !is_held {
                 spent += passed;
             }
             let problem = match () {
@@ -144,7 +145,7 @@ impl Run<'_> {
             {
                 Some(Incoming::Response(_) | Incoming::Ended(_)) => break true,
                 Some(Incoming::Permission(request, _)) => self.requests.cancel(&request),
-                Some(Incoming::Update(_)) => {}
+                Some(Incoming::Update(_) | Incoming::Wake) => {}
                 None => break false,
             }
         };

@@ -103,6 +103,11 @@ impl Slot {
         }
     }
 
+    /// Has the thread that follows this session look at its task now.
+    pub(super) fn wake(&self, session: &str) {
+        self.state.lock().bridge.as_ref().inspect(|bridge| bridge.wake(session));
+    }
+
     /// It gets no more tasks, and ends with the last that it has.
     pub(super) fn retire(&self, bridge: &Arc<Bridge>) {
         let mut state = self.state.lock();

@@ -81,11 +81,11 @@ impl Door {
         let is_news = !task.state.is_open() && task.announced.is_none() && task.delivered.is_none();
         if let Some(asker) = task.asker.as_ref().filter(|_| is_news) {
             let tell = format!(
-                "Creel: task {} for the helper `{}` is {}. Its result is ahead of this turn's prompt. Tell the person \
+                "Creel: task {} for the helper `{}` {}. Its result is ahead of this turn's prompt. Tell the person \
                  who asked for it.",
                 task.id,
                 task.helper(),
-                task.state.name()
+                task.state.told()
             );
             self.newsroom.send(News::waking(&task.id, asker, tell), Some(jiff::Timestamp::MAX));
         }

@@ -78,7 +78,8 @@ fn check_call(viewer: &Viewer<'_>, arguments: &Arguments<'_>) -> Result<Value> {
             (Call { tool, params, workspace, ..Call::default() }, Trace::default())
         }
     };
-    let call = Call { is_unconfined: call.is_local_exec() && door.guard.ability().is_err(), ..call };
+    let mut call = Call { is_unconfined: call.is_local_exec() && door.guard.ability().is_err(), ..call };
+    door.complete(&mut call);
     let decision = door.guard.foresee(call, &trace)?;
     // An effect's words and a decision's reason may come out of a file, so only the caller's own words go back.
     let texts = texts_of(arguments.value("params"));

@@ -171,7 +171,7 @@ impl<'a> Wiring<'a> {
         events
     }
 
-    pub(super) fn has_clients(&self) -> bool {
+    pub fn has_clients(&self) -> bool {
         self.is_set_up() && !self.stored.wired.is_empty()
     }
 

@@ -1,7 +1,8 @@
-//! Other processes: what the system tells of them, what they write, and ending them.
+//! Other processes: what the system tells of them, and ending them.
+
+pub(crate) mod piped;
 
 use std::fs;
-use std::io::{BufRead, BufReader, Read};
 use std::os::unix::net::UnixStream;
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_process};
@@ -41,24 +42,6 @@ pub(crate) fn kill_all(leader: u32, others: &[u32]) {
     let pid = |id: &u32| i32::try_from(*id).ok().and_then(Pid::from_raw);
     pid(&leader).into_iter().for_each(|leader| _ = kill_process_group(leader, Signal::KILL));
     others.iter().filter_map(pid).for_each(|other| _ = kill_process(other, Signal::KILL));
-}
-
-/// Until the stream ends. A line that is longer than `most` comes as `None`.
-pub(crate) fn while_lines(stream: impl Read, most: usize, mut each: impl FnMut(Option<&str>)) {
-    let mut reader = BufReader::with_capacity(64 << 10, stream);
-    loop {
-        let mut line = Vec::new();
-        match reader.by_ref().take(most as u64 + 1).read_until(b'\n', &mut line) {
-            Ok(0) | Err(_) => return,
-            Ok(length) if length <= most || line.ends_with(b"\n") => {
-                each(Some(&String::from_utf8_lossy(&line)))
-            }
-            Ok(_) => {
-                each(None);
-                let _ = reader.skip_until(b'\n');
-            }
-        }
-    }
 }
 
 pub(crate) fn started_with(pid: u32, assignment: &str) -> bool {

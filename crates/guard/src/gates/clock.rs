@@ -6,16 +6,12 @@ use std::time::Duration;
 use std::{env, fs};
 
 use jiff::Timestamp;
-use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
+
+use crate::clock::uptime;
 
 /// For tests, names a file with the seconds that have passed, and then perhaps those by which the clock is wrong.
 const SHIFT_VARIABLE: &str = "CREEL_CLOCK_FILE";
-/// Both go on while the machine sleeps.
-#[cfg(target_os = "linux")]
-const UPTIME: ClockId = ClockId::Boottime;
-#[cfg(not(target_os = "linux"))]
-const UPTIME: ClockId = ClockId::Monotonic;
 
 /// What the machine says of the time, in milliseconds.
 pub(super) struct Clocks {
@@ -56,8 +52,7 @@ impl Clocks {
             let mut numbers =
                 text.split_whitespace().map(|word| i64::from(word.parse().unwrap_or(0_i32)) * 1000);
             let [shift, error] = [(); 2].map(|()| numbers.next().unwrap_or(0));
-            let uptime = Duration::try_from(clock_gettime(UPTIME)).unwrap_or_default();
-            (uptime.as_millis() as i64 + shift, Timestamp::now().as_millisecond() + shift + error)
+            (uptime() + shift, Timestamp::now().as_millisecond() + shift + error)
         };
         let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok().map(|id| id.trim().into());
         Self { boot, read: Box::new(read) }

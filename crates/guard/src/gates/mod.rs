@@ -193,7 +193,7 @@ impl Guard {
     pub fn is_current(&self, permit: &Permit, call: &Call) -> bool {
         let now = self.gates.timeline.now();
         permit.charges.iter().all(|charge| now.since(charge.time) < PASSAGE_LASTS_MS)
-            && self.restraint(call.session.as_deref()) <= call.restraint
+            && self.restraint_since(call).is_none()
     }
 
     /// Gives back what a permit was charged. It is only for a call of which nothing can have reached its tool.

@@ -9,7 +9,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::Value;
 
 use super::*;
-use crate::{Admission, Home, Site, Trace};
+use crate::{Admission, Home, Lease, Site, Task, TaskState, Trace};
 
 const MINUTE: i64 = 60_000;
 const DAY: i64 = 24 * 60 * MINUTE;
@@ -247,4 +247,27 @@ fn evidence_is_held_across_a_restart_and_not_by_setting_the_clock() {
     );
     machine.pass(7 * 60 * MINUTE);
     assert!(machine.guard().evidence("fern", "hungry", Risk::Low).sources.is_empty());
+}
+
+#[test]
+fn a_lease_ends_with_the_time_that_passes_and_not_with_the_clock() {
+    let machine = Machine::new();
+    let (guard, text) = (machine.guard(), |text: &str| text.to_owned());
+    guard
+        .dispatch(Task {
+            id: text("1"),
+            host: text("shed"),
+            role: text("aide"),
+            text: text("Sweep"),
+            ..Task::default()
+        })
+        .unwrap();
+    let until = Some(crate::hold::from_now(std::time::Duration::from_hours(1)));
+    guard.start_task("1", "task:1", Lease { until, ..Lease::default() }).unwrap();
+    let state = || guard.end_overdue_tasks().map(|()| guard.task("1").unwrap().state).unwrap();
+    machine.set_clock(DAY);
+    assert_eq!(state(), TaskState::Running);
+    machine.set_clock(-2 * DAY);
+    machine.pass(61 * MINUTE);
+    assert_eq!(state(), TaskState::Interrupted);
 }

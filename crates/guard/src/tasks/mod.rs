@@ -35,7 +35,7 @@ pub(crate) struct Tasks {
 pub enum TaskError {
     #[error("there is no task `{0}`; `creel tasks` lists them, and `creel log --kind task` older ones")]
     Unknown(String),
-    #[error("task {id} is {} already", .state.name())]
+    #[error("task {id} {} already", .state.told())]
     Past { id: String, state: TaskState },
     /// With the cause and the fix.
     #[error("{0}")]

@@ -50,6 +50,7 @@ impl Guard {
                     *batch = decision;
                 }
                 (task.state, task.started) = (TaskState::Running, Some(Timestamp::now()));
+                task.lease_ends = lease.until.map(|until| self.steady_at(until));
                 (task.session, task.lease) = (Some(session.into()), Some(lease));
                 Ok(())
             })
@@ -65,6 +66,7 @@ impl Guard {
             }
             (task.state, task.ended, task.problem) = (TaskState::Running, None, None);
             task.lease.iter_mut().for_each(|lease| lease.until = Some(until));
+            task.lease_ends = Some(self.steady_at(until));
             Ok(())
         })
     }
@@ -135,6 +137,10 @@ impl Guard {
                 restraint.stops_commands()
                     || *restraint != Restraint::RateLimited && !(lease.is_bound && task.is_local())
             };
+            let is_silent = match task.lease_ends {
+                Some(end) => end < self.steady_ms(),
+                None => lease.until.is_some_and(|until| until < Timestamp::now()),
+            };
             let (state, problem) = match restraint.into_iter().flatten().find(overtakes) {
                 _ if task.state == TaskState::Queued => (
                     TaskState::Failed,
@@ -145,7 +151,7 @@ impl Guard {
                 Some(restraint) => {
                     (TaskState::Cancelled, format!("its session or this machine is now {}", restraint.name()))
                 }
-                None if lease.until.is_some_and(|until| until < Timestamp::now()) => (
+                None if is_silent => (
                     TaskState::Interrupted,
                     format!(
                         "`{helper}` took it and then fell silent, so it may have run in whole or in part; check that \
@@ -175,6 +181,10 @@ impl Guard {
     /// Whether a call of the session waits for a person.
     pub fn is_holding(&self, session: &str) -> bool {
         self.holds.has_waiting(session)
+    }
+
+    fn steady_at(&self, time: Timestamp) -> i64 {
+        self.steady_ms() + time.as_millisecond() - Timestamp::now().as_millisecond()
     }
 
     fn fail_if_refused<T>(&self, task: &Task, decided: Result<T, TaskError>) -> Result<T, TaskError> {

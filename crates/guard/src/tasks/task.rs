@@ -62,6 +62,9 @@ pub struct Task {
     /// A thread is about to start it.
     #[serde(skip)]
     pub is_taken: bool,
+    /// The end of its lease by [`crate::Guard::steady_ms`]. After a restart only the clock tells.
+    #[serde(skip)]
+    pub lease_ends: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -126,6 +129,18 @@ impl TaskState {
             Self::Failed => "failed",
             Self::Cancelled => "cancelled",
             Self::Interrupted => "interrupted",
+        }
+    }
+
+    /// Words that follow a task's name.
+    pub fn told(self) -> &'static str {
+        match self {
+            Self::Queued => "is queued",
+            Self::Running => "is running",
+            Self::Done => "is done",
+            Self::Failed => "has failed",
+            Self::Cancelled => "was cancelled",
+            Self::Interrupted => "was interrupted",
         }
     }
 }

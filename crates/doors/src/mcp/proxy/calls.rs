@@ -77,11 +77,7 @@ impl Order {
         errand: &Errand,
     ) -> Reply {
         if let Some((_used_up, call)) = door.proxy.permits.take(&self.tool, &params) {
-            return match door
-                .guard
-                .restraint(call.session.as_deref())
-                .filter(|now| Some(*now) > call.restraint)
-            {
+            return match door.guard.restraint_since(&call) {
                 Some(now) => self
                     .failure(&format!("Creel refused this call, since its session is now {}.", now.name())),
                 None => self.send(door, errand),

@@ -11,6 +11,7 @@ use super::inbox::{Failed, Inbox, Incoming};
 use super::remote::Remote;
 use super::stdio::Process;
 use super::wire::{self, Params, Reply};
+use crate::process::piped::Parent;
 
 /// However much progress it reports.
 pub(super) const MAX_REQUEST_TIME: Duration = Duration::from_hours(1);

@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use axum::routing::{MethodRouter, post};
-use creel_guard::{Event, Restraint, Stamp};
+use creel_guard::{Event, Stamp};
 use creel_policy::mcp::{ServerSettings, TOOLS_CHANGED, behind_proxy};
 use creel_policy::{Call, Verdict};
 use parking_lot::{Mutex, RwLock};
@@ -198,7 +198,7 @@ fn listen(door: &Arc<Door>) {
                 if answered.is_some() && upstream.pins.lock().hold == answered {
                     // The answer keeps, and the next call tries again.
                     let _ = upstream.change_pins(&door, |_| Ok(()));
-                } else if door.guard.restraint(None).is_some_and(Restraint::stops_commands) {
+                } else if door.guard.is_quarantined() {
                     upstream.stop("was stopped, since this machine is in quarantine");
                 }
             }

@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use creel_effects::visible;
-use creel_guard::Restraint;
 use creel_policy::mcp::ServerSettings;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -210,7 +209,7 @@ impl Upstream {
         if state.is_retired {
             return Err("was stopped, since its settings have changed".into());
         }
-        if door.guard.restraint(None).is_some_and(Restraint::stops_commands) {
+        if door.guard.is_quarantined() {
             return Err("stays stopped while this machine is in quarantine".into());
         }
         let failures = state.failures_if_due()?;
