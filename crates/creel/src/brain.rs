@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 use std::process;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use creel_doors::brain::{BrainStats, Ending, ModelChoice, Report, Step, Task, WatchStatus};
-use creel_doors::openclaw::ensure_owner;
+use creel_doors::openclaw::{Wiring, ensure_owner};
 use creel_doors::socket::{Progress, Request};
 use creel_guard::{Hold, Home};
 use creel_policy::BrainSettings;
@@ -167,7 +167,10 @@ pub(crate) fn describe(WatchStatus { last, next, problem }: &WatchStatus) -> Str
 
 fn set_up(home: &Home, force: bool) -> Result<()> {
     ensure_owner(home, Some(process::id()))?;
-    home.create().with_context(|| format!("cannot create {}", home.folder.display()))?;
+    ensure!(
+        Wiring::read(home).has_clients(),
+        "no OpenClaw is wired; run `creel setup`, or set `url` and `model` under `[brain]`"
+    );
     crate::reviewer::add_agent(home, force)?;
     Ok(say!("The brain shares that agent with the reviewer. `creel reviewer setup --remove` takes it out."))
 }

@@ -12,7 +12,7 @@ use creel_doors::service::{Service, passed_on};
 use creel_doors::socket::{Client, Request};
 use creel_guard::Home;
 use rustix::process::{Pid, Signal, kill_process};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::daemon;
 use crate::terminal::say;
@@ -74,7 +74,7 @@ fn spawn(home: &Home) -> Result<(Child, usize)> {
         log.set_len(0)?;
     }
     let log_start = log.metadata()?.len().try_into()?;
-    let child = Command::new(env::current_exe()?)
+    let child = Command::new(creel_doors::binary::path())
         .args(["serve", "--detach"])
         .env_clear()
         .envs(passed_on(&["PATH", "TMPDIR", "TZ", "XDG_CONFIG_HOME"]))
@@ -88,7 +88,8 @@ fn spawn(home: &Home) -> Result<(Child, usize)> {
 }
 
 pub(crate) fn start_command(home: &Home) -> Result<()> {
-    start(home)?;
+    // One that hangs, or has just been killed, still takes a connection.
+    start(home)?.ask::<IgnoredAny>(&Request::Status)?;
     say!("The daemon is running.");
     Ok(())
 }

@@ -94,7 +94,10 @@ fn list(home: &Home, json: bool) -> Result<()> {
 
 fn lines(gate: &GateStatus) -> [Option<String>; 7] {
     let period = |seconds| spoken(Duration::from_secs(seconds));
-    let amount = |number: f64| format!("{number} {}", gate.unit).trim_end().to_owned();
+    let amount = |number: f64| match &*gate.unit {
+        "calls" if number == 1.0 => "1 call".to_owned(),
+        unit => format!("{number} {unit}").trim_end().to_owned(),
+    };
     let budget = gate.left.zip(gate.budget).zip(gate.per_seconds);
     let consent = |has: bool| match has {
         true => "has your consent until midnight".into(),

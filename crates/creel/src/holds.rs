@@ -1,6 +1,6 @@
 //! `creel holds`, `creel approve` and `creel deny`
 
-use std::io::{self, IsTerminal};
+use std::io;
 
 use anyhow::{Result, ensure};
 use clap::Args;
@@ -9,7 +9,7 @@ use creel_doors::socket::{Answered, Request};
 use creel_guard::{AskRoute, Hold, Home, Scope};
 
 use crate::control;
-use crate::terminal::{local_time, say, write_json};
+use crate::terminal::{agrees, local_time, say, write_json};
 
 #[derive(Args)]
 pub(crate) struct Approve {
@@ -72,14 +72,10 @@ pub(crate) fn approve(
         for line in rules.split('\n') {
             say!("  {line}");
         }
-        if always && !yes && io::stdin().is_terminal() {
-            say!("Write it? [y/N]");
-            let typed = io::stdin().lines().next().transpose()?.unwrap_or_default();
-            ensure!(
-                ["y", "yes"].contains(&typed.trim().to_lowercase().as_str()),
-                "nothing was written, and the hold still waits"
-            );
-        }
+        ensure!(
+            !always || yes || agrees("Write it?")? != Some(false),
+            "nothing was written, and the hold still waits"
+        );
     }
     answer(home, id, true, note, scope, json)
 }

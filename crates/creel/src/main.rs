@@ -20,6 +20,7 @@ mod launch;
 mod log;
 mod manual;
 mod notify;
+mod plugin;
 mod record;
 mod replay;
 mod rest;
@@ -89,8 +90,7 @@ fn run_at_home(home: &Home, command: Command, json: bool) -> Result<ExitCode> {
         Command::Join(arguments) => join::join(home, arguments),
         Command::Leave { force } => join::leave(home, force),
         Command::Check(arguments) => return check::run(home, &arguments, json),
-        Command::Setup { remove: true, .. } => return setup::remove(home),
-        Command::Setup { no_service, .. } => return setup::run(home, !no_service),
+        Command::Setup { remove, no_service } => return setup::run(home, remove, !no_service, json),
         Command::Run(arguments) => return run::run(home, *arguments, json),
         Command::Hook(arguments) => return Ok(hook::run(home, arguments)),
         Command::Status => return status::run(home, json),
@@ -109,9 +109,9 @@ fn run_at_home(home: &Home, command: Command, json: bool) -> Result<ExitCode> {
             fence::show(home, &settings.choice(), toml, json)
         }
         Command::Config(ConfigCommand::Trust) => fence::trust(home),
-        Command::Plugin(PluginCommand::Export { folder, devices: false, .. }) => setup::export(&folder),
+        Command::Plugin(PluginCommand::Export { folder, devices: false, .. }) => plugin::export(&folder),
         Command::Plugin(PluginCommand::Export { folder, read_only, .. }) => {
-            setup::export_tools(home, &folder, read_only)
+            plugin::export_tools(home, &folder, read_only)
         }
         Command::Holds => holds::list(home, json),
         Command::Approve(arguments) => holds::approve(home, arguments, json),

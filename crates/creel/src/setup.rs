@@ -1,6 +1,7 @@
 //! `creel setup`
 
 use std::env;
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::{self, ExitCode};
 use std::time::Duration;
@@ -8,9 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use creel_doors::hooks::{Hooked, Hooks, skipped_clients};
 use creel_doors::http::Token;
-use creel_doors::openclaw::{
-    Install, LOCATION_VARIABLES, TOKEN_NAME, Wiring, ensure_owner, export_plugin, on_path,
-};
+use creel_doors::openclaw::{Install, LOCATION_VARIABLES, TOKEN_NAME, Wiring, ensure_owner, on_path};
 use creel_doors::service::Service;
 use creel_doors::socket::{Client, DaemonStatus, Request};
 use creel_doors::status::Status;
@@ -18,8 +17,8 @@ use creel_guard::Home;
 use creel_policy::Call;
 
 use crate::status::settled;
-use crate::terminal::{say, warn};
-use crate::{check, control, daemon};
+use crate::terminal::{say, warn, write_json};
+use crate::{check, control};
 
 /// A running Gateway takes this long at most to load a plugin that its config has gained.
 const RELOAD_PATIENCE: Duration = Duration::from_secs(45);
@@ -32,7 +31,17 @@ const SAMPLES: [&str; 5] = [
     "d=~; sh -c \"rm -rf $d\"",
 ];
 
-pub(crate) fn run(home: &Home, with_service: bool) -> Result<ExitCode> {
+/// With `json`, the steps go to standard error, and the status that they leave to standard output.
+pub(crate) fn run(home: &Home, removes: bool, with_service: bool, json: bool) -> Result<ExitCode> {
+    let out: &mut dyn Write = if json { &mut io::stderr() } else { &mut io::stdout() };
+    let code = if removes { remove(home, out) } else { set_up(home, with_service, out) }?;
+    if json {
+        write_json(&mut io::stdout(), &Status::gather(home))?;
+    }
+    Ok(code)
+}
+
+fn set_up(home: &Home, with_service: bool, out: &mut dyn Write) -> Result<ExitCode> {
     // An agent may install its own guard, but not point one that is there at other rules.
     let has_hook = Hooks::read(home).found().iter().any(Hooked::has_hook);
     if has_hook || Wiring::read(home).found().iter().any(Install::has_plugin) {
@@ -42,23 +51,19 @@ pub(crate) fn run(home: &Home, with_service: bool) -> Result<ExitCode> {
     home.create().with_context(|| format!("cannot create {}", home.folder.display()))?;
     let mut wiring = Wiring::lock(home)?;
     wiring.set_up(&binary)?;
-    start_daemon(home, &binary, with_service)?;
+    start_daemon(home, &binary, with_service, out)?;
 
     let (mut any_changed, mut any_failed) = (false, false);
     for install in wiring.found() {
         let state = install.state.display();
-        let is_renewal = install.has_plugin() && install.gateway().is_some();
+
         match wiring.wire(&install, true) {
             Ok(changed) => {
                 say!(
-                    "OpenClaw in {state}: {}.",
+                    out => "OpenClaw in {state}: {}.",
                     if changed { "installed and enabled the plugin" } else { "already wired" }
                 );
-                if changed && is_renewal {
-                    say!(
-                        "Its Gateway keeps the plugin that it loaded until you run `openclaw gateway restart`."
-                    );
-                }
+
                 any_changed |= changed;
             }
             Err(error) => {
@@ -68,25 +73,30 @@ pub(crate) fn run(home: &Home, with_service: bool) -> Result<ExitCode> {
         }
     }
     match (!wiring.found().is_empty()).then(|| creel_doors::dispatch::declare_openclaw(home)) {
-        Some(Ok(true)) => say!("Declared OpenClaw as a helper. Try `creel dispatch openclaw 'Say hello'`."),
+        Some(Ok(true)) => {
+            say!(out => "Declared OpenClaw as a helper. Try `creel dispatch openclaw 'Say hello'`.")
+        }
         Some(Err(error)) => warn(&format!("cannot declare OpenClaw as a helper: {error:#}")),
         _ => {}
     }
-    any_failed |= !wire_hooks(home, Some(&binary))?;
+    any_failed |= !wire_hooks(home, Some(&binary), out)?;
     drop(wiring);
     if !any_failed && let Err(error) = control::ask::<()>(home, Request::OfferServers) {
         warn(&format!("cannot give OpenClaw Creel's MCP servers: {error:#}"));
     }
 
     if any_changed && Status::gather(home).clients.iter().any(|client| client.awaits_check_in()) {
-        say!("Waiting for the running Gateway to load it…");
+        say!(out => "Waiting for the running Gateway to load it…");
     }
     let status = settled(home, if any_changed { RELOAD_PATIENCE } else { Duration::from_secs(3) })?;
     if status.clients.is_empty() {
-        introduce(home)?;
+        introduce(home, out)?;
+    }
+    for note in &status.notes {
+        say!(out => "Note: {note}");
     }
     for problem in &status.problems {
-        say!("PROBLEM: {problem}");
+        say!(out => "PROBLEM: {problem}");
     }
     if any_failed || !status.problems.is_empty() {
         return Ok(ExitCode::FAILURE);
@@ -99,14 +109,14 @@ pub(crate) fn run(home: &Home, with_service: bool) -> Result<ExitCode> {
                 "once its Gateway starts"
             };
         say!(
-            "Every tool call is checked {when}. `creel log -f` shows them, and `creel holds` those that wait for you."
+            out => "Every tool call is checked {when}. `creel log -f` shows them, and `creel holds` those that wait for you."
         );
     }
     Ok(ExitCode::SUCCESS)
 }
 
 /// With no `binary` it takes the hooks out. Tells whether all went well.
-fn wire_hooks(home: &Home, binary: Option<&Path>) -> Result<bool> {
+fn wire_hooks(home: &Home, binary: Option<&Path>, out: &mut dyn Write) -> Result<bool> {
     let (mut hooks, skipped, mut is_done) = (Hooks::read(home), skipped_clients(home), true);
     for hooked in hooks.found() {
         let (title, state) = (hooked.client.title, hooked.state.display());
@@ -117,10 +127,10 @@ fn wire_hooks(home: &Home, binary: Option<&Path>) -> Result<bool> {
         };
         match (changed, binary) {
             (Ok(true), Some(_)) => {
-                say!("{title} in {state}: added the hooks. Its commands are checked, but NOT CONFINED.")
+                say!(out => "{title} in {state}: added the hooks. Its commands are checked, but NOT CONFINED.")
             }
-            (Ok(false), Some(_)) => say!("{title} in {state}: already wired."),
-            (Ok(true), None) => say!("{title} in {state}: took out the hooks."),
+            (Ok(false), Some(_)) => say!(out => "{title} in {state}: already wired."),
+            (Ok(true), None) => say!(out => "{title} in {state}: took out the hooks."),
             (Ok(false), None) => {}
             (Err(error), _) => {
                 warn(&format!("cannot change the hooks of {title} in {state}: {error:#}"));
@@ -131,7 +141,7 @@ fn wire_hooks(home: &Home, binary: Option<&Path>) -> Result<bool> {
     Ok(is_done)
 }
 
-fn start_daemon(home: &Home, binary: &Path, with_service: bool) -> Result<()> {
+fn start_daemon(home: &Home, binary: &Path, with_service: bool, out: &mut dyn Write) -> Result<()> {
     let service = Service::of(home);
     let mut is_new_service = false;
     if with_service && service.is_available() {
@@ -143,25 +153,27 @@ fn start_daemon(home: &Home, binary: &Path, with_service: bool) -> Result<()> {
         }
     }
     if is_new_service {
-        say!("Installed the service {}.", service.file().display());
+        say!(out => "Installed the service {}.", service.file().display());
     }
     let is_this_build = |mut client: Client| {
-        client.ask::<DaemonStatus>(&Request::Status).is_ok_and(|status| status.build == daemon::build())
+        client
+            .ask::<DaemonStatus>(&Request::Status)
+            .is_ok_and(|status| status.build == creel_doors::binary::build())
     };
     if !is_new_service && Client::connect(home)?.is_some_and(is_this_build) {
-        say!("The daemon is running.");
+        say!(out => "The daemon is running.");
     } else {
         control::stop(home)?;
         control::start(home)?;
-        say!("Started the daemon. Its record is in {}.", home.folder.display());
+        say!(out => "Started the daemon. Its record is in {}.", home.folder.display());
     }
     Ok(())
 }
 
-fn introduce(home: &Home) -> Result<()> {
+fn introduce(home: &Home, out: &mut dyn Write) -> Result<()> {
     let is_installed = on_path().is_some();
     say!(
-        "{}",
+        out => "{}",
         if is_installed {
             "OpenClaw is installed, but has no state folder yet."
         } else {
@@ -169,68 +181,32 @@ fn introduce(home: &Home) -> Result<()> {
         }
     );
     for name in LOCATION_VARIABLES.into_iter().filter(|name| env::var_os(name).is_some()) {
-        say!("{name} is set, and nothing is there yet.");
+        say!(out => "{name} is set, and nothing is there yet.");
     }
     // A broken settings file is among the problems that follow.
     let Ok(checker) = check::open(home) else { return Ok(()) };
-    say!("");
-    say!("What Creel would say to an agent (none of these was run):");
+    say!(out => "");
+    say!(out => "What Creel would say to an agent (none of these was run):");
     for command in SAMPLES {
         let ruling =
             checker.decide(&Call::shell(command, &home.user.join("project").to_string_lossy())).ruling;
-        say!("  {:5}  {command:40}{}", ruling.verdict, ruling.rule);
+        say!(out => "  {:5}  {command:40}{}", ruling.verdict, ruling.rule);
     }
-    say!("");
+    say!(out => "");
     let first =
         if is_installed { "run `openclaw onboard`" } else { "install OpenClaw and run `openclaw onboard`" };
-    say!("Next: {first}, then `creel status`. Try a command of your own with `creel check 'COMMAND'`.");
+    say!(out => "Next: {first}, then `creel status`. Try a command of your own with `creel check 'COMMAND'`.");
     Ok(())
 }
 
-pub(crate) fn export(folder: &Path) -> Result<()> {
-    const ENTRY: &str = r#"  "creel": {
-    "enabled": true,
-    "hooks": { "allowConversationAccess": true },
-    "config": { "url": "https://creel.example.com", "token": "TOKEN" }
-  }"#;
-    export_plugin(folder)?;
-    say!("Wrote the plugin to {}. Copy or mount it as ~/.openclaw/extensions/creel there.", folder.display());
-    say!("Then add this to `plugins.entries` in its openclaw.json, with this daemon's address and a token");
-    say!("from `creel token create --role agent --name NAME`:");
-    ENTRY.lines().try_for_each(|line| {
-        say!("{line}");
-        Ok(())
-    })
-}
-
-pub(crate) fn export_tools(home: &Home, folder: &Path, read_only: bool) -> Result<()> {
-    use creel_doors::lent::{PLUGIN_ID, export_devices};
-    let mut tools: Vec<creel_doors::devices::DeviceTool> =
-        control::start(home)?.ask(&Request::DeviceTools)?;
-    tools.retain(|tool| !read_only || !tool.acts && !tool.is_stop);
-    export_devices(folder, &tools, home, &std::env::current_exe()?)?;
-    say!(
-        "Wrote {} tools to {}. Copy it to ~/.openclaw/extensions/{PLUGIN_ID}, and add",
-        tools.len(),
-        folder.display()
-    );
-    say!(r#"this to `plugins.entries` in openclaw.json: "{PLUGIN_ID}": {{ "enabled": true }}"#);
-    say!("On another machine it also needs a `config` with this daemon's `url` and an agent's `token`.");
-    if Wiring::read(home).is_set_up() {
-        say!("An OpenClaw that `creel setup` has wired gets every device tool already, from the MCP server");
-        say!("`creel-devices`. To leave it only these, set `mcp.servers.creel-devices.enabled` to false.");
-    }
-    Ok(())
-}
-
-pub(crate) fn remove(home: &Home) -> Result<ExitCode> {
+fn remove(home: &Home, out: &mut dyn Write) -> Result<ExitCode> {
     ensure_owner(home, Some(process::id()))?;
     let mut wiring = if home.folder.exists() { Wiring::lock(home)? } else { Wiring::read(home) };
     wiring.retire()?;
     let (installs, mut code) = (wiring.found(), ExitCode::SUCCESS);
     for install in &installs {
         match wiring.unwire(install) {
-            Ok(true) => say!("OpenClaw in {}: took out the plugin.", install.state.display()),
+            Ok(true) => say!(out => "OpenClaw in {}: took out the plugin.", install.state.display()),
             Ok(false) => {}
             Err(error) => {
                 warn(&format!("cannot take the plugin out of {}: {error:#}", install.state.display()));
@@ -238,7 +214,7 @@ pub(crate) fn remove(home: &Home) -> Result<ExitCode> {
             }
         }
     }
-    if !wire_hooks(home, None)? {
+    if !wire_hooks(home, None, out)? {
         code = ExitCode::FAILURE;
     }
     drop(wiring);
@@ -255,11 +231,11 @@ pub(crate) fn remove(home: &Home) -> Result<ExitCode> {
     let service = Service::of(home);
     if service.is_installed() {
         service.remove()?;
-        say!("Removed the service {}.", service.file().display());
+        say!(out => "Removed the service {}.", service.file().display());
     }
     if control::stop(home)? {
-        say!("Stopped the daemon.");
+        say!(out => "Stopped the daemon.");
     }
-    say!("Creel guards nothing now. Its record and settings stay in {}.", home.folder.display());
+    say!(out => "Creel guards nothing now. Its record and settings stay in {}.", home.folder.display());
     Ok(code)
 }

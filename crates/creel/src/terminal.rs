@@ -9,6 +9,9 @@ use serde::Serialize;
 
 /// Prints a line, and returns from the caller if that fails.
 macro_rules! say {
+    ($out:ident => $($format:tt)*) => {
+        $out.write_fmt(format_args!("{}\n", $crate::terminal::visible(&format!($($format)*))))?
+    };
     ($($format:tt)*) => {
         std::io::Write::write_fmt(&mut std::io::stdout(), format_args!("{}\n", $crate::terminal::visible(&format!($($format)*))))?
     };

@@ -238,3 +238,22 @@ fn an_agent_cannot_set_up_again_and_a_backup_is_left_alone() {
     assert_has(&ran.err, &["only the owner"]);
     assert_eq!(user.read(".openclaw/extensions/creel/creel.json"), pointer);
 }
+
+#[test]
+fn with_json_it_prints_only_the_status_that_it_leaves() {
+    let user = with_config("{}");
+    let ran = user.run(&[&SETUP[..], &["--json"]].concat());
+    let status: serde_json::Value = serde_json::from_str(&ran.out).unwrap();
+    assert!(status["ok"] == true && status["clients"][0]["guarded"] == true);
+    assert_has(&ran.err, &["installed and enabled the plugin"]);
+
+    let mut gateway = user.connect();
+    gateway.ask(&serde_json::json!({ "check_in": { "pid": 1, "active": true, "version": "0" } }));
+    assert_has(&user.ok(&SETUP), &["plugin of another version"]);
+    assert_eq!(user.lines(&REMOVE)[0]["running"], false);
+}
+
+#[test]
+fn the_brain_names_its_own_table_when_no_openclaw_is_wired() {
+    assert_has(&User::with_settings("").run(&["brain", "setup"]).err, &["`[brain]`"]);
+}
