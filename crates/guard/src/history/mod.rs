@@ -32,7 +32,7 @@ const SPACE: &str = "marks";
 /// Far more than are in use at once. Past it, the tenth that was used longest ago is forgotten.
 const MAX_SESSIONS: usize = 10_000;
 /// Of words and refusals. Past it, the sessions that were used longest ago lose theirs, as at a restart.
-const MAX_MEMORY_BYTES: usize = 6 << 20;
+const MAX_MEMORY_BYTES: usize = 4 << 20;
 
 pub(crate) struct Histories {
     sessions: Mutex<HashMap<String, Box<Session>>>,
