@@ -150,11 +150,15 @@ impl Witness for Link {
             .iter()
             .filter(|earlier| denial.object.starts_with('/') && folder(earlier) == folder(&denial))
             .count();
-        if denials.len() >= MAX_RECORDED || neighbours >= MAX_PER_FOLDER || denials.contains(&denial) {
+        // A limit is passed once, and nothing else says why the command ended.
+        let is_last = denial.wanted == Wanted::More;
+        let is_too_many = denials.len() >= MAX_RECORDED || neighbours >= MAX_PER_FOLDER;
+        if is_too_many && !is_last || denials.contains(&denial) {
             return None;
         }
         let is_news = |denial: &Denial| !denial.is_routine() && denial.wanted != Wanted::Run;
         let is_shown = self.telling.all_denials
+            || is_last
             || is_news(&denial) && denials.iter().filter(|earlier| is_news(earlier)).count() < MAX_SHOWN;
         denials.push(denial.clone());
         drop(denials);
