@@ -9,6 +9,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use creel_policy::confine::Route;
 use percent_encoding::percent_decode_str;
+use rustix::net::sockopt::set_socket_keepalive;
 use url::Url;
 
 use super::head::Response;
@@ -61,7 +62,7 @@ impl Hop {
         incoming.limit_time(Some(UPSTREAM_ANSWER_TIME));
         let answer = (&self.socket)
             .write_all(format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{login}\r\n").as_bytes())
-            .and_then(|()| Response::read(&mut incoming))
+            .and_then(|()| Response::read_final(&mut incoming))
             .map_err(|error| Failure::Unreachable(format!("the upstream proxy gave no answer: {error}")))?;
         let why = || format!("the upstream proxy answered {} for {target}", answer.status);
         match answer.status {
@@ -96,7 +97,8 @@ fn dial(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
     {
         outcome = next;
     }
-    outcome.inspect(|socket| drop(socket.set_nodelay(true)))
+    // A silent peer that has vanished would otherwise keep its two threads for good.
+    outcome.inspect(|socket| drop((socket.set_nodelay(true), set_socket_keepalive(socket, true))))
 }
 
 /// The two families take turns, and each keeps its order.

@@ -48,6 +48,16 @@ impl Request {
 }
 
 impl Response {
+    /// Any number of interim answers may come first (RFC 9110, 15.2).
+    pub(super) fn read_final(from: &mut impl BufRead) -> io::Result<Self> {
+        loop {
+            let response = Self::read(from)?;
+            if response.status >= 200 {
+                return Ok(response);
+            }
+        }
+    }
+
     pub(super) fn read(from: &mut impl BufRead) -> io::Result<Self> {
         let head = read_head(from)?;
         let mut fields = [httparse::EMPTY_HEADER; MAX_FIELDS];

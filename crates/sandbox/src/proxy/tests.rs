@@ -289,8 +289,10 @@ fn an_upstream_proxy_gets_the_name_and_the_login() {
             heard.join().unwrap(),
         )
     };
-    let (answer, heard) =
-        through(&[("\r\n\r\n", "HTTP/1.0 200 OK\r\n\r\nhi")], "CONNECT [::1]:22 HTTP/1.1\r\n\r\nho");
+    let (answer, heard) = through(
+        &[("\r\n\r\n", "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.0 200 OK\r\n\r\nhi")],
+        "CONNECT [::1]:22 HTTP/1.1\r\n\r\nho",
+    );
     assert_eq!(answer, [ESTABLISHED, "hi"].concat());
     assert_eq!(heard, format!("CONNECT [::1]:22 HTTP/1.1\r\nHost: [::1]:22\r\n{LOGIN}\r\nho"));
 
@@ -302,6 +304,13 @@ fn an_upstream_proxy_gets_the_name_and_the_login() {
 
     let (answer, heard) = through(&[("\r\n\r\n", "HTTP/1.1 403 No\r\n\r\n")], &[CONNECT, "early"].concat());
     assert!(answer.starts_with("HTTP/1.1 403 ") && !heard.contains("early"));
+}
+
+#[test]
+fn a_peer_that_vanishes_is_found_out() {
+    let (target, address) = (target::Target::new("example.test", 443).unwrap(), echo());
+    let hop = dial::Hop::to(&target, &|_, _| Route::Direct(vec![address])).unwrap();
+    assert_eq!(rustix::net::sockopt::socket_keepalive(&hop.socket), Ok(true));
 }
 
 fn pieces() -> impl Strategy<Value = Vec<u8>> {
