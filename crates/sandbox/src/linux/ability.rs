@@ -3,7 +3,7 @@
 use creel_policy::confine::{Confinement, Enforced};
 
 use super::filter::{self, Scope};
-use super::floor::{Floor, landlock_abi};
+use super::floor::{Floor, SEES_SOCKETS, landlock_abi};
 use super::masks::Masks;
 use super::notify::read_memory;
 use super::spawn::{Cage, Manners, Process};
@@ -34,7 +34,11 @@ pub(super) fn abi(confinement: &Confinement) -> Result<u8, Error> {
 pub(super) fn enforced(abi: u8, mounts: bool) -> Enforced {
     let mut means = vec![format!("Landlock ABI {abi}"), "seccomp supervisor".to_owned()];
     means.extend(mounts.then(|| "mount namespace".to_owned()));
-    let unreached = if abi < 6 { "a Unix socket" } else { "a Unix socket with a path" };
+    let unreached = match abi {
+        ..6 => "a Unix socket",
+        6..SEES_SOCKETS => "a Unix socket with a path",
+        _ => "a Unix socket below a writable folder",
+    };
     let gaps = vec![
         format!("datagrams that are sent to {unreached} without connecting"),
         "listing the names in a hidden folder".into(),

@@ -5,7 +5,7 @@ use std::os::fd::RawFd;
 use creel_effects::below;
 use creel_policy::confine::{Level, Wanted};
 use rustix::fs::{
-    AtFlags, CWD, FileType, RenameFlags, linkat, mkdirat, mknodat, renameat_with, symlinkat, unlinkat,
+    AtFlags, CWD, FileType, Mode, RenameFlags, linkat, mkdirat, mknodat, renameat_with, symlinkat, unlinkat,
 };
 use rustix::io::{Errno, Result};
 
@@ -28,7 +28,9 @@ impl Sandbox {
             self.ensure_writable(&place, Touch::NewFolder)?;
         }
         let (folder, name) = place.parts()?;
-        mkdirat(folder, name, request.masked(mode))?;
+        self.supervisor
+            .umask
+            .of_caller(request, || mkdirat(folder, name, Mode::from_raw_mode(mode & 0o7777)))?;
         self.supervisor.repositories.note_folder(&place.path);
         Ok(DONE)
     }
@@ -42,7 +44,8 @@ impl Sandbox {
         };
         self.ensure_writable(&place, Touch::Content)?;
         let (folder, name) = place.parts()?;
-        mknodat(folder, name, kind, request.masked(mode), 0).map(|()| DONE)
+        let mode = Mode::from_raw_mode(mode & 0o7777);
+        self.supervisor.umask.of_caller(request, || mknodat(folder, name, kind, mode, 0)).map(|()| DONE)
     }
 
     pub(super) fn make_symlink(&self, request: &Request, target: &[u8], named: Named) -> Result<Reply> {
@@ -58,6 +61,7 @@ impl Sandbox {
         let (folder, name) = place.parts()?;
         unlinkat(folder, name, AtFlags::from_bits_retain(flags as u32))?;
         self.floor.lock().forget(&place.path);
+        self.supervisor.repositories.forget(&place.path);
         Ok(DONE)
     }
 

@@ -8,12 +8,14 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{DirEntryExt, MetadataExt};
 
 use creel_effects::below;
-use creel_policy::confine::{Change, Confinement, Files, Layer, Level};
+use creel_policy::confine::{Change, Confinement, Files, Glob, Layer, Level, Paths};
 use landlock::{
     ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
     RulesetCreated, RulesetCreatedAttr, Scope,
 };
 use rustix::fs::{CWD, Mode, OFlags, openat};
+
+use super::resolve::Place;
 
 /// Every command may open these.
 const STREAMS: [&str; 8] = [
@@ -28,6 +30,8 @@ const STREAMS: [&str; 8] = [
 ];
 
 const LIBRARY_LIST: &str = "/etc/ld.so.cache";
+/// From this version on, Landlock sees where a datagram is sent. The supervisor sees only connections.
+pub(super) const SEES_SOCKETS: u8 = 9;
 
 /// How a path is hidden that lies in a folder where new files must be readable.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -83,7 +87,13 @@ impl Floor {
         let mut builder = Builder { files, edges, rules, floor };
         builder.visit("/")?;
         let writable = levels.iter().filter(|(_, own, outer)| *own == Level::Write && *outer < Level::Write);
-        builder.allow_writing(writable.map(|(path, ..)| *path))?;
+        let sending = if abi >= SEES_SOCKETS { AccessFs::ResolveUnix.into() } else { BitFlags::EMPTY };
+        builder.allow_writing(writable.map(|(path, ..)| *path), sending)?;
+        let Paths { plain, globs } = &confinement.sockets;
+        let listed = plain.iter().map(String::as_str).chain(globs.iter().map(Glob::folder));
+        for path in listed.filter(|path| !sending.is_empty() && path.starts_with('/')) {
+            builder.allow(path, sending)?;
+        }
         // A stand-in for a program that starts apart is Creel itself.
         builder.allow("/proc/self/exe", AccessFs::ReadFile.into())?;
 
@@ -102,10 +112,13 @@ impl Floor {
         Ok((floor, Option::from(rules).ok_or(io::ErrorKind::Unsupported)?))
     }
 
-    /// Whether Landlock will let the file with this inode be read.
-    pub(super) fn covers(&self, path: &str, inode: u64) -> bool {
-        let mut folders = path.rmatch_indices('/').map(|(end, _)| &path[..end.max(1)]);
-        folders.any(|folder| self.readable.contains_key(folder)) || self.readable.get(path) == Some(&inode)
+    /// Whether Landlock will let the file be read.
+    pub(super) fn covers(&self, Place { path, stat, .. }: &Place) -> bool {
+        self.covers_folder_of(path) || stat.is_some_and(|stat| self.readable.get(path) == Some(&stat.st_ino))
+    }
+
+    pub(super) fn covers_folder_of(&self, path: &str) -> bool {
+        path.rmatch_indices('/').any(|(end, _)| self.readable.contains_key(&path[..end.max(1)]))
     }
 
     /// A rule stays with its inode, so a new folder in the same place has none.
@@ -193,14 +206,18 @@ impl Builder<'_> {
     }
 
     /// `writable` are the outermost paths that are.
-    fn allow_writing<'p>(&mut self, writable: impl Iterator<Item = &'p str>) -> io::Result<()> {
+    fn allow_writing<'p>(
+        &mut self,
+        writable: impl Iterator<Item = &'p str>,
+        sending: BitFlags<AccessFs>,
+    ) -> io::Result<()> {
         let is_device = |path: &str| below(path, "/dev").is_some_and(|rest| below(rest, "shm").is_none());
         for path in writable.chain(STREAMS) {
             // A socket is made by its own process, since the address that it gets is the path as given.
             let access = if is_device(path) {
                 AccessFs::ReadFile | AccessFs::WriteFile
             } else {
-                AccessFs::MakeSock.into()
+                sending | AccessFs::MakeSock
             };
             self.allow(path, access)?;
         }
@@ -209,7 +226,8 @@ impl Builder<'_> {
 
     /// Gives the file, if it is there.
     fn allow(&mut self, path: &str, access: BitFlags<AccessFs>) -> io::Result<Option<OwnedFd>> {
-        let kind = if access.contains(AccessFs::ReadFile) { OFlags::empty() } else { OFlags::DIRECTORY };
+        let is_for_folders = access.intersects(AccessFs::MakeSock | AccessFs::ReadDir);
+        let kind = if is_for_folders { OFlags::DIRECTORY } else { OFlags::empty() };
         let file = openat(CWD, path, OFlags::PATH | OFlags::CLOEXEC | kind, Mode::empty()).ok();
         file.iter().try_for_each(|file| self.add(file, access))?;
         Ok(file)
@@ -231,6 +249,9 @@ fn ruleset(abi: u8, is_filtered: bool) -> Result<RulesetCreated, landlock::Rules
     }
     if abi >= 6 {
         rules = rules.scope(Scope::AbstractUnixSocket)?;
+    }
+    if abi >= SEES_SOCKETS {
+        rules = rules.handle_access(AccessFs::ResolveUnix)?;
     }
     rules.create()
 }

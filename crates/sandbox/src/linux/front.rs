@@ -115,7 +115,7 @@ pub(super) fn name_process(name: &str) {
 
 /// Takes the command's words out of this process's own, so that `pkill -f` finds the command and not its sandbox.
 pub(super) fn blank_arguments() {
-    let stat = std::fs::read_to_string("/proc/self/stat").unwrap_or_default();
+    let stat = processes::facts("/proc/self/stat").unwrap_or_default();
     // Fields 48 and 49 of proc(5), counted from the third.
     let mut bounds = stat
         .rsplit(") ")

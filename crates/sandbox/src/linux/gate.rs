@@ -31,10 +31,10 @@ impl Gate {
         let mut listener = self.0.lock();
         let listener = match &mut *listener {
             Some(listener) => listener,
-            none => none.insert(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(|error| errno(&error))?),
+            none => none.insert(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(errno)?),
         };
         set_socket_timeout(&*listener, Timeout::Recv, Some(PATIENCE))?;
-        let port = listener.local_addr().map_err(|error| errno(&error))?.port();
+        let port = listener.local_addr().map_err(errno)?.port();
         let address = if wanted.is_ipv4() {
             Ipv4Addr::LOCALHOST.into()
         } else {

@@ -78,6 +78,7 @@ impl Masks {
                 *copy = Some(rustix::mount::open_tree(CWD, &**path, flags)?);
             }
         }
+        rustix::process::umask(Mode::empty());
         self.steps.iter().try_for_each(|step| match step {
             Step::CoverFolder(path) => {
                 rustix::mount::mount(c"creel", &**path, c"tmpfs", MountFlags::NOSUID, c"mode=700")

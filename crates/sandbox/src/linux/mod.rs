@@ -8,6 +8,7 @@
 //! ```
 
 mod ability;
+mod addresses;
 mod apart;
 mod entries;
 mod filter;
@@ -32,6 +33,7 @@ mod sockets;
 mod spawn;
 mod stand_in;
 mod supervisor;
+mod umask;
 mod unix;
 
 use std::os::unix::net::UnixStream;
@@ -52,6 +54,7 @@ pub fn run(job: Job, witness: Arc<dyn Witness>) -> Result<Ending, Error> {
     let abi = ability::abi(&job.confinement)?;
     limits::ensure_enforceable(&job.confinement.limits)?;
     let (line, supervisors) = UnixStream::pair().map_err(Error::at("make a socket"))?;
+    front::blank_arguments();
     // SAFETY: with one thread, the copy finds no lock taken.
     if notify::checked(unsafe { libc::fork() }).map_err(Error::at("start its supervisor"))? == 0 {
         drop(line);
@@ -60,7 +63,6 @@ pub fn run(job: Job, witness: Arc<dyn Witness>) -> Result<Ending, Error> {
         unsafe { libc::_exit(0) }
     }
     drop(supervisors);
-    front::blank_arguments();
     // Freeing them would only copy pages that the supervisor shares.
     std::mem::forget((job, witness));
     front::wait(&line)

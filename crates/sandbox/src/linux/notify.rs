@@ -3,11 +3,10 @@
 use std::io::IoSliceMut;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
-use rustix::fs::OFlags;
 use rustix::io::{Errno, Result};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
-use super::processes::Status;
+use super::processes::{Status, descriptor_fact};
 
 const PAGE_BYTES: u64 = 4096;
 const SYNC_WAKE_UP: libc::c_ulong = 1;
@@ -30,6 +29,11 @@ pub(super) enum Reply {
     Proceed,
     /// The caller gets this as its call's result.
     File {
+        file: OwnedFd,
+        closes_on_exec: bool,
+    },
+    /// As that, for a program that is open for writing. It cannot be run until the supervisor has closed it too.
+    Program {
         file: OwnedFd,
         closes_on_exec: bool,
     },
@@ -66,11 +70,7 @@ impl Listener {
             Ok(Reply::Value(value)) => (value, 0, 0),
             Ok(Reply::Proceed) => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
             Ok(Reply::Later(work)) => return self.answer(request, work()),
-            // A file that the supervisor still has open for writing could not be run yet.
-            Ok(Reply::File { file, closes_on_exec })
-                if rustix::fs::fcntl_getfl(&file)
-                    .is_ok_and(|flags| flags.intersects(OFlags::WRONLY | OFlags::RDWR)) =>
-            {
+            Ok(Reply::Program { file, closes_on_exec }) => {
                 let number = self.give(request, file.as_fd(), None, closes_on_exec);
                 drop(file);
                 return self.answer(request, number.map(|number| Reply::Value(number.into())));
@@ -183,6 +183,11 @@ impl Request {
         pidfd_getfd(process, number, PidfdGetfdFlags::empty())
     }
 
+    /// What the kernel tells of the descriptor that is the first argument.
+    pub(super) fn descriptor_fact(&self, name: &str) -> Result<String> {
+        descriptor_fact(self.thread, self.int(0), name).ok_or(Errno::BADF)
+    }
+
     /// The path of one of the caller's entries in `/proc`.
     pub(super) fn in_proc(&self, entry: impl std::fmt::Display) -> String {
         format!("/proc/{}/{entry}", self.thread)
@@ -201,9 +206,9 @@ pub(super) fn read_memory(thread: i32, address: u64, into: &mut [u8]) -> Result<
 
 /// Turns libc's -1 into the error.
 pub(super) fn checked<T: From<i8> + PartialEq>(result: T) -> Result<T> {
-    if result == T::from(-1) { Err(errno(&std::io::Error::last_os_error())) } else { Ok(result) }
+    if result == T::from(-1) { Err(errno(std::io::Error::last_os_error())) } else { Ok(result) }
 }
 
-pub(super) fn errno(error: &std::io::Error) -> Errno {
-    Errno::from_io_error(error).unwrap_or(Errno::IO)
+pub(super) fn errno(error: std::io::Error) -> Errno {
+    Errno::from_io_error(&error).unwrap_or(Errno::IO)
 }

@@ -10,7 +10,7 @@ use super::floor::{Hiding, is_stream};
 use super::notify::{Reply, Request};
 use super::processes;
 use super::repository::Touch;
-use super::resolve::{Pinned, Place};
+use super::resolve::{Pinned, Place, is_direct};
 use super::sandbox::Sandbox;
 
 /// Most reads are of these, which hold no links to anything of the user's.
@@ -79,6 +79,7 @@ impl Sandbox {
     ) -> Result<Reply> {
         let has = |bits| flags & bits == bits;
         let changes = flags & (libc::O_ACCMODE | libc::O_TRUNC) != 0;
+        let path = request.absolute(folder, &path)?;
         if may_proceed && !changes && !has(libc::O_CREAT) && self.is_plainly_readable(&path) {
             return Ok(Reply::Proceed);
         }
@@ -108,29 +109,39 @@ impl Sandbox {
         if may_proceed && opener == Opener::Kernel && (!changes || flags & libc::O_ACCMODE != 0) {
             return Ok(Reply::Proceed);
         }
-        let mode = match (creates, has(libc::O_CREAT)) {
-            (true, _) => request.masked(mode),
-            // It counts only if the file is deleted just now, and then errs on the private side.
-            (false, true) => Mode::from_raw_mode(mode & 0o700),
-            (false, false) => Mode::empty(),
-        };
         let own_flags = OFlags::from_bits_retain((flags & KNOWN_FLAGS | libc::O_NOCTTY) as u32);
         let closes_on_exec = has(libc::O_CLOEXEC);
+        let runs = place.stat.filter(|_| !creates).map_or(mode, |stat| stat.st_mode) & 0o111 != 0;
+        let reply = move |file| match changes && runs {
+            true => Reply::Program { file, closes_on_exec },
+            false => Reply::File { file, closes_on_exec },
+        };
+        if creates {
+            let create = || place.open(own_flags, Mode::from_raw_mode(mode & 0o7777));
+            return self.supervisor.umask.of_caller(request, create).map(reply);
+        }
+        // It counts only if the file is deleted just now, and then errs on the private side.
+        let mode = Mode::from_raw_mode(if has(libc::O_CREAT) { mode & 0o700 } else { 0 });
         let blocks = !has(libc::O_NONBLOCK) && place.is(FileType::Fifo);
-        let open = move || place.open(own_flags, mode).map(|file| Reply::File { file, closes_on_exec });
+        let open = move || place.open(own_flags, mode).map(reply);
         if blocks { Ok(Reply::Later(Box::new(open))) } else { open() }
     }
 
-    fn is_plainly_readable(&self, path: &[u8]) -> bool {
+    /// Whether Landlock allows the read, so that there is nothing to do or to report.
+    fn is_plainly_readable(&self, given: &[u8]) -> bool {
+        let Ok(text) = str::from_utf8(given) else { return false };
+        let (path, floor) = (normalise(text), self.floor.lock());
         let is_system = |path: &str| SYSTEM.iter().any(|folder| below(path, folder).is_some());
-        let Some(path) = str::from_utf8(path).ok().filter(|path| is_system(path)).map(normalise) else {
-            return false;
+        let is_covered = || {
+            if is_system(text) && is_system(&path) {
+                return floor.covers_folder_of("/usr/");
+            }
+            // Terminals are judged by who drives them.
+            below(&path, "/dev").is_none() && floor.covers_folder_of(&path) && is_direct(given)
         };
-        let floor = self.floor.lock();
         floor.hiding != Hiding::Supervisor
-            && floor.covers("/usr/", 0)
-            && is_system(&path)
             && self.confinement.files.level(&path) > Level::Hidden
+            && is_covered()
     }
 
     /// What is typed into the owner's other terminals is not the command's to read.
@@ -142,7 +153,7 @@ impl Sandbox {
     }
 
     fn judge_read(&self, request: &Request, place: &Place, may_proceed: bool) -> Result<Opener> {
-        let (floor, Place { path, stat, .. }) = (self.floor.lock(), place);
+        let (floor, path) = (self.floor.lock(), &place.path);
         let is_free = path.is_empty() || is_stream(path);
         if !is_free
             && self.confinement.files.level(path) == Level::Hidden
@@ -150,10 +161,7 @@ impl Sandbox {
         {
             return Err(self.deny(Wanted::Read, path));
         }
-        if may_proceed
-            && floor.hiding != Hiding::Supervisor
-            && (is_free || floor.covers(path, stat.map_or(0, |stat| stat.st_ino)))
-        {
+        if may_proceed && floor.hiding != Hiding::Supervisor && (is_free || floor.covers(place)) {
             return Ok(Opener::Kernel);
         }
         // The kernel asks who opens these, and the supervisor may see more than its caller.
@@ -176,15 +184,6 @@ impl Sandbox {
             self.ensure_writable(place, Touch::Content)?;
         }
         Ok(if place.is_device() { Opener::Kernel } else { Opener::Supervisor })
-    }
-}
-
-impl Request {
-    /// The supervisor's own umask is 0.
-    pub(super) fn masked(&self, mode: u32) -> Mode {
-        Mode::from_raw_mode(
-            mode & 0o7777 & !processes::Status::of(self.thread).map_or(0o077, |status| status.umask),
-        )
     }
 }
 

@@ -1,8 +1,8 @@
 //! What `/proc` tells of processes, and whose they are.
 
 use std::fs;
-use std::io::Read;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
 
 use rustix::process::Resource;
 
@@ -13,6 +13,7 @@ pub(super) const GATEWAY_SUPERVISOR: &str = "creel-gateway";
 /// The limit on locks, which serves as a mark and is not to be passed on.
 pub(super) const MARK_LIMIT: u32 = Resource::Locks as u32;
 const MAX_GENERATIONS: usize = 1024;
+const USUAL_FACTS_BYTES: usize = 2048;
 
 pub(super) struct Status {
     pub(super) name: String,
@@ -38,9 +39,7 @@ pub(super) enum Kind {
 
 impl Status {
     pub(super) fn of(id: i32) -> Option<Self> {
-        let mut bytes = [0; 2048];
-        let length = fs::File::open(format!("/proc/{id}/status")).ok()?.read(&mut bytes).ok()?;
-        let text = String::from_utf8_lossy(&bytes[..length]);
+        let text = facts(format!("/proc/{id}/status"))?;
         let kilobytes = |name| field(&text, name)?.trim_end_matches(" kB").parse::<u64>().ok();
         let signals =
             |name| field(&text, name).and_then(|set| u64::from_str_radix(set, 16).ok()).unwrap_or(0);
@@ -50,7 +49,7 @@ impl Status {
             name: field(&text, "Name")?.to_owned(),
             process: field(&text, "Tgid")?.parse().ok()?,
             parent: field(&text, "PPid")?.parse().ok()?,
-            umask: field(&text, "Umask").and_then(|mask| u32::from_str_radix(mask, 8).ok()).unwrap_or(0o077),
+            umask: umask_in(&text),
             memory_bytes: ["RssAnon", "RssShmem", "VmSwap"].into_iter().filter_map(kilobytes).sum::<u64>()
                 << 10,
         })
@@ -69,8 +68,28 @@ pub(super) fn limit_of(id: i32, resource: u32) -> Option<libc::rlimit> {
     (unsafe { libc::prlimit(id, resource as _, std::ptr::null(), &mut limit) } == 0).then_some(limit)
 }
 
+/// A file of `/proc` that the kernel writes in one piece. A user's groups can make it long.
+pub(super) fn facts(path: impl AsRef<Path>) -> Option<String> {
+    let (file, mut bytes) = (fs::File::open(path).ok()?, vec![0; USUAL_FACTS_BYTES]);
+    loop {
+        match file.read_at(&mut bytes, 0).ok()? {
+            length if length < bytes.len() => return Some(String::from_utf8_lossy(&bytes[..length]).into()),
+            length => bytes.resize(2 * length, 0),
+        }
+    }
+}
+
+pub(super) fn descriptor_fact(process: i32, number: i32, name: &str) -> Option<String> {
+    field(&facts(format!("/proc/{process}/fdinfo/{number}"))?, name).map(str::to_owned)
+}
+
+/// With none, it errs on the private side.
+pub(super) fn umask_in(status: &str) -> u32 {
+    field(status, "Umask").and_then(|mask| u32::from_str_radix(mask, 8).ok()).unwrap_or(0o077)
+}
+
 /// The value of a line such as `Pid: 12`.
-pub(super) fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
 }
 
@@ -124,7 +143,7 @@ pub fn is_confined(process: u32) -> bool {
 
 /// When a call's supervisor started, in clock ticks since boot.
 pub(crate) fn birth(process: u32) -> Option<String> {
-    let stat = fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
+    let stat = facts(format!("/proc/{process}/stat"))?;
     // Field 22 of proc(5), counted from the third.
     stat.split_once(&format!("({SUPERVISOR}) "))?.1.split(' ').nth(19).map(str::to_owned)
 }
@@ -159,8 +178,7 @@ pub(super) fn confined_one_holds(socket: &str) -> bool {
 /// Whether a confined process has the other end of `/dev/pts/NUMBER`.
 pub(super) fn confined_one_drives(terminal: &str) -> bool {
     any_confined_file(|process, number, found| {
-        let facts = || fs::read_to_string(format!("/proc/{process}/fdinfo/{number}")).unwrap_or_default();
-        found.ends_with("/ptmx") && field(&facts(), "tty-index") == Some(terminal)
+        found.ends_with("/ptmx") && descriptor_fact(process, number, "tty-index").as_deref() == Some(terminal)
     })
 }
 
@@ -184,4 +202,16 @@ pub(super) fn numbered(folder: &str) -> impl Iterator<Item = i32> + use<> {
         .flatten()
         .flatten()
         .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_field_after_many_groups_is_found() {
+        let status = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&status, format!("Groups:\t{}\nRssAnon:\t7 kB\n", "1234567890 ".repeat(1000))).unwrap();
+        assert_eq!(field(&facts(&status).unwrap(), "RssAnon"), Some("7 kB"));
+    }
 }

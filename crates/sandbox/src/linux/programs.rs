@@ -100,10 +100,10 @@ impl Sandbox {
     }
 
     /// Landlock has no rule for a folder that was made after the sandbox. One that is made now has.
-    fn is_too_new(&self, Place { path, stat, .. }: &Place) -> bool {
-        !path.is_empty()
-            && !self.floor.lock().covers(path, stat.map_or(0, |stat| stat.st_ino))
-            && self.confinement.files.level(path) > Level::Hidden
+    fn is_too_new(&self, program: &Place) -> bool {
+        !program.path.is_empty()
+            && !self.floor.lock().covers(program)
+            && self.confinement.files.level(&program.path) > Level::Hidden
     }
 
     fn is_watched(&self, path: &str) -> bool {
@@ -160,7 +160,10 @@ impl Sandbox {
         ensure_runnable(real)?;
         let Status { process, ignored_signals, .. } = Status::of(request.thread).ok_or(Errno::SRCH)?;
         let patch = self.turn_into_stand_in(request, shift)?;
-        self.detours.lock().insert(process, Detour { program, argv, grant, ignored_signals, patch });
+        let mut detours = self.detours.lock();
+        // One whose `execve` failed, or that was killed, never comes for its own.
+        detours.retain(|process, _| Status::of(*process).is_some());
+        detours.insert(process, Detour { program, argv, grant, ignored_signals, patch });
         Ok(Reply::Proceed)
     }
 
@@ -195,11 +198,7 @@ impl Sandbox {
     }
 
     fn turn_into_stand_in(&self, request: &Request, shift: usize) -> Result<Patch> {
-        let memory = File::options()
-            .read(true)
-            .write(true)
-            .open(request.in_proc("mem"))
-            .map_err(|error| errno(&error))?;
+        let memory = File::options().read(true).write(true).open(request.in_proc("mem")).map_err(errno)?;
         if !self.listener.is_waiting(request) {
             return Err(Errno::SRCH);
         }
@@ -209,7 +208,7 @@ impl Sandbox {
         let (address, after) =
             (request.args[shift], format!("{}{number}\0", super::stand_in::PATH_START).into_bytes());
         let before = request.bytes(address, after.len())?;
-        memory.write_all_at(&after, address).map_err(|error| errno(&error))?;
+        memory.write_all_at(&after, address).map_err(errno)?;
         Ok(Patch { memory, address, before, after })
     }
 
@@ -235,7 +234,7 @@ impl Sandbox {
         let folder = OsStr::from_bytes(&request.folder(libc::AT_FDCWD)?).to_owned();
         let manners =
             Manners::of(request.thread, detour.as_ref().map_or(0, |detour| detour.ignored_signals))?;
-        let (ours, theirs) = UnixStream::pair().map_err(|error| errno(&error))?;
+        let (ours, theirs) = UnixStream::pair().map_err(errno)?;
         let supervisor = self.supervisor.clone();
         let start = move || supervisor.start_apart(ours, detour, folder, manners);
         std::thread::Builder::new().spawn(start).map_err(|_| Errno::AGAIN)?;

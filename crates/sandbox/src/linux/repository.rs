@@ -19,6 +19,7 @@ use super::resolve::Place;
 use super::sandbox::Sandbox;
 
 const MAX_SETTINGS_BYTES: u64 = 4 << 20;
+const FEW_REPOSITORIES: usize = 256;
 
 /// The `.git` folders that this call made. They are its own to fill, as a copy or a test does.
 #[derive(Default)]
@@ -48,9 +49,20 @@ enum Part {
 
 impl Repositories {
     pub(super) fn note_folder(&self, path: &str) {
-        if base_name(path) == ".git" {
-            self.0.lock().insert(path.to_owned());
+        if base_name(path) != ".git" {
+            return;
         }
+        let mut made = self.0.lock();
+        // Those that another process removed would stay for as long as a test watcher runs.
+        if made.len() >= made.capacity().max(FEW_REPOSITORIES) {
+            made.retain(|folder| Path::new(folder).exists());
+        }
+        made.insert(path.to_owned());
+    }
+
+    /// The next one in that place may be the owner's.
+    pub(super) fn forget(&self, path: &str) {
+        self.0.lock().remove(path);
     }
 }
 
@@ -64,7 +76,8 @@ impl Sandbox {
             // Otherwise it could not be moved back.
             (Some(Part::Root), Touch::MovedAway) => is_inert(path.as_ref()),
             (Some(Part::Root), Touch::MovedHere(from)) => {
-                is_inert(from.path.as_ref()) && renew_settings(from.path.as_ref())
+                is_inert(from.path.as_ref())
+                    && self.supervisor.umask.with(0, || renew_settings(from.path.as_ref()))
             }
             // A worktree or a submodule has a file in that place, and their folders hold other files.
             (Some(Part::Root), Touch::Content) => !self.is_outermost(path),
@@ -91,7 +104,8 @@ impl Sandbox {
         }
         let ((lock_folder, lock), (folder, name)) = (from.parts()?, to.parts()?);
         // The caller may still have the lock file open, so a copy takes the place.
-        replace(folder, name.as_ref(), &new, from.stat.map_or(0o600, |stat| stat.st_mode))?;
+        let mode = from.stat.map_or(0o600, |stat| stat.st_mode);
+        self.supervisor.umask.with(0, || replace(folder, name.as_ref(), &new, mode))?;
         rustix::fs::unlinkat(lock_folder, lock, AtFlags::empty()).map(|()| true)
     }
 
@@ -184,7 +198,7 @@ fn renew_settings(folder: &Path) -> bool {
 
 fn text_of(file: File) -> Result<Vec<u8>> {
     let mut text = Vec::new();
-    file.take(MAX_SETTINGS_BYTES + 1).read_to_end(&mut text).map_err(|error| errno(&error))?;
+    file.take(MAX_SETTINGS_BYTES + 1).read_to_end(&mut text).map_err(errno)?;
     Some(text).filter(|text| text.len() as u64 <= MAX_SETTINGS_BYTES).ok_or(Errno::FBIG)
 }
 
@@ -192,16 +206,25 @@ fn replace(folder: &std::os::fd::OwnedFd, name: &Path, text: &[u8], mode: u32) -
     let draft = format!("config.creel-{}", std::process::id());
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let mut file = File::from(rustix::fs::openat(folder, &draft, flags, Mode::from_raw_mode(mode & 0o777))?);
-    let done = file
-        .write_all(text)
-        .map_err(|error| errno(&error))
-        .and_then(|()| rustix::fs::renameat(folder, &draft, folder, name));
+    let done =
+        file.write_all(text).map_err(errno).and_then(|()| rustix::fs::renameat(folder, &draft, folder, name));
     done.inspect_err(|_| _ = rustix::fs::unlinkat(folder, &draft, AtFlags::empty()))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn repositories_that_are_gone_do_not_pile_up() {
+        let (made, folder) = (Repositories::default(), tempfile::tempdir().unwrap());
+        let kept = format!("{}/.git", folder.path().display());
+        fs::create_dir(&kept).unwrap();
+        made.note_folder(&kept);
+        (0..10_000).for_each(|number| made.note_folder(&format!("{kept}/{number}/.git")));
+        let left = made.0.lock();
+        assert!(left.contains(&kept) && left.len() < 4 * FEW_REPOSITORIES, "{}", left.len());
+    }
 
     #[test]
     fn tells_the_parts_that_run_code() {

@@ -33,13 +33,8 @@ enum At {
 impl Request {
     /// `folder` is a descriptor or `AT_FDCWD`.
     pub(super) fn locate(&self, folder: RawFd, path: &[u8], follows: bool) -> Result<Place> {
-        let mut rest = match path {
-            [] => return Err(Errno::NOENT),
-            [b'/', ..] => path.to_vec(),
-            _ => [&self.folder(folder)?[..], b"/", path].concat(),
-        };
-        let is_plain = !rest.split(|byte| *byte == b'/').any(|name| name == b"..");
-        match is_plain.then(|| Place::entry(&rest)) {
+        let mut rest = self.absolute(folder, path)?;
+        match (!climbs(&rest)).then(|| Place::entry(&rest)) {
             Some(Ok(place)) if !(follows && place.is(FileType::Symlink)) => return Ok(place),
             Some(Err(errno)) if errno != Errno::LOOP => return Err(errno),
             _ => {}
@@ -83,6 +78,14 @@ impl Request {
                 Err(Errno::INVAL) => (done, rest) = (here, after.to_vec()),
                 Err(errno) => return Err(errno),
             }
+        }
+    }
+
+    pub(super) fn absolute(&self, folder: RawFd, path: &[u8]) -> Result<Vec<u8>> {
+        match path {
+            [] => Err(Errno::NOENT),
+            [b'/', ..] => Ok(path.to_vec()),
+            _ => Ok([&self.folder(folder)?[..], b"/", path].concat()),
         }
     }
 
@@ -192,6 +195,16 @@ impl Pinned {
     pub(super) fn path(&self) -> String {
         own_link(&self.0)
     }
+}
+
+/// Whether the absolute `path` leads through no link. Asking for a folder spares closing a file.
+pub(super) fn is_direct(path: &[u8]) -> bool {
+    let walk = || openat2(CWD, path, HANDLE | OFlags::DIRECTORY, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+    !climbs(path) && matches!(walk(), Ok(_) | Err(Errno::NOTDIR | Errno::NOENT))
+}
+
+fn climbs(path: &[u8]) -> bool {
+    path.split(|byte| *byte == b'/').any(|name| name == b"..")
 }
 
 fn own_link(file: &OwnedFd) -> String {

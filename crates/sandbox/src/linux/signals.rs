@@ -8,7 +8,7 @@ use creel_policy::confine::Wanted;
 use rustix::io::{Errno, Result};
 
 use super::notify::{DONE, Reply, Request, checked};
-use super::processes::{self, Kind, Status, field, group_of};
+use super::processes::{self, Kind, Status, group_of};
 use super::sandbox::Sandbox;
 
 /// Nothing else sends it to the supervisor.
@@ -56,9 +56,7 @@ impl Sandbox {
 
     /// The descriptor could be swapped after a look, so the signal is sent from here.
     pub(super) fn signal_by_descriptor(&self, request: &Request) -> Result<Reply> {
-        let facts = fs::read_to_string(request.in_proc(format_args!("fdinfo/{}", request.int(0))))
-            .map_err(|_| Errno::BADF)?;
-        let target: i32 = field(&facts, "Pid").and_then(|id| id.parse().ok()).ok_or(Errno::BADF)?;
+        let target: i32 = request.descriptor_fact("Pid")?.parse().map_err(|_| Errno::BADF)?;
         match processes::kind(target).ok_or(Errno::SRCH)? {
             kind if self.may_signal(kind, target) => send(target, request.int(1)).map(|()| DONE),
             _ => Err(self.deny_signal(target)),

@@ -2,19 +2,18 @@
 //! could swap the socket or the address under a call that was only looked at.
 
 use std::collections::VecDeque;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::sync::Arc;
 
-use creel_effects::{Host, Scope};
-use creel_policy::confine::{Network, Route, Wanted};
+use creel_policy::confine::{Route, Wanted};
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
 use rustix::io::{Errno, Result};
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
+use super::addresses::{Way, family, internet_address, way};
 use super::notify::{DONE, Reply, Request, checked};
-use super::processes::{self, field};
+use super::processes;
 use super::sandbox::Sandbox;
 
 const MAX_ADDRESS_BYTES: usize = size_of::<libc::sockaddr_storage>();
@@ -29,15 +28,6 @@ pub(super) struct Socket {
 /// The inodes of the latest sockets that took a caller's place. Some programs connect again to learn how that went.
 #[derive(Default)]
 pub(super) struct Replaced(Mutex<VecDeque<u64>>);
-
-#[derive(Debug, PartialEq)]
-enum Way {
-    Open,
-    Closed,
-    Proxy,
-    /// A port of this machine, under a filtered network.
-    Local,
-}
 
 impl Sandbox {
     /// Under a filtered network. A socket that is tied to the loopback device cannot be untied.
@@ -91,8 +81,7 @@ impl Sandbox {
             .exposed
             .iter()
             .find(|exposed| Some(exposed.port()) == port && !exposed.ip().is_loopback());
-        let Some(exposed) = exposed.filter(|_| network.is_filtered && request.protocol().starts_with("TCP"))
-        else {
+        let Some(exposed) = exposed.filter(|_| network.is_filtered && request.is_tcp()) else {
             return Ok(Reply::Proceed);
         };
         let (flags, closes_on_exec) = request.socket_flags()?;
@@ -107,7 +96,7 @@ impl Sandbox {
     /// Only loopback is at stake, so looking is enough.
     pub(super) fn listen(&self, request: &Request) -> Result<Reply> {
         let network = &self.confinement.network;
-        if network.listens || !network.exposed.is_empty() || !request.protocol().starts_with("TCP") {
+        if network.listens || !network.exposed.is_empty() || !request.is_tcp() {
             return Ok(Reply::Proceed);
         }
         Err(self.deny(Wanted::Listen, "a local port"))
@@ -127,11 +116,11 @@ impl Sandbox {
         };
         let network = &self.confinement.network;
         let this = self.clone();
-        let is_stream = || request.protocol().starts_with("TCP");
-        match way(network, wanted) {
+        let is_stream = rustix::net::sockopt::socket_type(&socket.fd)? != SocketType::DGRAM;
+        match way(network, wanted, is_stream) {
             Way::Open => self.finish(request, socket, move |socket| connect(socket, &address)),
             // Nothing is sent. Programs find their own address so, and a name server is out of reach.
-            _ if !is_stream() && network.is_filtered => {
+            _ if !is_stream && network.is_filtered => {
                 if wanted.port() == 53 {
                     self.deny(Wanted::Host, creel_policy::confine::Denial::NAME_SERVER);
                 }
@@ -225,7 +214,7 @@ impl Replaced {
     /// What the kernel would say, if the caller's socket is one of these.
     fn state(&self, request: &Request) -> Option<Errno> {
         let inode = request.locate_open(request.int(0)).ok()?.identity()?.1;
-        (self.0.lock().contains(&inode) && request.protocol().starts_with("TCP")).then(|| {
+        (self.0.lock().contains(&inode) && request.is_tcp()).then(|| {
             match tcp_row(|row| row[9] == inode.to_string()) {
                 Some(row) if row[3] == "02" => Errno::ALREADY,
                 Some(_) => Errno::ISCONN,
@@ -253,30 +242,14 @@ impl Request {
         String::from_utf8_lossy(&name[..length.unwrap_or(0)]).trim_end_matches('\0').to_owned()
     }
 
+    fn is_tcp(&self) -> bool {
+        self.protocol().starts_with("TCP")
+    }
+
     /// Whether it blocks, and whether it closes on exec.
     fn socket_flags(&self) -> Result<(SocketFlags, bool)> {
-        let facts = std::fs::read_to_string(self.in_proc(format_args!("fdinfo/{}", self.int(0))))
-            .map_err(|_| Errno::BADF)?;
-        let flags =
-            field(&facts, "flags").and_then(|flags| i32::from_str_radix(flags, 8).ok()).ok_or(Errno::BADF)?;
+        let flags = i32::from_str_radix(&self.descriptor_fact("flags")?, 8).map_err(|_| Errno::BADF)?;
         Ok((SocketFlags::from_bits_retain((flags & libc::O_NONBLOCK) as u32), flags & libc::O_CLOEXEC != 0))
-    }
-}
-
-fn way(network: &Network, wanted: SocketAddr) -> Way {
-    let port = wanted.port();
-    match Host::of_address(wanted.ip()).scope {
-        // Some clouds put their name server there too.
-        Scope::Metadata if !network.reaches_metadata && port == 80 => Way::Closed,
-        Scope::Loopback if network.closed_ports.contains(&port) => Way::Closed,
-        _ if network.broker_ports.contains(&port) => Way::Closed,
-        _ if !network.is_filtered => Way::Open,
-        Scope::Loopback if port == super::PROXY_PORT || network.proxy_ports.contains(&port) => Way::Proxy,
-        // A local name server would carry data out.
-        Scope::Loopback if port == 53 => Way::Closed,
-        Scope::Loopback if network.all_local_ports || network.local_ports.contains(&port) => Way::Open,
-        Scope::Loopback => Way::Local,
-        _ => Way::Closed,
     }
 }
 
@@ -298,52 +271,8 @@ fn tcp_row(fits: impl Fn(&[&str]) -> bool) -> Option<Vec<String>> {
     })
 }
 
-fn family(address: &[u8]) -> i32 {
-    u16::from_ne_bytes([address[0], address[1]]).into()
-}
-
-fn internet_address(address: &[u8]) -> Option<SocketAddr> {
-    let port = u16::from_be_bytes(*address.get(2..)?.first_chunk()?);
-    match family(address) {
-        libc::AF_INET => {
-            Some((IpAddr::V4(Ipv4Addr::from(*address.get(4..)?.first_chunk::<4>()?)), port).into())
-        }
-        libc::AF_INET6 => Some(
-            SocketAddrV6::new(Ipv6Addr::from(*address.get(8..)?.first_chunk::<16>()?), port, 0, 0).into(),
-        ),
-        _ => None,
-    }
-}
-
 fn connect(socket: &OwnedFd, address: &[u8]) -> Result<()> {
     // SAFETY: the address is as long as is stated.
     checked(unsafe { libc::connect(socket.as_raw_fd(), address.as_ptr().cast(), address.len() as u32) })
         .map(drop)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_address_has_its_way() {
-        let open = Network { closed_ports: vec![2375], broker_ports: vec![1883], ..Network::default() };
-        let filtered = Network { is_filtered: true, local_ports: vec![5432], ..open.clone() };
-        for (address, when_open, when_filtered) in [
-            ("192.0.2.1:443", Way::Open, Way::Closed),
-            ("169.254.169.254:80", Way::Closed, Way::Closed),
-            ("[::ffff:169.254.169.254]:80", Way::Closed, Way::Closed),
-            ("169.254.169.254:53", Way::Open, Way::Closed),
-            ("127.0.0.1:2375", Way::Closed, Way::Closed),
-            ("192.0.2.1:1883", Way::Closed, Way::Closed),
-            ("0.0.0.0:2375", Way::Closed, Way::Closed),
-            ("127.0.0.53:53", Way::Open, Way::Closed),
-            ("[::1]:5432", Way::Open, Way::Open),
-            ("127.0.0.1:8080", Way::Open, Way::Local),
-            ("127.0.0.1:39495", Way::Open, Way::Proxy),
-        ] {
-            let wanted = address.parse().unwrap();
-            assert_eq!((way(&open, wanted), way(&filtered, wanted)), (when_open, when_filtered), "{address}");
-        }
-    }
 }

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Access, Mode, OFlags};
 use rustix::io::Errno;
-use rustix::process::{Pid, WaitOptions};
+use rustix::process::{Pid, Resource, Rlimit, WaitOptions};
 
 use super::filter::{self, Scope};
 use super::floor::{Floor, Hiding};
@@ -27,6 +27,7 @@ use super::resolve::Place;
 use super::sandbox::Sandbox;
 use super::sockets::Replaced;
 use super::spawn::{Cage, MOUNT_STEP, Manners, Process};
+use super::umask::Umask;
 use super::{PROXY_PORT, ability, limits, processes, signals, stand_in};
 use crate::{Ending, Environment, Error, Gateway, Job, Witness, environment};
 
@@ -43,6 +44,7 @@ pub(super) struct Supervisor {
     pub(super) repositories: Repositories,
     pub(super) gate: Gate,
     pub(super) replaced: Replaced,
+    pub(super) umask: Umask,
     pub(super) abi: u8,
     root: Arc<Caller>,
     group_signal: Mutex<Option<(i32, Instant)>>,
@@ -100,6 +102,7 @@ pub(super) fn run(job: Job, witness: Arc<dyn Witness>, line: UnixStream, abi: u8
         repositories: Repositories::default(),
         gate: Gate::default(),
         replaced: Replaced::default(),
+        umask: Umask::default(),
         abi,
         root: Caller::new(line).into(),
         group_signal: Mutex::default(),
@@ -121,10 +124,12 @@ pub(super) fn run(job: Job, witness: Arc<dyn Witness>, line: UnixStream, abi: u8
         Err(error) => return this.root.fail(&error),
     };
     let hiding = sandbox.as_ref().map(|sandbox| sandbox.floor.lock().hiding);
+    // It needs two for each of the command's connections, and the command has got its own limit by now.
+    let most = rustix::process::getrlimit(Resource::Nofile).maximum;
+    let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
     let attending = this.clone();
     thread::spawn(move || attending.attend(&attending.root, sandbox));
     stand_in::close_all(stand_in::inherited());
-    front::blank_arguments();
     let _ = env::set_current_dir("/");
     this.witness.entered(&ability::enforced(abi, hiding == Some(Hiding::Mounts)));
     limits::watch(&this);

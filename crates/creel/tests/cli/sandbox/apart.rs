@@ -61,6 +61,24 @@ fn a_program_gets_its_credential_and_the_rest_of_its_call_does_not() {
 }
 
 #[test]
+fn a_program_that_fails_to_start_apart_leaves_nothing_open() {
+    let mut host = Host::usual();
+    host.write(".kube/config", "the key\n");
+    install(&mut host, "kubectl", "cat ~/.kube/config");
+    let too_long = "LONG=$(printf %200000s) kubectl get pods 2> /dev/null; ".repeat(3);
+    let call = format!("{too_long}kubectl get pods; echo $PPID > pid; until [ -e go ]; do sleep 0.02; done");
+    thread::scope(|scope| {
+        let open = scope.spawn(|| {
+            until("the command", || host.read("project/pid").ends_with('\n'));
+            host.outside("ls -l /proc/$(cat pid)/fd; touch go")
+        });
+        assert_eq!(host.call(&call).ok(), "the key\n");
+        let open = open.join().unwrap();
+        assert!(open.contains("seccomp") && !open.contains("/mem"), "{open}");
+    });
+}
+
+#[test]
 fn an_installed_program_gets_its_own_state_folder() {
     let mut host = Host::usual();
     install(
@@ -95,7 +113,7 @@ fn a_program_that_needs_the_host_runs_unconfined_and_alone() {
 
     // Creel is such a program, and still does nothing that is the owner's.
     fs::create_dir_all(host.user.home.join("bin")).unwrap();
-    std::os::unix::fs::symlink(&host.binary, host.user.home.join("bin/creel")).unwrap();
+    fs::hard_link(&host.binary, host.user.home.join("bin/creel")).unwrap();
     assert_has(&host.call("creel status").ok(), &["running"]);
     host.call("creel run --workspace ~ ./thief --help").failed(&["cannot start a sandbox"]);
 }

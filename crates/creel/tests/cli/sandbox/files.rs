@@ -130,7 +130,10 @@ for bad in 'mkdir a' 'rmdir a' 'rmdir a/b/.' 'rm a/f/' 'mv a a/b/x' 'ln a/f a/g'
 (set -C; echo 3 > a/f) 2>&1; (echo 4 > a) 2>&1; ln -s loop loop; cat loop 2>&1
 printf 'x' > $'odd\xff\nname'; cat <(echo inner) /dev/stdin <<< here; echo err 2>&1 > /dev/stderr | cat
 python3 - <<'END'
-import ctypes, multiprocessing, os, sqlite3, tempfile
+import ctypes, multiprocessing, os, sqlite3, struct, tempfile
+acl = struct.pack("<I" + "HHi" * 3, 2, 1, 7, -1, 4, 7, -1, 32, 5, -1)
+os.mkdir("shared"); os.setxattr("shared", "system.posix_acl_default", acl); os.mkdir("shared/d"); open("shared/f", "w")
+for mask in [0o077, 0, 0o027]: os.umask(mask); open(f"under-{mask}", "w")
 with tempfile.TemporaryFile(dir=".") as unnamed: unnamed.write(b"x"); os.fchmod(unnamed.fileno(), 0o644)
 file = os.open(".", os.O_TMPFILE | os.O_WRONLY, 0o666); folder = os.open("a", os.O_RDONLY)
 os.link(f"/proc/self/fd/{file}", "named", dst_dir_fd=folder, follow_symlinks=True)
@@ -147,7 +150,7 @@ find . -printf '%p %M %n %l\n' | sort; date -r a/c/f +%Y > /dev/null; stat -c %Y
     for machine in MACHINES {
         let host = Host::new(machine, "");
         let outside = super::finish(host.command("bash"), SCRIPT).out;
-        assert_has(&outside, &["piped", "./a/named -rw-r----- 1", "[1] [2]"]);
+        assert_has(&outside, &["piped", "./a/named -rw-r----- 1", "./shared/f -rw-rw-r--", "[1] [2]"]);
         assert_eq!(host.unseen(SCRIPT).ok(), outside, "{machine:?}");
     }
 }
@@ -209,6 +212,21 @@ fn git_keeps_its_hooks_and_its_programs() {
         host.unseen(ordinary).ok();
         assert_has(&host.read("project/.git/config"), &["example.org/a", "submodule"]);
     }
+}
+
+#[test]
+fn a_repository_in_the_place_of_a_calls_own_is_not_its_own() {
+    let host = Host::usual();
+    let script = "git init -q a; echo x > a/.git/hooks/pre-commit && rm -rf a && touch gone
+        until [ -e made ]; do sleep 0.02; done; echo x > a/.git/hooks/pre-commit";
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            crate::until("the call's own to go", || host.has("project/gone"));
+            host.outside("git init -q a; touch made");
+        });
+        host.unseen(script).failed(&["pre-commit"]);
+    });
+    assert!(!host.has("project/a/.git/hooks/pre-commit"));
 }
 
 #[test]

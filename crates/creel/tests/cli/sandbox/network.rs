@@ -194,3 +194,17 @@ fn fences_settings_and_flags_shape_the_sandbox() {
     assert_has(&host.creel(&["run", "--list-templates"]).ok(), &["code-strict", "openclaw"]);
     assert_has(&host.creel(&["run", "--linux-features"]).ok(), &["Landlock"]);
 }
+
+#[test]
+fn many_connections_leave_the_supervisor_its_descriptors() {
+    const CLIENT: &str = "import resource, socket
+print(resource.getrlimit(resource.RLIMIT_NOFILE)[0], flush=True)
+resource.setrlimit(resource.RLIMIT_NOFILE, (512, 512))
+kept = [socket.create_connection(('127.0.0.1', 39495)) for _ in range(100)]
+print(open('README').read(), end='')";
+    let host = Host::new(Machine::Usual, FILTERED);
+    host.creel(&["start"]).ok();
+    let mut limited = host.command("sh");
+    limited.args(["-c", "ulimit -Sn 64; exec \"$0\" run python3"]).arg(&host.binary);
+    assert_eq!(super::finish(limited, CLIENT).ok(), "64\nhello\n");
+}

@@ -1,6 +1,6 @@
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::UnixListener;
+use std::os::unix::net::{UnixDatagram, UnixListener};
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::{fs, thread};
@@ -162,6 +162,26 @@ fn only_sockets_that_stay_inside_can_be_reached() {
 }
 
 #[test]
+fn a_datagram_reaches_the_owners_socket_only_if_listed_or_if_the_record_names_that_gap() {
+    // The tests' own folder may lie in one of these.
+    const NO_TEMP: &str =
+        "[[rule]]\nname = \"no-temp\"\nverdict = \"deny\"\nwrite = [\"/tmp\", \"/var/tmp\"]";
+    let host = Host::new(Machine::Usual, NO_TEMP);
+    let path = host.user.home.join("owners.sock");
+    let server = UnixDatagram::bind(&path).unwrap();
+    server.set_nonblocking(true).unwrap();
+    let send =
+        format!("import socket\nsocket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(b'x', {path:?})");
+    host.unseen_python(&send);
+    let is_enforced = host.log("sandbox")[0].to_string().contains("below a writable folder");
+    assert_eq!(server.recv(&mut [0]).is_err(), is_enforced);
+
+    host.configure(&format!("sockets = [{path:?}]\n{NO_TEMP}"));
+    host.unseen_python(&send).ok();
+    assert_eq!(server.recv(&mut [0]).unwrap(), 1);
+}
+
+#[test]
 fn a_rule_on_a_command_binds_every_descendant() {
     const RULES: &str = "[[rule]]\nname = \"no-tags\"\nverdict = \"deny\"\ncommand = \"git tag\"\n\
                          [[rule]]\nname = \"branches\"\nverdict = \"ask\"\ncommand = \"git branch\"";
@@ -202,6 +222,12 @@ fn limits_end_a_command_and_say_so() {
     .ok();
     host.configure("time = \"1s\"");
     host.unseen("sleep 100").failed(&["1s"]);
+    host.configure("processes = 8");
+    host.outside("for n in $(seq 12); do mkdir -p ~/notes/$n; done");
+    host.unseen(
+        "for n in $(seq 12); do echo > ~/notes/$n/a; done; for n in $(seq 20); do sleep 100 & done; wait",
+    )
+    .failed(&["notes/1/a", "8 processes"]);
 }
 
 #[test]
