@@ -10,11 +10,17 @@ import { dialRemote } from "./remote.js";
 
 const ANSWER_TIMEOUT_MS = 12_000;
 const START_TIMEOUT_MS = 20_000;
-const RECONNECT_MS = 1000;
+/** A daemon that dies this often on one request will not get through it. */
+const MAX_ATTEMPTS = 3;
+const FIRST_RECONNECT_MS = 250;
+/** `creel status` waits three seconds for this machine's Gateway, and for no other. */
+const MAX_RECONNECT_MS = { local: 2000, remote: 10_000 };
 /** Proxies close a silent connection, and so does the daemon. */
 const HEARTBEAT_MS = 25_000;
 /** Reports kept for a daemon that is away. */
 const MAX_BACKLOG = 1000;
+/** What is kept for a daemon that has stalled: two of the largest calls. */
+const MAX_UNSENT_BYTES = 64 << 20;
 /** The longest address of a Unix socket. */
 const MAX_ADDRESS_BYTES = 103;
 
@@ -32,6 +38,7 @@ export class Daemon {
   #backlog = [];
   /** @type {NodeJS.Timeout | undefined} */
   #reconnection;
+  #reconnectMs = FIRST_RECONNECT_MS;
   #lastNumber = 0;
   #services = 0;
 
@@ -46,8 +53,22 @@ export class Daemon {
     this.introductions = introductions;
   }
 
-  get isConnected() {
-    return this.#socket !== undefined;
+  /**
+   * Connects and makes an attempt, and another if the connection is lost. Only for a request that may be sent twice.
+   * @template T
+   * @param {boolean} mayStart
+   * @param {() => Promise<T>} attempt
+   * @returns {Promise<T>}
+   */
+  async retrying(mayStart, attempt) {
+    for (let count = 1; ; count++) {
+      if (!this.#socket) await this.connect(mayStart);
+      try {
+        return await attempt();
+      } catch (error) {
+        if (!(error instanceof Lost) || count >= MAX_ATTEMPTS) throw error;
+      }
+    }
   }
 
   /**
@@ -65,7 +86,8 @@ export class Daemon {
         if (!this.#pending.delete(number)) return;
         reject(new Error("it is running but does not answer"));
         // A network can lose a connection without a word.
-        if (!("binary" in this.creel)) this.#socket?.destroy();
+        if (!("binary" in this.creel) || (this.#socket?.writableLength ?? 0) > MAX_UNSENT_BYTES)
+          this.#socket?.destroy();
       };
       // If it was this process that stalled, the answer is already waiting to be read.
       const timer = setTimeout(() => setImmediate(giveUp), patienceMs);
@@ -122,9 +144,16 @@ export class Daemon {
     const socket = await ("binary" in this.creel ? dialLocal(this.creel) : dialRemote(this.creel));
     let unread = "";
     socket.setEncoding("utf8").on("data", (/** @type {string} */ text) => {
-      const lines = (unread + text).split("\n");
+      // Only the new text is searched, as a masked result may come in hundreds of pieces.
+      const lines = text.split("\n");
+      lines[0] = unread + lines[0];
       unread = lines.pop() ?? "";
-      for (const line of lines) this.#receive(line);
+      try {
+        for (const line of lines) this.#receive(line);
+      } catch {
+        // An error in a socket's handler would end the Gateway.
+        socket.destroy();
+      }
     });
     // Only a pending request's timer keeps the process alive.
     socket.once("close", () => this.#lose()).unref();
@@ -155,8 +184,12 @@ export class Daemon {
     /** @type {Response} */
     const response = JSON.parse(line.slice(space + 1));
     clearTimeout(pending.timer);
+    this.#reconnectMs = FIRST_RECONNECT_MS;
     if (response.held) {
-      const overdue = () => pending.resolve({ refusal: `Creel is still holding this call (hold ${response.held}).` });
+      const overdue = () => {
+        this.#pending.delete(number);
+        pending.resolve({ refusal: `Creel is still holding this call (hold ${response.held}).` });
+      };
       pending.timer = setTimeout(overdue, MAX_HOLD_MS);
     } else {
       this.#pending.delete(number);
@@ -179,7 +212,8 @@ export class Daemon {
     clearTimeout(this.#reconnection);
     if (this.#services === 0) return;
     const reconnect = () => this.connect(false).catch(() => this.#reconnectLater());
-    this.#reconnection = setTimeout(reconnect, RECONNECT_MS).unref();
+    this.#reconnection = setTimeout(reconnect, this.#reconnectMs).unref();
+    this.#reconnectMs = Math.min(2 * this.#reconnectMs, MAX_RECONNECT_MS["binary" in this.creel ? "local" : "remote"]);
   }
 
   #checkIn() {

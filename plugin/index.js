@@ -13,8 +13,6 @@ import { Messages, voucherFor } from "./tools.js";
 /** @import { Checked } from "./ledger.js" */
 /** @import { Api, Context, Local, News, OutcomeEvent, PromptEvent, Remote, Response, ResultEvent, Ruling, ScheduleEvent, ToolEvent, Turn } from "./types.js" */
 
-/** A daemon that dies this often on one call will not get through it. */
-const MAX_ATTEMPTS = 3;
 /** A call with one of these never ran. */
 const NOT_RUN = ["blocked", "skipped"];
 
@@ -92,12 +90,11 @@ class Guard {
    * @param {Context} context
    * @returns {Promise<Response>}
    */
-  async #decide(checked, event, { abortSignal, runId, sessionId }) {
+  #decide(checked, event, { abortSignal, runId, sessionId }) {
     // Such a harness gives up on a hook within seconds, so its holds are pending at once.
     const started = performance.now() - (checked.cannotWait ? MAX_HOLD_MS : 0);
     const trace = { call_id: event.toolCallId, run_id: runId ?? event.runId, session_id: sessionId };
-    for (let attempt = 1; ; attempt++) {
-      if (!this.daemon.isConnected) await this.daemon.connect(true);
+    return this.daemon.retrying(true, async () => {
       if (abortSignal?.aborted) return { refusal: "The turn was aborted." };
       const sent = performance.now();
       const { number, response } = this.daemon.ask({
@@ -111,12 +108,12 @@ class Guard {
         return await response;
       } catch (error) {
         if (!(error instanceof Lost)) release();
-        if (!(error instanceof Lost) || attempt >= MAX_ATTEMPTS) throw error;
+        throw error;
       } finally {
         checked.release = undefined;
         abortSignal?.removeEventListener("abort", withdraw);
       }
-    }
+    });
   }
 
   /**
@@ -172,18 +169,14 @@ class Guard {
    */
   async mask(api, { toolName, toolCallId = "", result }) {
     const request = { mask: { tool: toolName, call_id: toolCallId, result: JSON.stringify(result ?? null) } };
-    for (let attempt = 1; ; attempt++) {
-      try {
-        await this.daemon.connect(true);
-        const { ok, error } = await this.daemon.ask(request).response;
-        if (error) throw new Error(error);
-        return typeof ok === "string" ? { result: JSON.parse(ok) } : undefined;
-      } catch (error) {
-        if (error instanceof Lost && attempt < MAX_ATTEMPTS) continue;
-        // What a refusal says comes through here too, and must not be lost with the daemon.
-        if (api.pluginConfig?.failOpen === true || NOT_RUN.includes(result?.details?.status ?? "")) return;
-        throw error;
-      }
+    try {
+      const { ok, error } = await this.daemon.retrying(true, () => this.daemon.ask(request).response);
+      if (error) throw new Error(error);
+      return typeof ok === "string" ? { result: JSON.parse(ok) } : undefined;
+    } catch (error) {
+      // What a refusal says comes through here too, and must not be lost with the daemon.
+      if (api.pluginConfig?.failOpen === true || NOT_RUN.includes(result?.details?.status ?? "")) return;
+      throw error;
     }
   }
 
@@ -198,7 +191,7 @@ class Guard {
   }
 
   /**
-   * An error in a socket's handler would end the Gateway.
+   * An error here is no reason to drop the connection.
    * @param {News} news
    */
   #hear(news) {

@@ -28,7 +28,7 @@ export class Ledger {
     const key = keyOf(event);
     this.#keys.set(checked, key);
     this.#open.set(key, [...(this.#open.get(key) ?? []), checked]);
-    if (this.#keys.size > MAX_OPEN_CALLS) this.remove(this.#keys.keys().next().value);
+    if (this.#keys.size > MAX_OPEN_CALLS) this.#remove(this.#keys.keys().next().value);
   }
 
   /**
@@ -42,12 +42,12 @@ export class Ledger {
       isDeepStrictEqual(voucher ? { ...call.params, creel_voucher: voucher } : call.params, event.params),
     );
     const checked = same ?? candidates[0];
-    this.remove(checked);
+    this.#remove(checked);
     return { checked, isSame: same !== undefined };
   }
 
   /** @param {Checked | undefined} checked */
-  remove(checked) {
+  #remove(checked) {
     const key = checked && this.#keys.get(checked);
     if (!checked || key === undefined) return;
     this.#keys.delete(checked);

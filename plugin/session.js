@@ -56,6 +56,8 @@ export class Turns {
   of(runId) {
     if (runId === undefined) return {};
     const turn = this.#turns.get(runId) ?? {};
+    // The one that has been idle longest is dropped, so that a long turn keeps its sender.
+    this.#turns.delete(runId);
     this.#turns.set(runId, turn);
     if (this.#turns.size > MAX_TURNS) this.#turns.delete(this.#turns.keys().next().value ?? "");
     return turn;

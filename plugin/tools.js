@@ -1,11 +1,8 @@
 // The tools for agent messaging and for helpers, and the messages and replies that go ahead of a prompt.
 import { randomBytes } from "node:crypto";
-import { Lost } from "./daemon.js";
 
 /** @import { Daemon } from "./daemon.js" */
 /** @import { Context, Params, Tool } from "./types.js" */
-
-const MAX_ATTEMPTS = 3;
 
 const TOOLS = [
   {
@@ -95,15 +92,9 @@ export class Messages {
     // What comes of either of these turns is not kept in the conversation.
     if (!session || !run_id || trigger === "memory") return;
     const is_passing = trigger === "heartbeat";
-    for (let attempt = 1; attempt <= MAX_ATTEMPTS; attempt++) {
-      try {
-        await this.daemon.connect(this.#isOn);
-        const { ok } = await this.daemon.ask({ inbox: { session, run_id, is_passing } }).response;
-        if (!is_passing) this.#isOn = typeof ok === "string";
-        return ok ? { prependContext: String(ok) } : undefined;
-      } catch (error) {
-        if (!(error instanceof Lost)) return;
-      }
-    }
+    const ask = () => this.daemon.ask({ inbox: { session, run_id, is_passing } }).response;
+    const response = await this.daemon.retrying(this.#isOn, ask).catch(() => undefined);
+    if (response && !is_passing) this.#isOn = typeof response.ok === "string";
+    return response?.ok ? { prependContext: String(response.ok) } : undefined;
   }
 }

@@ -1,9 +1,11 @@
 // The installed plugin with a real daemon. No call here is carried out.
 import assert from "node:assert/strict";
 import fs from "node:fs";
+import net from "node:net";
 import os from "node:os";
 import path from "node:path";
 import { test } from "node:test";
+import { Daemon, Lost } from "../plugin/daemon.js";
 import { Creel, until } from "./support/creel.mjs";
 import { loadPlugin } from "./support/host.mjs";
 
@@ -209,6 +211,17 @@ test("a subagent's calls are its sender's, also after a restart", async (t) => {
   assert.match((await exec("ls", child)).blockReason, /guests/);
 });
 
+test("a long turn keeps its sender while many others come and go", async (t) => {
+  const settings = '[[rule]]\nname = "guests"\nverdict = "deny"\ntool = "exec"\nsender = "guest"\n';
+  const { exec, hooks } = await guarded(t, { settings });
+  await exec("ls", { runId: "long", requester: { senderId: "guest" } });
+  for (let round = 0; round < 3; round++) {
+    for (let other = 0; other < 200; other++) hooks.llm_output({}, { runId: `other-${round}-${other}` });
+    assert.match((await exec("ls", { runId: "long", sessionKey: undefined })).blockReason, /guests/);
+  }
+  assertAllowed(await exec("ls", { requester: { senderId: "owner" } }));
+});
+
 test("relative paths start in the session's folder, or the agent's", async (t) => {
   const sessions = { "agent:main:own": { spawnedCwd: "/srv/app" } };
   const { creel, call } = await guarded(t, { sessions, config: { agents: { defaults: { cwd: "~/code" } } } });
@@ -267,4 +280,48 @@ test("masking spares words, files and refusals, follows its setting, and fails c
   fs.rmSync(path.join(creel.home, "keys"), { recursive: true });
   await assert.rejects(shown("exec", "pear7tree9walk"));
   assert.equal(await shown("exec", "Creel cannot check", { status: "blocked" }), "Creel cannot check");
+});
+
+/** A connection to a stand-in for the daemon, which does with each socket what `serve` does. */
+async function connected(t, serve) {
+  const home = fs.mkdtempSync(path.join(os.tmpdir(), "creel-"));
+  const sockets = [];
+  const server = net.createServer((socket) => (sockets.push(socket.on("error", () => {})), serve(socket)));
+  await new Promise((resolve) => server.listen(path.join(home, "creel.sock"), resolve));
+  t.after(() => {
+    server.close();
+    for (const socket of sockets) socket.destroy();
+    fs.rmSync(home, { recursive: true });
+  });
+  const daemon = new Daemon({ binary: "false", home }, Array, () => {});
+  await daemon.connect(false);
+  return { daemon, sockets };
+}
+
+test("an answer that cannot be read costs the connection, and not the Gateway", async (t) => {
+  const answers = ["1 <html>\n", `2 {"ok":"${"x".repeat(1 << 20)}"}\n`];
+  const { daemon, sockets } = await connected(t, (socket) => socket.once("data", () => socket.write(answers.shift())));
+  const { ok } = await daemon.retrying(false, () => daemon.ask({}).response);
+  assert.deepEqual([ok.length, sockets.length], [1 << 20, 2]);
+});
+
+test("what a stalled daemon has not read does not pile up", async (t) => {
+  const { daemon } = await connected(t, (socket) => socket.pause());
+  const large = { text: "x".repeat(33 << 20) };
+  for (const request of [{}, large, large]) await assert.rejects(daemon.ask(request, 1).response, /does not answer/);
+  await assert.rejects(daemon.ask({}).response, Lost);
+});
+
+test("a daemon that stays away is looked for less often, though within the wait of `creel status`", async (t) => {
+  const daemon = new Daemon({ binary: "false", home: "/nonexistent" }, Array, () => {});
+  t.mock.method(daemon, "connect", async () => assert.fail("no daemon"));
+  const pauses = [];
+  await new Promise((resolve) => {
+    t.mock.method(globalThis, "setTimeout", (then, ms) => {
+      setImmediate(pauses.push(ms) < 6 ? then : resolve);
+      return { unref() {} };
+    });
+    daemon.countService(1);
+  });
+  assert.deepEqual(pauses, [250, 500, 1000, 2000, 2000, 2000]);
 });
