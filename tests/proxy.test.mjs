@@ -288,20 +288,20 @@ test("a server that stalls holds up neither the others' calls nor their lists", 
   await until("the new server", () => tool("stuck__hang"));
   const before = ran("hang");
   let answered = 0;
-  const stalled = Array.from({ length: 45 }, () =>
+  const stalled = Array.from({ length: 150 }, () =>
     call("stuck__hang", {}, { timeout: 600_000 })
       .catch(String)
       .finally(() => answered++),
   );
-  await until("the stall", () => ran("hang") > before);
+  await until("the stall, and a full queue", () => ran("hang") > before && answered === 6);
   const { prompts } = await client.listPrompts();
   assert.deepEqual(
     prompts.map(({ name }) => name),
     ["local__greet", "remote__greet"],
   );
-  assert.deepEqual([await call("local__odd-name"), answered], ["odd", 0]);
+  assert.deepEqual([await call("local__odd-name"), answered], ["odd", 6]);
   configure();
-  await Promise.all(stalled);
+  assert.equal((await Promise.all(stalled)).filter((result) => /waiting already/.test(result)).length, 6);
 });
 
 test("an HTTP server that has forgotten its session gets the call once", async () => {

@@ -32,10 +32,7 @@ use self::target::Target;
 fuzz_target!(|bytes: &[u8]| {
     request(bytes);
     let Ok(text) = str::from_utf8(bytes) else { return };
-    // A carriage return alone is not taken for the end of a line.
-    if text.matches('\r').count() == text.matches("\r\n").count() {
-        splice(text);
-    }
+    splice(text);
     patch::steps(text);
     if let Ok(read) = Settings::parse("", text, &mut Vec::new()).map(|settings| settings.to_json()) {
         assert_eq!(Settings::parse("", &read.to_string(), &mut Vec::new()).unwrap().to_json(), read);

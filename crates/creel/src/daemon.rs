@@ -113,5 +113,3 @@ pub(crate) fn open(home: &Home) -> Result<Arc<Door>> {
         }
     }
 }
-
-pub(crate) use creel_doors::binary::build;

@@ -14,7 +14,7 @@ use creel_policy::Mode;
 use crate::control;
 use crate::terminal::{counted, local_time, say, write_json};
 
-/// A plugin finds a new daemon within a second.
+/// A plugin finds a new daemon within two seconds.
 const CHECK_IN_GRACE: Duration = Duration::from_secs(3);
 
 /// Gathers until every running Gateway has checked in, or the time is up.

@@ -98,7 +98,8 @@ impl<'a> Service<'a> {
     }
 
     fn text(&self, binary: &Path) -> String {
-        let others: String = passed_on(&[]).iter().map(|(name, value)| self.setting(name, value)).collect();
+        let others: String =
+            passed_on(&["PATH"]).iter().map(|(name, value)| self.setting(name, value)).collect();
         let (binary, environment) = (binary.to_string_lossy(), self.home_setting() + &others);
         match self.manager {
             // By default systemd signals the devices' links along with the daemon, which needs them to turn things

@@ -164,11 +164,21 @@ impl Body<'_> {
     }
 }
 
+/// Some endpoints give a list of parts, with the model's thoughts among them.
+fn text_of(content: &Value) -> String {
+    let parts = content.as_array().into_iter().flatten().filter(|part| part["type"] == "text");
+    parts.map(|part| &part["text"]).filter_map(Value::as_str).collect()
+}
+
 fn read_reply(text: &str) -> Result<ChatReply, ChatError> {
     let reply: Value = serde_json::from_str(text).map_err(|_| ChatError::Malformed("is not JSON"))?;
     let message = Some(&reply["choices"][0]["message"]).filter(|message| message.is_object());
+    let mut message = message.ok_or(ChatError::Malformed("has no message"))?.clone();
+    if message["content"].is_array() {
+        message["content"] = text_of(&message["content"]).into();
+    }
     Ok(ChatReply {
-        message: message.ok_or(ChatError::Malformed("has no message"))?.clone(),
+        message,
         is_cut: reply["choices"][0]["finish_reason"] == "length",
         tokens: reply["usage"]["total_tokens"].as_u64().filter(|tokens| *tokens > 0),
     })

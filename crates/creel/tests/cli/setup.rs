@@ -40,6 +40,7 @@ fn it_only_adds_twice_changes_nothing_and_removing_gives_back_every_byte() {
         "{}",
         "{\"gateway\":{\"port\":1}}",
         "{\n}\n",
+        "{// a\rgateway: 8\n// b\r\n}",
         "\u{feff}// top\r\n{ // mine\r\n\tgateway: { port: 0x10, name: 'a' }, /* b */\r\n\tplugins: {\r\n\t\tallow: ['x',],\r\n\t},\r\n}\r\n",
         "{\n    plugins: { entries: {} } // last\n}",
         "{\n  plugins: {\n    entries: {\n      // none yet\n    }\n  }\n}",

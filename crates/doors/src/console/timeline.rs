@@ -104,7 +104,9 @@ impl Moment {
             kind::DEVICE => Self { detail: body.text("error"), ..Self::new("ask", "Sent to the device") },
             kind::TASK => {
                 let helper = creel_policy::helper::name_of(&body.text("host"), &body.text("role"));
-                let title = format!("Task {} for {helper} is {}", body.text("task"), body.text("state"));
+                let state: creel_guard::TaskState =
+                    serde_json::from_value(parsed["state"].clone()).unwrap_or_default();
+                let title = format!("Task {} for {helper} {}", body.text("task"), state.told());
                 let tone = if parsed["error"].is_null() { "plain" } else { "ask" };
                 Self { speech: body.text("text"), detail: body.text("error"), ..Self::new(tone, title) }
             }

@@ -84,9 +84,9 @@ impl<'a> Document<'a> {
         let inside = &self.text[object.start() + 1..object.end() - 1];
         let comma = if object.properties.is_empty() { "" } else { "," };
         let first_line = inside.split_once('\n').map(|(line, _)| line.trim_end_matches('\r'));
-        let Some(opening) =
-            first_line.filter(|line| line.trim().is_empty() || line.trim_start().starts_with("//"))
-        else {
+        let Some(opening) = first_line.filter(|line| {
+            !line.contains('\r') && (line.trim().is_empty() || line.trim_start().starts_with("//"))
+        }) else {
             let nested =
                 missing[1..].iter().rfold(value.to_owned(), |inner, key| format!("{{\"{key}\": {inner}}}"));
             let at = object.start() + 1;

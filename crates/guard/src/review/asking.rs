@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::case::{CallEvidence, Evidence};
-use super::opinion::{text_of, without_thinking};
+use super::opinion::without_thinking;
 use super::{Review, ReviewDecision, Spent, prompts};
 use crate::entries::kind;
 use crate::{ChatError, ChatReply, ChatRequest, Guard};
@@ -167,7 +167,7 @@ impl Guard {
                     "the model's answer is not in the form that was asked for; try a more capable `model`"
                 }
             };
-            read(&text_of(&reply.message["content"])).ok_or_else(|| problem.into())
+            read(reply.message["content"].as_str().unwrap_or_default()).ok_or_else(|| problem.into())
         });
         exchange.problem = answer.as_ref().err().cloned();
         exchange.duration_ms = started.elapsed().as_millis() as u64;

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 /// It is stored, so fields may be added but not changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,12 +52,6 @@ impl Review {
             _ => ReviewDecision::Escalate,
         }
     }
-}
-
-/// A message's content is a text, or a list of parts with the model's thoughts among them.
-pub(super) fn text_of(content: &Value) -> String {
-    let parts = content.as_array().into_iter().flatten().filter(|part| part["type"] == "text");
-    parts.map(|part| &part["text"]).chain([content]).filter_map(Value::as_str).collect()
 }
 
 /// Some servers leave a model's thoughts in front of its reply, and some templates have opened the tag for it.

@@ -75,8 +75,7 @@ impl Guard {
         // Of the clients that have only a token, just the MCP proxy's tools surely act on this machine.
         let is_here = call.elsewhere.is_none() && (!trace.is_by_token || call.tool.contains("__"));
         let is_wanted = settings.undo.enabled && is_here && !is_refused && call.wants.is_none();
-        let mut scope =
-            if is_wanted { Scope::of(decision, settings.undo.max_call_size) } else { Scope::default() };
+        let mut scope = if is_wanted { Scope::of(decision, Limit::of_call(rules)) } else { Scope::default() };
         let is_helpers = call.agent.as_ref().is_some_and(|agent| agent.starts_with("helper:"));
         let source = |position: &usize| match &decision.findings[*position].effect.action {
             Action::File(Access::Delete, target)
@@ -172,7 +171,8 @@ impl Guard {
         let Some(id) = self.undo.running.lock().get(&decision).copied() else { return };
         let note = || -> Result<()> {
             let (mut change, mut files) = read(&*self.undo.copies()?, id)?;
-            let limit = Limit::of_call(self.settings(|settings| settings.undo.max_call_size));
+            let rules = self.rules.last();
+            let limit = Limit::of_call(&rules);
             files.after = (!is_still_running).then(|| differences(&files, limit, &self.undo.known)).flatten();
             files.after.take_if(|after| after.is_empty() && change.may_outlast);
             (change.decision, change.changed) = (Some(decision), files.after.as_ref().map(BTreeMap::len));
@@ -255,7 +255,7 @@ fn is_prompt(findings: &[Finding]) -> bool {
 
 fn differences(
     Files { roots, patterns, before, .. }: &Files,
-    limit: Limit,
+    limit: Limit<'_>,
     known: &Known,
 ) -> Option<BTreeMap<String, Node>> {
     let mut roots = roots.clone();

@@ -5,11 +5,14 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use creel_effects::{Access, Action, Class, Effect, Hazard, Run, Target, Venue, Zone, hole, is_generated};
+use creel_effects::{
+    Access, Action, Class, Effect, Hazard, Run, Target, Venue, Zone, below, hole, is_generated,
+};
 use creel_policy::Decision;
 
 use super::node::parent;
 use crate::real;
+use crate::rules::Rules;
 
 /// Of one call. A write gets an eighth of this and of the bytes: programs name a whole folder, and change little in it.
 pub(super) const MAX_PATHS: usize = 20_000;
@@ -42,20 +45,26 @@ pub(super) struct Found {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Limit {
+pub(super) struct Limit<'a> {
     paths: usize,
     bytes: u64,
+    /// Creel's folder. Its keys must not be copied nor its record put back, and opening a database drops its locks.
+    own: &'a str,
 }
 
-impl Limit {
-    pub(super) fn of_call(bytes: u64) -> Self {
-        Self { paths: MAX_PATHS, bytes }
+impl<'a> Limit<'a> {
+    pub(super) fn of_call(rules: &'a Rules) -> Self {
+        Self {
+            paths: MAX_PATHS,
+            bytes: rules.policy.settings.undo.max_call_size,
+            own: &rules.site.places.creel,
+        }
     }
 }
 
 impl Scope {
-    pub(super) fn of(decision: &Decision, max_bytes: u64) -> Self {
-        let (mut this, whole) = (Self::default(), Limit::of_call(max_bytes));
+    pub(super) fn of(decision: &Decision, whole: Limit<'_>) -> Self {
+        let mut this = Self::default();
         for (position, Effect { action, cause, .. }) in
             decision.findings.iter().map(|finding| &finding.effect).enumerate()
         {
@@ -83,10 +92,12 @@ impl Scope {
             let left = Limit {
                 paths: whole.paths.saturating_sub(this.found.paths.len()),
                 bytes: whole.bytes.saturating_sub(this.found.bytes),
+                ..whole
             };
             let share = Limit {
                 paths: left.paths.min(MAX_PATHS / WRITE_SHARE as usize),
-                bytes: left.bytes.min(max_bytes / WRITE_SHARE),
+                bytes: left.bytes.min(whole.bytes / WRITE_SHARE),
+                ..whole
             };
             let take = |mut roots: Vec<(String, bool)>| {
                 roots.retain(|root| !this.roots.contains(root));
@@ -118,11 +129,14 @@ impl Scope {
 
 impl Found {
     /// An error is words that follow "as". `is_work_tree` leaves git's own folder out.
-    pub(super) fn at(roots: &[(String, bool)], limit: Limit, is_work_tree: bool) -> Result<Self, String> {
+    pub(super) fn at(roots: &[(String, bool)], limit: Limit<'_>, is_work_tree: bool) -> Result<Self, String> {
         let mut this = Self::default();
         let mut due: Vec<(String, bool, bool)> =
             roots.iter().map(|(path, is_tree)| (path.clone(), *is_tree, true)).collect();
         while let Some((path, is_tree, is_root)) = due.pop() {
+            if below(&path, limit.own).is_some() {
+                continue;
+            }
             let found = match fs::symlink_metadata(&path) {
                 Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
                     continue;

@@ -393,3 +393,15 @@ fn files_that_were_read_before_come_back_whatever_has_happened_to_them() {
         assert!(bench.tree() == before, "{command}");
     }
 }
+
+#[test]
+fn a_call_that_names_all_of_home_keeps_nothing_of_creels() {
+    let bench = Bench::new("");
+    bench.bash("echo new > ~/notes && tar -cf a.tar -C ~ notes && echo old > ~/notes");
+    bench.run("tar -xf a.tar -C ~");
+    let id = bench.guard.changes(None, 1).unwrap()[0].id;
+    let (_, files) = read(&bench.guard.undo.copies().unwrap(), id).unwrap();
+    assert!(files.before.keys().chain(files.after.unwrap().keys()).all(|path| !path.contains("/.creel")));
+    bench.undo(&Which::Last, false).unwrap();
+    assert_eq!(fs::read_to_string(bench.home.user.join("notes")).unwrap(), "old\n");
+}

@@ -46,6 +46,7 @@ impl fmt::Display for Cut {
 
 pub(super) fn shown(amount: f64, unit: &str) -> String {
     let number = if amount < 1e15 { amount.to_string() } else { format!("{amount:e}") };
+    let unit = if (&*number, unit) == ("1", "calls") { "call" } else { unit };
     [&number, unit].join(" ").trim_end().into()
 }
 

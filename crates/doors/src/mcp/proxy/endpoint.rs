@@ -111,7 +111,7 @@ impl Serving {
     ) -> Result<Self, Failure> {
         let (sender, progress) = mpsc::channel(MAX_QUEUED_PROGRESS);
         let room = match door.proxy.owner_of(wire::text(&params, "name")) {
-            Some((upstream, _)) => Some(upstream.room.clone().acquire_owned().await?),
+            Some((upstream, _)) => Some(super::queue_for(&upstream.room).await?),
             None => None,
         };
         let (errand, place) = (Arc::new(Errand::new(sender)), (super::place().await?, room));

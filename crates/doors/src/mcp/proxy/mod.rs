@@ -16,7 +16,7 @@ mod survey;
 mod upstream;
 mod wire;
 
-use std::sync::{Arc, Once, mpsc};
+use std::sync::{Arc, LazyLock, Once, mpsc};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -26,7 +26,7 @@ use creel_policy::mcp::{ServerSettings, TOOLS_CHANGED, behind_proxy};
 use creel_policy::{Call, Verdict};
 use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
-use tokio::sync::{AcquireError, Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 pub(crate) use self::calls::{Judged, MAX_HOLD_WAIT, Order};
 use self::clients::Clients;
@@ -38,11 +38,14 @@ use self::pins::Pins;
 pub(crate) use self::survey::Survey;
 pub(crate) use self::upstream::Health;
 use self::upstream::Upstream;
+use crate::http::Failure;
 use crate::socket::{Door, STACK_BYTES};
 
 pub(crate) const PATH: &str = "/mcp/proxy";
 /// Each has one of the HTTP server's threads, of which the console must keep some. Further requests wait.
 const MAX_OPEN_REQUESTS: usize = 40;
+/// Each has one of the HTTP server's connections, of which the console must keep some too.
+const MAX_WAITING_REQUESTS: usize = 128;
 /// Of those, so that one server which stalls leaves room for the others.
 const MAX_OPEN_CALLS: usize = 16;
 /// A server that takes longer over its first start is told of as a change of the list.
@@ -61,9 +64,22 @@ pub(crate) fn service() -> MethodRouter<Arc<Door>> {
     post(endpoint::post).get(endpoint::get).delete(endpoint::delete)
 }
 
-pub(crate) async fn place() -> Result<SemaphorePermit<'static>, AcquireError> {
-    static PLACES: Semaphore = Semaphore::const_new(MAX_OPEN_REQUESTS);
-    PLACES.acquire().await
+pub(crate) async fn place() -> Result<OwnedSemaphorePermit, Failure> {
+    static PLACES: LazyLock<Arc<Semaphore>> = LazyLock::new(|| Semaphore::new(MAX_OPEN_REQUESTS).into());
+    queue_for(&PLACES).await
+}
+
+async fn queue_for(places: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit, Failure> {
+    static QUEUE: Semaphore = Semaphore::const_new(MAX_WAITING_REQUESTS);
+    if let Ok(place) = places.clone().try_acquire_owned() {
+        return Ok(place);
+    }
+    let full = |_| {
+        let message = format!("{MAX_WAITING_REQUESTS} requests are waiting already; try again later");
+        Failure::new(axum::http::StatusCode::TOO_MANY_REQUESTS, message)
+    };
+    let _queued = QUEUE.try_acquire().map_err(full)?;
+    Ok(places.clone().acquire_owned().await?)
 }
 
 impl Default for Proxy {
