@@ -6,6 +6,7 @@ import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
 import { after, before, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { dialRemote } from "../plugin/remote.js";
 import { launch, openConsole } from "./support/browser.mjs";
 import { BINARY, Creel, until } from "./support/creel.mjs";
@@ -288,8 +289,9 @@ test("a server that stalls holds up neither the others' calls nor their lists", 
   await until("the new server", () => tool("stuck__hang"));
   const before = ran("hang");
   let answered = 0;
-  const stalled = Array.from({ length: 150 }, () =>
-    call("stuck__hang", {}, { timeout: 600_000 })
+  const stalled = Array.from({ length: 150 }, (_, number) =>
+    sleep(number * 5)
+      .then(() => call("stuck__hang", {}, { timeout: 600_000 }))
       .catch(String)
       .finally(() => answered++),
   );

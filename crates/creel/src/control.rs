@@ -89,7 +89,10 @@ fn spawn(home: &Home) -> Result<(Child, usize)> {
 
 pub(crate) fn start_command(home: &Home) -> Result<()> {
     // One that hangs, or has just been killed, still takes a connection.
-    start(home)?.ask::<IgnoredAny>(&Request::Status)?;
+    match start(home)?.ask::<IgnoredAny>(&Request::Status) {
+        Err(_) if Client::connect(home)?.is_none() => drop(start(home)?),
+        answered => drop(answered?),
+    }
     say!("The daemon is running.");
     Ok(())
 }

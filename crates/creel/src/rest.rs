@@ -29,11 +29,13 @@ impl Rest {
         for signal in [SIGTERM, SIGINT, SIGHUP] {
             signal_hook::low_level::pipe::register(signal, sender.try_clone()?)?;
         }
-        Ok(Self { signals, changes: watching::start(), changed: Instant::now() })
+        Ok(Self { signals, changes: None, changed: Instant::now() })
     }
 
     /// Comes before a round, so that no change during it goes unseen.
     pub(crate) fn watch(&mut self, places: &Places) {
+        // It is slow to close, so it is opened after the socket, which a killed daemon then gives up first.
+        self.changes = self.changes.take().or_else(watching::start);
         let mut events = [0; 4096];
         while self.changes.as_ref().is_some_and(|changes| rustix::io::read(changes, &mut events).is_ok()) {
             self.changed = Instant::now();

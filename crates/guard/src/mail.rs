@@ -202,6 +202,8 @@ impl Guard {
             return Ok(());
         }
         let expires = from_now(self.ensure_sendable(&sent.text)?).min(sent.expires);
+        // The index knows of no session whose first prompt is yet to be written.
+        self.recorder.flush()?;
         let to = self.recorder.index().session(&sent.to)?.ok_or(MailError::NoRecipient)?.key;
         let from = format!("{} on {host}", &sent.from[..sent.from.floor_char_boundary(MAX_KEY_BYTES)]);
         let mut marks = sent.marks.clone();
