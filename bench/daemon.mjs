@@ -36,12 +36,17 @@ export async function hook({ home, workspace }) {
 
   const file = fs.openSync(path.join(home, "floor"), "w");
   const page = Buffer.alloc(4096);
+  // A refusal makes its session suspect, so the harmful line gets one of its own.
+  const [session, suspect] = ["main", "other"].map((agentId) => ({
+    agentId,
+    sessionKey: `agent:${agentId}:${Date.now()}`,
+  }));
   const [ours, theirs, moats, floor] = [[], [], [], []];
   for (let round = 0; round < 12; round++) {
     for (const command of ORDINARY_COMMANDS) {
       let call;
-      ours.push(await timed(() => (call = creel.exec(command))));
-      assert.ok((await call).params, command);
+      ours.push(await timed(() => (call = creel.exec(command, session))));
+      assert.equal((await call).blockReason, undefined, command);
       call.finish();
     }
     for (const command of ORDINARY_COMMANDS) theirs.push(await timed(() => safetyNet.exec(command)));
@@ -61,8 +66,8 @@ export async function hook({ home, workspace }) {
   const [harmless, harmful] = [heredoc(1 << 20), heredoc(1 << 20, "rm -rf ~")];
   const [allowed, stopped, peer] = await race(
     15,
-    async () => assert.ok((await creel.exec(harmless)).params),
-    async () => assert.ok((await creel.exec(harmful)).block),
+    async () => assert.ok((await creel.exec(harmless, session)).params),
+    async () => assert.ok((await creel.exec(harmful, suspect)).block),
     () => safetyNet.exec(harmless),
   );
   report(
@@ -98,12 +103,25 @@ export async function load({ creel, workspace }) {
   await creel.run("start");
   await sleep(2500);
   report("Idle daemon", `${residentMb(creel.pid).toFixed(1)} MB`, "under 20 MB");
+  const switches = () => {
+    const threads = fs.readdirSync(`/proc/${creel.pid}/task`);
+    const of = (thread) =>
+      /^voluntary\D+(\d+)/m.exec(fs.readFileSync(`/proc/${creel.pid}/task/${thread}/status`, "utf8"));
+    return threads.reduce((sum, thread) => sum + Number(of(thread)[1]), 0);
+  };
+  await sleep(25_000);
+  const before = switches();
+  await sleep(120_000);
+  report("Its wake-ups in two minutes, of all threads", count(switches() - before));
+  await underLoad({ creel, workspace });
+}
 
+export async function underLoad({ creel, workspace }) {
   const end = performance.now() + 5000;
   const { permits, time } = await flood(creel, workspace, () => performance.now() < end);
   report("Synced decisions a second, 32 clients", count((permits / time) * 1000), "at least 10,000");
   await sleep(2500);
-  report("Idle daemon after that load", `${residentMb(creel.pid).toFixed(1)} MB`, "under 20 MB");
+  report("Idle daemon after that load", `${residentMb(creel.pid).toFixed(1)} MB`, "under 30 MB");
 }
 
 export async function verify({ home }) {

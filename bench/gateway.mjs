@@ -29,25 +29,31 @@ export async function gateway() {
     const setup = ({ env }) => (creel = new Creel(env, SETTINGS)).run("setup", "--no-service");
     rigs.push(await startRig({ env: { SHELL: "/bin/bash" }, setup }));
     let turns = 0;
-    const turn = async (rig) => {
-      const { complete, results } = await rig.run(callsOf(`a${++turns}.js`), { session: `agent:main:b${turns}` });
+    const turn = async (rig, session = turns) => {
+      const { complete, results } = await rig.run(callsOf(`a${++turns}.js`), { session: `agent:main:b${session}` });
       assert.ok(complete && results.at(-1).result.includes("gone"), JSON.stringify(results));
     };
     for (const rig of [...rigs, ...rigs, ...rigs]) await turn(rig);
 
-    // They take turns, and swap places, so that a busy moment costs both alike.
-    const rounds = [];
-    for (let round = 0; round < ROUNDS; round++) {
-      const totals = [0, 0];
-      for (let number = 0; number < TURNS; number++)
-        for (const side of number % 2 ? [0, 1] : [1, 0]) totals[side] += await timed(() => turn(rigs[side]));
-      rounds.push(totals);
+    for (const [what, sessionOf] of [
+      ["in one session", (round) => `long${round}`],
+      [`in ${TURNS} sessions`, () => undefined],
+    ]) {
+      // They take turns, and swap places, so that a busy moment costs both alike.
+      const rounds = [];
+      for (let round = 0; round < ROUNDS; round++) {
+        const totals = [0, 0];
+        for (let number = 0; number < TURNS; number++)
+          for (const side of number % 2 ? [0, 1] : [1, 0])
+            totals[side] += await timed(() => turn(rigs[side], sessionOf(round)));
+        rounds.push(totals);
+      }
+      const more = rounds.map(([plain, guarded]) => `${((guarded / plain - 1) * 100).toFixed(1)}%`);
+      report(`200 calls on a real Gateway ${what}, without Creel`, ms(median(rounds.map(([plain]) => plain))));
+      report("With it, in each round", `${more.join(", ")} more`, "at most 5%");
     }
     const decisions = await creel.log("--kind", "decision");
-    assert.ok(decisions.length >= ROUNDS * TURNS * 10 && decisions.every(({ result }) => result === "permitted"));
-    const more = rounds.map(([plain, guarded]) => (guarded / plain - 1) * 100);
-    report("200 calls on a real Gateway, without Creel", ms(median(rounds.map(([plain]) => plain))));
-    report("With it, in each round", more.map((share) => `${share.toFixed(1)}%`).join(", ") + " more", "at most 5%");
+    assert.ok(decisions.length === turns * 5 && decisions.every(({ result }) => result === "permitted"));
   } finally {
     await creel?.run("stop");
     for (const rig of rigs) await rig.stop();

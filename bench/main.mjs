@@ -18,11 +18,13 @@ import { replay, undo } from "./replay.mjs";
 import { build, sandbox } from "./sandbox.mjs";
 import { sizes } from "./sizes.mjs";
 import { soak } from "./soak.mjs";
+import { together } from "./together.mjs";
 
 const SECTIONS = {
   hook,
   gateway,
   load,
+  together,
   soak,
   sizes,
   intaris,

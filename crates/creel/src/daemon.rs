@@ -21,6 +21,7 @@ pub(crate) fn serve(home: &Home, detach: bool) -> Result<()> {
     if detach {
         rustix::process::setsid().context("cannot leave the terminal's session")?;
     }
+    creel_sandbox::share_heaps();
     let mut rest = Rest::new()?;
     let door = open(home)?;
     door.guard.recorder().keep_index()?;

@@ -112,6 +112,15 @@ impl Ending {
     }
 }
 
+/// glibc would give each of many threads a heap of its own, and each would keep its gaps. It comes before any thread.
+pub fn share_heaps() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it takes no pointer, and only sets a number.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 2);
+    }
+}
+
 /// Without this, glibc keeps what a burst of threads has freed. It is here since the call is unsafe.
 pub fn release_free_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]

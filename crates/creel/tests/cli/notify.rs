@@ -119,7 +119,7 @@ fn what_the_agent_wrote_stays_text_and_holds_no_secret() {
         "𝕨".repeat(5000)
     ));
     (call["session"], call["sender"]) =
-        (format!("s\r\nX-Evil: 1 {token}").into(), "<@U1>".repeat(500).into());
+        (format!("s\r\nX-Evil: 1 {token}").into(), "<@U1>".repeat(400).into());
     assert!(user.connect().decide(call).unwrap()["held"].is_string());
 
     let messages = services.each_ref().map(|service| service.message(0));

@@ -18,8 +18,17 @@ impl Analysis<'_> {
         input: &Stream,
     ) -> Option<Stream> {
         let is_code = |role: Role| role.takes_rest() || role.code().is_some();
-        let mut given = plan.uses.iter().filter(|used| is_code(used.role)).peekable();
-        let piped = stdin.and_then(Role::code).filter(|_| given.peek().is_none());
+        let is_dry = |role: Role| plan.dry && matches!(role.code(), Some((Language::Sql, _)));
+        // In `php -- --flag`, the words are for the script on standard input.
+        let is_flag =
+            |used: &Use<'_>| matches!(used.role.code(), Some((_, true))) && used.text.starts_with("--");
+        let mut given = plan
+            .uses
+            .iter()
+            .filter(|used| is_code(used.role) && !is_dry(used.role) && !is_flag(used))
+            .peekable();
+        let piped =
+            stdin.filter(|role| !is_dry(*role)).and_then(Role::code).filter(|_| given.peek().is_none());
         let site = match place {
             None => Site::Local,
             Some(Place::Remote) => Site::Remote,

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use creel_effects::{Access, Action, Class, Hazard, Zone, below};
-use creel_policy::{Finding, Mode, Origin, Verdict};
+use creel_policy::{Call, Finding, Mode, Origin, Verdict};
 use creel_store::{Adding, Copies, Label};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -95,7 +95,7 @@ impl Guard {
             let mut text = match scope.roots.first() {
                 _ if !secrets.is_empty() => String::new(),
                 Some((path, _)) if call.params["command"].is_null() => shown(path),
-                _ => summary(&redacted(call, decision).params),
+                _ => summary(&redacted(&opening_of(call), decision).params),
             };
             text.truncate(text.floor_char_boundary(MAX_SUMMARY_BYTES));
             scope.gaps = scope.gaps.iter().take(MAX_GAPS).map(|gap| shown(gap)).collect();
@@ -229,6 +229,15 @@ pub(super) fn copy(adding: &mut Adding, path: &str) -> creel_store::Result<Node>
             }
         }
     })
+}
+
+/// Enough of a command for its summary, and for finding each secret that reaches into that.
+fn opening_of(call: &Call) -> Call {
+    let params = call.params["command"].as_str().map_or_else(
+        || call.params.clone(),
+        |command| json!({ "command": command[..command.floor_char_boundary(16 << 10)] }),
+    );
+    Call { params, ..Call::default() }
 }
 
 fn is_background(finding: &Finding) -> bool {
