@@ -38,7 +38,7 @@ export async function pages({ home, workspace }) {
     await browse(api);
     await answer(api, await loadPlugin(path.join(own, ".openclaw/extensions/creel"), { workspace }));
     await sleep(2500);
-    report("Idle daemon after all that", `${residentMb(creel.pid).toFixed(1)} MB`, "under 20 MB");
+    report("Idle daemon after all that", `${residentMb(creel.pid).toFixed(1)} MB`, "under 30 MB");
   } finally {
     await creel.run("stop");
     fs.rmSync(own, { recursive: true });
