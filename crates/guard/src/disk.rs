@@ -164,10 +164,15 @@ impl<'a> Consulted<'a> {
 
 /// Changes whenever the file does.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Stamp(Option<(u64, u64, i64, i64)>);
+pub struct Stamp(Option<([u64; 3], [i64; 4])>);
 
 impl Stamp {
     pub fn of(path: &Path) -> Self {
-        Self(fs::metadata(path).ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec())))
+        fs::metadata(path).map(|file| Self::of_found(&file)).unwrap_or_default()
+    }
+
+    pub(crate) fn of_found(file: &fs::Metadata) -> Self {
+        let times = [file.ctime(), file.ctime_nsec(), file.mtime(), file.mtime_nsec()];
+        Self(Some(([file.dev(), file.ino(), file.len()], times)))
     }
 }

@@ -9,12 +9,10 @@ use parking_lot::Mutex;
 
 use super::node::{Node, Place, parent};
 use super::scope::MAX_PATHS;
+use crate::Stamp;
 
 /// A file system may keep times this coarsely, and a second change within that would not show.
 const SETTLES_IN_SECONDS: i64 = 2;
-
-/// The device, the inode, the size, and the times of the last change, which no program can set, and of the last write.
-type Stamp = (u64, u64, u64, [i64; 4]);
 
 #[derive(Default)]
 pub(super) struct Known(Mutex<HashMap<String, (Stamp, Node)>>);
@@ -53,12 +51,5 @@ impl Known {
 fn stamp(path: &str) -> Option<Stamp> {
     let file = fs::symlink_metadata(path).ok()?;
     let is_settled = file.ctime().max(file.mtime()) + SETTLES_IN_SECONDS < Timestamp::now().as_second();
-    is_settled.then(|| {
-        (
-            file.dev(),
-            file.ino(),
-            file.len(),
-            [file.ctime(), file.ctime_nsec(), file.mtime(), file.mtime_nsec()],
-        )
-    })
+    is_settled.then(|| Stamp::of_found(&file))
 }
