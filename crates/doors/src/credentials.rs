@@ -61,6 +61,11 @@ impl Credentials {
         Ok(Self(table.cloned().unwrap_or_default()))
     }
 
+    #[cfg(test)]
+    pub(crate) fn of(table: &str) -> Self {
+        Self(table.parse().unwrap())
+    }
+
     /// `None` when the table has another shape.
     pub(crate) fn parsed<T: serde::de::DeserializeOwned>(self) -> Option<T> {
         self.0.try_into().ok()

@@ -11,7 +11,8 @@ use crate::notify::notice::Notice;
 
 const URL: &str = "the server and a topic that nobody can guess, as in https://ntfy.sh/TOPIC";
 const MAX_TOPIC_BYTES: usize = 64;
-/// There a topic is the only password, and whoever guesses it can read the calls and answer them.
+/// There a topic is public unless it is reserved, which a token does not show. Whoever guesses it can read the calls
+/// and answer them.
 const PUBLIC_SERVER: &str = "ntfy.sh";
 /// As long as those that ntfy's own apps make up.
 const MIN_PUBLIC_TOPIC_BYTES: usize = 16;
@@ -36,7 +37,7 @@ impl Ntfy {
         server.set_path(&format!("{root}/"));
         let authorization = credentials.optional("token")?.map(|token| format!("Bearer {token}"));
         ensure!(
-            authorization.is_some() || !is_guessable(&server, topic),
+            !is_guessable(&server, topic),
             "anyone can read a topic on {PUBLIC_SERVER}, and this one could be guessed; take one from `openssl rand -hex 16`"
         );
         Ok(Self { server, topic: topic.into(), authorization })
@@ -69,7 +70,8 @@ impl Sender for Ntfy {
 }
 
 fn is_guessable(server: &Url, topic: &str) -> bool {
-    server.host_str() == Some(PUBLIC_SERVER) && topic.len() < MIN_PUBLIC_TOPIC_BYTES
+    server.host_str().is_some_and(|host| host.trim_end_matches('.') == PUBLIC_SERVER)
+        && topic.len() < MIN_PUBLIC_TOPIC_BYTES
 }
 
 #[cfg(test)]
@@ -77,10 +79,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_short_topic_is_only_for_a_server_of_ones_own() {
-        let is_guessable = |server, topic| is_guessable(&Url::parse(server).unwrap(), topic);
-        assert!(is_guessable("https://NTFY.sh/", "creel-alerts"));
-        assert!(!is_guessable("https://ntfy.sh/", "0123456789abcdef"));
-        assert!(!is_guessable("https://ntfy.example.com/", "creel-alerts"));
+    fn a_short_topic_is_only_for_a_server_of_ones_own_whatever_the_token() {
+        for token in ["", "token = 'tk_1'"] {
+            let is_taken = |url| Ntfy::new(&Credentials::of(&format!("url = '{url}'\n{token}"))).is_ok();
+            assert!(!is_taken("https://NTFY.sh/creel-alerts") && !is_taken("https://ntfy.sh./creel-alerts"));
+            assert!(is_taken("https://ntfy.sh/0123456789abcdef"));
+            assert!(is_taken("https://ntfy.example.com/creel-alerts"));
+        }
     }
 }
