@@ -3,11 +3,12 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::rig::PASSWORD;
 use super::{Board, Broker, Garden, PLANT, STEM, assert_says};
-use crate::{User, until};
+use crate::{User, assert_has, until};
 
 #[test]
 fn tls_needs_a_trusted_certificate_and_the_right_login() {
@@ -55,6 +56,24 @@ fn a_sensor_may_have_its_own_topic_and_a_retained_reading_is_not_taken() {
     assert!(garden.sensor("humidity")["value"].is_null());
     broker.publish("garden/air", "36", &[]);
     garden.await_reading("humidity", 36.0);
+}
+
+#[test]
+fn a_broker_that_falls_silent_is_noticed_and_one_that_answers_is_kept() {
+    let (silent, healthy) = (Broker::plain(), Broker::plain());
+    let (pump, lamp) = (silent.board(STEM, &["heartbeat"]), healthy.board(STEM, &["command", "heartbeat"]));
+    let links = silent.link("drives = [\"pump\"]") + &healthy.link("drives = [\"light\"]");
+    let garden = Garden::new(&format!("{PLANT}{links}")).connected();
+    silent.signal(Signal::STOP);
+    until("the loss", || {
+        lamp.heartbeat();
+        garden.device()["links"][0]["problem"].is_string()
+    });
+    lamp.heartbeat();
+    assert_eq!(lamp.got("stop"), [] as [Value; 0], "a lost connection would bring the will");
+    assert_has(&garden.user.run(&["device", "stop"]).err, &["gets the stop when it is back"]);
+    silent.signal(Signal::CONT);
+    until("the stop", || pump.heartbeat()["stopped"] == true);
 }
 
 #[test]

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use rustix::fs::{Mode, OFlags};
+use rustix::process::{Pid, Signal, kill_process};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, OptionalActions};
 use serde_json::{Value, json};
@@ -92,6 +93,10 @@ impl Broker {
 
     pub(super) fn kill(&mut self) {
         self.process = None;
+    }
+
+    pub(super) fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.process.as_ref().unwrap().0), signal).unwrap();
     }
 
     pub(super) fn resume(&mut self) {

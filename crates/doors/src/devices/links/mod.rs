@@ -47,11 +47,16 @@ pub(super) fn keep(live: &Arc<Live>, link: usize) {
         if let Err(why) = ended {
             live.disconnected(link, format!("{why:#}"));
         }
-        pause = if tried.elapsed() > MAX_RETRY { RETRY } else { (pause * 2).clamp(RETRY, MAX_RETRY) };
+        pause = next_pause(pause, tried.elapsed());
         if !live.rest(RETRY) || !live.rest_unless_needed(link, pause - RETRY) {
             return;
         }
     }
+}
+
+/// A connection that has lasted starts the pauses afresh.
+fn next_pause(last: Duration, lasted: Duration) -> Duration {
+    if lasted > MAX_RETRY { RETRY } else { (last * 2).clamp(RETRY, MAX_RETRY) }
 }
 
 /// Hands on each line until the end. One that is too long is skipped.
@@ -65,4 +70,19 @@ pub(super) fn read_lines(mut reader: impl BufRead, mut hear: impl FnMut(&[u8])) 
         line.clear();
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pauses_double_up_to_a_limit_until_a_connection_lasts() {
+        let mut pause = Duration::ZERO;
+        let pauses = [0, 0, 5, 0, 0, 0, 17, 0].map(|lasted| {
+            pause = next_pause(pause, Duration::from_secs(lasted));
+            pause.as_secs()
+        });
+        assert_eq!(pauses, [1, 2, 4, 8, 16, 16, 1, 2]);
+    }
 }

@@ -2,12 +2,14 @@
 
 use std::path::Path;
 use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use creel_policy::device::Broker;
 use rumqttc::{
-    Client, ConnectReturnCode, ConnectionError, Event, LastWill, MqttOptions, NetworkOptions, Packet,
-    Publish, PublishOptions, QoS, SubscribeFilterInput, SubscribeReasonCode, TlsConfiguration, Transport,
+    Client, ConnectReturnCode, ConnectionError, Event, LastWill, MqttOptions, NetworkOptions, Outgoing,
+    Packet, Publish, PublishOptions, QoS, SubscribeFilterInput, SubscribeReasonCode, TlsConfiguration,
+    Transport,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -21,6 +23,9 @@ use crate::devices::commands::{halting, new_id};
 const KEEP_ALIVE_SECONDS: u16 = 5;
 /// For a link that drives nothing, and so has no will.
 const LISTENERS_KEEP_ALIVE_SECONDS: u16 = 30;
+/// The library pings only while nothing else is sent, so a link that keeps sending asks for a sign of life itself.
+const PROBE_GAP: Duration = Duration::from_secs(2);
+const PROBE_PATIENCE: Duration = Duration::from_secs(5);
 /// Far more than a healthy connection ever has waiting.
 const MAX_UNSENT: usize = 256;
 const MAX_UNREAD: usize = 4096;
@@ -28,6 +33,7 @@ const MAX_UNREAD: usize = 4096;
 struct Publisher {
     client: Client,
     broker: Broker,
+    probed: Instant,
 }
 
 #[derive(Deserialize)]
@@ -50,9 +56,18 @@ pub(super) fn listen(live: &Arc<Live>, link: usize, broker: &Broker) -> Result<(
     let (inbox, messages) = mpsc::sync_channel::<Publish>(MAX_UNREAD);
     let own = broker.clone();
     live.spawn(move |live| messages.iter().for_each(|message| hear(live, link, &own, &message)));
-    let mut publisher = Some(Publisher { client, broker: broker.clone() });
+    let mut publisher = Some(Publisher { client, broker: broker.clone(), probed: Instant::now() });
+    let mut unanswered_since = None;
     for event in connection.iter() {
-        match event.map_err(|error| explain(&error, live))? {
+        let event = event.map_err(|error| explain(&error, live))?;
+        if matches!(event, Event::Incoming(_)) {
+            unanswered_since = None;
+        }
+        match event {
+            Event::Outgoing(Outgoing::Unsubscribe(_)) => ensure!(
+                unanswered_since.get_or_insert_with(Instant::now).elapsed() < PROBE_PATIENCE,
+                "has stopped answering; check that it runs, and the network"
+            ),
             Event::Incoming(Packet::SubAck(answer)) => {
                 let is_refused = answer.return_codes.contains(&SubscribeReasonCode::Failure);
                 ensure!(!is_refused, "does not let this login subscribe; check the broker's access list");
@@ -145,6 +160,11 @@ impl Outlet for Publisher {
         let Broker { heartbeat_topic, command_topic, .. } = &self.broker;
         let topic = if message == Message::Heartbeat { heartbeat_topic } else { command_topic };
         let sent = self.client.try_publish(topic.clone(), text, PublishOptions::at_most_once());
+        if self.probed.elapsed() >= PROBE_GAP {
+            self.probed = Instant::now();
+            // A broker must acknowledge this, though there is no such subscription.
+            let _ = self.client.try_unsubscribe(heartbeat_topic.clone());
+        }
         sent.map_err(|_| "takes nothing in".into())
     }
 }

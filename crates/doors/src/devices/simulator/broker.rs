@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::BytesMut;
 use parking_lot::Mutex;
 use rumqttc::mqttbytes::Error;
-use rumqttc::{ConnAck, ConnectReturnCode, Packet, Publish, QoS, SubAck, SubscribeReasonCode};
+use rumqttc::{ConnAck, ConnectReturnCode, Packet, Publish, QoS, SubAck, SubscribeReasonCode, UnsubAck};
 
 use crate::devices::links::MAX_MESSAGE_BYTES;
 
@@ -64,6 +64,7 @@ fn serve(
                 subscribers.lock().push(client.try_clone()?);
             }
             Ok(Packet::Publish(message)) => board(&message.payload),
+            Ok(Packet::Unsubscribe(asked)) => write(client, &Packet::UnsubAck(UnsubAck::new(asked.pkid)))?,
             Ok(Packet::PingReq) => write(client, &Packet::PingResp)?,
             _ => return Ok(()),
         }
