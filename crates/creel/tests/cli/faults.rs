@@ -8,9 +8,22 @@ use std::{fs, thread};
 
 use serde_json::{Value, json};
 
-use crate::{BINARY, User, assert_has, exec, until};
+use crate::{BINARY, Daemon, User, assert_has, exec, until};
 
 const NO_WAIT: &str = "holds.wait = '0s'\n";
+
+impl User {
+    /// Also gives what sets the daemon's clock off by a shift, such as `-30d`.
+    pub(crate) fn serve_with_clock(&self) -> (Daemon, impl Fn(&str)) {
+        let set_clock = |shift: &str| fs::rename(self.write("next", shift), self.home.join("clock")).unwrap();
+        set_clock("+0");
+        // The wrapper knows where its library is, and a shift of its own would win over the file's.
+        let mut command = self.command("faketime");
+        command.args(["-m", "--exclude-monotonic", "-f", "+0", "env", "-u", "FAKETIME", BINARY, "serve"]);
+        command.env("FAKETIME_TIMESTAMP_FILE", self.home.join("clock")).env("FAKETIME_NO_CACHE", "1");
+        (self.launch(&mut command), set_clock)
+    }
+}
 
 fn hold_id(user: &User) -> String {
     user.lines(&["holds"])[0]["id"].as_str().unwrap().into()
@@ -106,15 +119,7 @@ fn a_damaged_record_or_a_lost_key_is_named_with_a_fix_that_works() {
 #[test]
 fn a_clock_that_is_set_back_ends_approvals_and_one_set_forward_drops_no_copy() {
     let user = User::with_settings(NO_WAIT);
-    let set_clock = |shift: &str| {
-        fs::rename(user.write("next", shift), user.home.join("clock")).unwrap();
-    };
-    set_clock("+0");
-    // The wrapper knows where its library is, and a shift of its own would win over the file's.
-    let mut command = user.command("faketime");
-    command.args(["-m", "--exclude-monotonic", "-f", "+0", "env", "-u", "FAKETIME", BINARY, "serve"]);
-    command.env("FAKETIME_TIMESTAMP_FILE", user.home.join("clock")).env("FAKETIME_NO_CACHE", "1");
-    let _daemon = user.launch(&mut command);
+    let (_daemon, set_clock) = user.serve_with_clock();
     let call = |command: &str| json!({ "tool": "exec", "params": { "command": command }, "session": "one" });
     let (once, often) = (call("sudo true"), call("git push --force"));
     let approve = |call: &Value, scope: &[&str]| {

@@ -167,6 +167,28 @@ fn a_link_expires_and_ends_with_its_notifier() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn setting_the_clock_back_neither_revives_a_link_nor_lengthens_its_life() {
+    let service = StandIn::new("webhook");
+    let user = User::notifying([&service], "link-lasts = '1h'");
+    let (_daemon, set_clock) = user.serve_with_clock();
+    let [timely, late] = ["echo one", "echo two"].map(|command| user.get_link(&service, command).1);
+    set_clock("+30m");
+    assert_eq!((answer(&timely, "answer=once"), user.waiting()), (303, 1));
+    for shift in ["+2h", "+0"] {
+        set_clock(shift);
+        assert_eq!((answer(&late, "answer=once"), user.waiting()), (410, 1), "{shift}");
+    }
+
+    user.configure(&format!("{RULES}[[notify]]\nservice = 'webhook'\nlink-lasts = '1s'"));
+    let (_, brief) = user.get_link(&service, "echo three");
+    set_clock("-30d");
+    until("the expiry", || open(&brief).1.contains("This link has expired"));
+    assert_eq!((answer(&brief, "answer=once"), user.waiting()), (410, 2));
+    user.ok(&["stop"]);
+}
+
+#[test]
 fn links_lead_to_the_public_url() {
     let service = StandIn::new("pushover");
     let user = User::notifying([&service], "");

@@ -73,8 +73,7 @@ impl Hub {
             };
             let Ok(were_any) = self.team.stream(deliver).await else {
                 let asked = latest.lock().as_mut().and_then(|collector| collector.retry_after.take());
-                let pause = scattered(doubled(FIRST_RETRY, failures, LONGEST_RETRY));
-                sleep(pause.max(asked.unwrap_or_default()).min(LONGEST_PAUSE)).await;
+                sleep(pause_after(failures, asked)).await;
                 failures += 1;
                 continue;
             };
@@ -84,6 +83,10 @@ impl Hub {
             }
         }
     }
+}
+
+fn pause_after(failures: u32, asked: Option<Duration>) -> Duration {
+    scattered(doubled(FIRST_RETRY, failures, LONGEST_RETRY)).max(asked.unwrap_or_default()).min(LONGEST_PAUSE)
 }
 
 struct Collector {
@@ -212,4 +215,40 @@ fn record(Streamed { entry, .. }: &Streamed) -> Value {
 fn attributes(named: &[(&str, &str)]) -> Vec<Value> {
     let set = named.iter().filter(|(_, value)| !value.is_empty());
     set.map(|(key, value)| json!({ "key": key, "value": { "stringValue": value } })).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{self, Read, Write};
+    use std::net::TcpListener;
+
+    use super::*;
+
+    /// After a first failure, with these headers.
+    fn pause_for(status: u16, headers: &'static str) -> Duration {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let stream = Stream::new(&format!("http://{}", listener.local_addr().unwrap()), &[]).unwrap();
+        std::thread::spawn(move || {
+            let (mut client, _) = listener.accept()?;
+            client.read_exact(&mut [0])?;
+            write!(
+                client,
+                "HTTP/1.1 {status} No\r\n{headers}Content-Length: 0\r\nConnection: close\r\n\r\n"
+            )?;
+            io::copy(&mut client, &mut io::sink())
+        });
+        let mut collector = Collector::new(&json!(stream).to_string()).unwrap();
+        let why = collector.send(&[], &mut Loss::default()).unwrap_err();
+        assert!(why.ends_with(&format!("answers {status}")), "{why}");
+        pause_after(0, collector.retry_after)
+    }
+
+    #[test]
+    fn retry_after_lengthens_a_pause_up_to_a_limit() {
+        assert_eq!(pause_for(429, "Retry-After: 120\r\n"), Duration::from_mins(2));
+        assert_eq!(pause_for(503, "Retry-After: Tue, 31 Dec 2999 23:59:59 GMT\r\n"), LONGEST_PAUSE);
+        for headers in ["", "Retry-After: 0\r\n"] {
+            assert!((FIRST_RETRY..FIRST_RETRY * 2).contains(&pause_for(503, headers)));
+        }
+    }
 }
