@@ -10,10 +10,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::socket::STACK_BYTES;
 
-/// How long it has to end by itself, once its input is closed.
+/// How long it has to end by itself, once its input is closed, and again after `SIGTERM`.
 pub(crate) const GRACE: Duration = Duration::from_millis(500);
 /// One that takes none of its input for this long hangs.
 const WRITE_PATIENCE: Duration = Duration::from_secs(20);
@@ -97,17 +98,18 @@ impl Piped {
         self.child.try_lock().and_then(|mut child| child.as_mut()?.try_wait().ok()?).is_some()
     }
 
-    /// Closes its input, and then kills its group. `find` looks, while it lives, for what may have left that, and
-    /// gives what ends those.
+    /// Closes its input, then asks its group to end, and then kills that. `find` looks, while it lives, for what may
+    /// have left the group, and gives what ends those.
     pub(crate) fn stop<End: FnOnce()>(&self, find: impl FnOnce(u32) -> End) -> Option<ExitStatus> {
         let mut slot = self.child.lock();
         let mut child = slot.take()?;
         let end_others = find(self.pid);
-        let (_, started) = (self.input.shutdown(Shutdown::Both), Instant::now());
-        while matches!(child.try_wait(), Ok(None)) && started.elapsed() < GRACE {
-            thread::sleep(Duration::from_millis(2));
+        let _ = self.input.shutdown(Shutdown::Both);
+        let status = await_exit(&mut child);
+        if status.is_none() {
+            let _ = kill_process_group(Pid::from_child(&child), Signal::TERM);
+            await_exit(&mut child);
         }
-        let status = child.try_wait().ok().flatten();
         end_others();
         super::kill_all(self.pid, &[]);
         let _ = child.wait();
@@ -117,6 +119,14 @@ impl Piped {
     fn write(&self, message: String) -> io::Result<()> {
         (&self.input).write_all((message + "\n").as_bytes())
     }
+}
+
+fn await_exit(child: &mut Child) -> Option<ExitStatus> {
+    let started = Instant::now();
+    while matches!(child.try_wait(), Ok(None)) && started.elapsed() < GRACE {
+        thread::sleep(Duration::from_millis(2));
+    }
+    child.try_wait().ok().flatten()
 }
 
 /// Until the stream ends. A line that is longer than `most` comes as `None`.
