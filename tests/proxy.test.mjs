@@ -12,6 +12,7 @@ import { launch, openConsole } from "./support/browser.mjs";
 import { BINARY, Creel, until } from "./support/creel.mjs";
 import { listen } from "./support/mcp-server.mjs";
 import { SERVER, connect, declared } from "./support/mcp.mjs";
+import { listenRoughly } from "./support/rough-server.mjs";
 
 // A sandbox lets commands write to the temp folders.
 const home = fs.realpathSync(fs.mkdtempSync(path.join(os.homedir(), ".creel-test-")));
@@ -54,6 +55,15 @@ function intaris(route, body, signal) {
   const headers = { "x-api-key": token, connection: "close" };
   const options = { method: body ? "POST" : "GET", headers, body: body && JSON.stringify(body), signal };
   return fetch(`${url}/api/v1/${route}`, options).then((response) => response.json());
+}
+
+/** Puts a rough server behind the proxy, for one test. */
+async function rough(t, name) {
+  const server = await listenRoughly();
+  t.after(() => (configure(), server.stop()));
+  configure(`[[mcp-server]]\nname = "${name}"\nurl = "${server.url}"\n`);
+  await until("the new server", () => tool(`${name}__wait`));
+  return server;
 }
 
 before(async () => {
@@ -163,6 +173,87 @@ test("lists are paged across the servers", async () => {
   assert.deepEqual(uris, ["local://one local://two", "local://three remote://one remote://two", "remote://three"]);
   assert.deepEqual((await client.listPrompts()).prompts, [{ name: "local__greet" }, { name: "remote__greet" }]);
   await assert.rejects(client.readResource({ uri: "other://one" }), /no server/);
+});
+
+test("a linked resource is read from the server that linked to it, unless another lists it", async () => {
+  const read = async (uri) => (await client.readResource({ uri })).contents[0].text;
+  await assert.rejects(read("report://1"), /no server/);
+  for (const [server, uri, holder] of [
+    ["remote", "report://1", "remote"],
+    ["local", "report://1", "local"],
+    ["remote", "local://unlisted", "remote"],
+    ["remote", "local://one", "local"],
+  ]) {
+    await call(`${server}__link`, { uri: btoa(uri) });
+    assert.equal(await read(uri), `from ${holder}`, uri);
+  }
+});
+
+test("a definition of the wrong shape is mended, so that the lists stay readable, and status notes it", async (t) => {
+  await rough(t, "odd");
+  const { tools } = await client.listTools();
+  const [empty, bare, loose, dangling, sound] = ["empty", "bare", "loose", "dangling", "sound"].map((own) =>
+    tools.find(({ name }) => name === `odd__${own}`),
+  );
+  assert.deepEqual(empty, { name: "odd__empty", inputSchema: { type: "object" } });
+  assert.deepEqual([bare.annotations, loose.inputSchema.properties], [{ readOnlyHint: true }, { any: {} }]);
+  assert.deepEqual([dangling.outputSchema, sound.outputSchema.type], [undefined, "object"]);
+  assert.equal(await call("odd__empty"), "done");
+  const { prompts } = await client.listPrompts();
+  assert.deepEqual(prompts.slice(2), [{ name: "odd__ask", arguments: [{ name: "who" }] }]);
+  const notes = (await creel.status()).notes.filter((note) => note.includes("mended"));
+  assert.match(
+    notes.join(),
+    /^the MCP server `odd` defines `odd__empty`, `odd__bare`, `odd__loose`, `odd__dangling` in/,
+  );
+  assert.equal(notes.length, 1);
+});
+
+test("HTTP 400 brings the server's own error, and ends only a session that is forgotten", async (t) => {
+  const server = await rough(t, "strict");
+  const other = call("strict__wait");
+  await until("the other call", () => server.ran.length);
+  await assert.rejects(call("strict__refuse"), { code: -32602, message: /the date must be ISO/ });
+  assert.match(await call("strict__reject"), /answers HTTP 400. The call has not run/);
+  server.release();
+  assert.equal(await other, "done");
+
+  server.session = "second";
+  assert.match(await call("strict__empty"), /cannot go on with its session.*has not run/);
+  assert.equal(await call("strict__empty"), "done");
+  assert.deepEqual(server.ran, ["wait", "refuse", "reject", "empty"]);
+
+  configure(`[[mcp-server]]\nname = "closed"\nurl = "${server.url}/closed"\n`);
+  await assert.rejects(call("closed__any"), /has failed on `initialize`/);
+  assert.match((await creel.status()).notes.join(), /closed for the winter/);
+});
+
+test("a stream that is cut inside an event is resumed before that event", async (t) => {
+  const server = await rough(t, "patchy");
+  assert.deepEqual([await call("patchy__cut"), server.ran], ["done", ["cut"]]);
+});
+
+test("a server's calls queue behind its cap, from Intaris too, and one that is cancelled there never runs", async (t) => {
+  const server = await rough(t, "busy");
+  await intaris("intention", { session_id: "queue", intention: "Test" });
+  const send = (name, args) =>
+    intaris("mcp/call", { session_id: "queue", server: "busy", tool: name, arguments: args });
+  const open = Array.from({ length: 17 }, (_, number) => send("wait", { number }).then(textOf));
+  await until("the cap", () => server.ran.length >= 16);
+  const headers = { authorization: `Bearer ${token}`, "mcp-session-id": client.transport.sessionId };
+  const post = (message) => fetch(`${url}/mcp/proxy`, { method: "POST", headers, body: JSON.stringify(message) });
+  let cancelled;
+  void post({ id: "late", method: "tools/call", params: { name: "busy__bare" } }).then((own) => (cancelled = own));
+  open.push(call("busy__empty"));
+  // A cancellation may overtake its request.
+  await until("the cancellation", async () => {
+    await post({ method: "notifications/cancelled", params: { requestId: "late" } });
+    return cancelled;
+  });
+  assert.deepEqual([await cancelled.text(), server.ran.length], ["", 16]);
+  server.release();
+  assert.deepEqual(await Promise.all(open), Array(18).fill("done"));
+  assert.deepEqual([server.ran.length, await decisions("busy__bare")], [18, []]);
 });
 
 test("a tool is allowed, asked about or denied, and its annotation only tightens", async () => {
@@ -312,6 +403,15 @@ test("an HTTP server that has forgotten its session gets the call once", async (
   remote.sessions.clear();
   assert.equal(await call("remote__odd-name"), "odd");
   assert.equal(ran("odd.name"), before + 1);
+});
+
+test("a command that outlives its input gets SIGTERM before it is killed", async () => {
+  configure(`${declared("deaf", SERVER)}env.JOURNAL = "${journal}"\n`);
+  const { pid } = JSON.parse(await call("deaf__environment"));
+  configure();
+  await client.ping();
+  await ends(pid);
+  assert.ok(ran(`SIGTERM for ${pid}`) > 0);
 });
 
 test("a command ends in a quarantine, and with the daemon", async () => {

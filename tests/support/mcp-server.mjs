@@ -45,6 +45,7 @@ function create(scheme, journal, secret) {
       await server.sendToolListChanged();
       return said("described");
     },
+    link: ({ uri }) => ({ content: [{ type: "resource_link", name: "report", uri: atob(uri) }] }),
     async touch() {
       await server.sendResourceUpdated({ uri: `${scheme}://one` });
       await server.sendPromptListChanged();
@@ -110,7 +111,9 @@ export async function listen(scheme, journal, secret) {
 }
 
 if (process.argv[1] === import.meta.filename) {
-  // It does not end with its input, as a well-made server would.
+  // It ends neither with its input nor on a signal, as a well-made server would.
   setInterval(() => {}, 60_000);
-  await create("local", process.env.JOURNAL, process.env.OPENAI_API_KEY).connect(new StdioServerTransport());
+  const { JOURNAL } = process.env;
+  process.on("SIGTERM", () => JOURNAL && fs.appendFileSync(JOURNAL, `SIGTERM for ${process.pid}\n`));
+  await create("local", JOURNAL, process.env.OPENAI_API_KEY).connect(new StdioServerTransport());
 }

@@ -11,7 +11,7 @@ use super::client::{Client, Reply, decoded, encoded, invalid};
 use super::evaluate::{Asked, judge};
 use super::retries::Turn;
 use crate::http::{Failure, blocking};
-use crate::mcp::proxy::{self, Errand, Judged, Order};
+use crate::mcp::proxy::{Errand, Judged, Order};
 
 #[derive(Serialize, Deserialize)]
 struct Wanted {
@@ -19,6 +19,12 @@ struct Wanted {
     server: String,
     tool: String,
     arguments: Option<Map<String, Value>>,
+}
+
+impl Wanted {
+    fn offered_name(&self) -> String {
+        format!("{}__{}", self.server, self.tool)
+    }
 }
 
 pub(super) async fn tools(client: Client) -> Reply {
@@ -47,7 +53,7 @@ pub(super) async fn call(client: Client, body: Bytes) -> Reply {
     let key = hex::encode(
         door.guard.recorder().keyed_hash("mcp-call", json!([session, wanted]).to_string().as_bytes()),
     );
-    let (own_key, place) = (key.clone(), proxy::place().await?);
+    let (own_key, place) = (key.clone(), door.proxy.place_for(&wanted.offered_name()).await?);
     let (turn, mut result) = door.intaris.attempts.join(&key);
     let is_retry = matches!(turn, Turn::Retry);
     if let Turn::First(done) = turn {
@@ -58,6 +64,8 @@ pub(super) async fn call(client: Client, body: Bytes) -> Reply {
             let result = run(&client, wanted, &own_key).unwrap_or_else(|failure| failed(&failure.message));
             drop((done.send_replace(Some((result, Instant::now()))), place));
         });
+    } else {
+        drop(place);
     }
     let result = result.wait_for(Option::is_some).await.ok().and_then(|result| result.clone());
     let mut result = result.map_or_else(|| failed(super::retries::UNKNOWN), |(result, _)| result);
@@ -71,11 +79,7 @@ pub(super) async fn call(client: Client, body: Bytes) -> Reply {
     reply
 }
 
-fn run(
-    client: &Client,
-    Wanted { session_id, server, tool, arguments }: Wanted,
-    key: &str,
-) -> Result<Value, Failure> {
+fn run(client: &Client, wanted: Wanted, key: &str) -> Result<Value, Failure> {
     let (door, started) = (&client.door, Instant::now());
     let (attempts, recorder) = (&door.intaris.attempts, door.guard.recorder());
     if attempts.was_cut_off(recorder, key)? {
@@ -83,7 +87,7 @@ fn run(
     }
     door.guard.rules()?;
     door.follow_servers();
-    let name = format!("{server}__{tool}");
+    let (name, Wanted { session_id, server, arguments, .. }) = (wanted.offered_name(), wanted);
     let params = [
         ("name".into(), name.clone().into()),
         ("arguments".into(), json!(arguments.clone().unwrap_or_default())),

@@ -158,6 +158,7 @@ impl Order {
         self.upstream
             .request(door, (self.method, &self.params), errand, check)
             .unwrap_or_else(|why| self.failure(&why))
+            .inspect(|result| door.proxy.linked.note(&self.upstream.settings.name, result))
     }
 
     /// Rules know resources and prompts by one name, whichever server has them.

@@ -1,16 +1,14 @@
-//! The proxy's clients: their sessions, the streams on which they hear of changes, and their open requests.
+//! The proxy's clients: their sessions, and the streams on which they hear of changes.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
-use std::sync::Arc;
 
 use axum::http::StatusCode;
 use creel_guard::{Guard, Hold};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::mpsc;
 
-use super::errand::Errand;
-use super::wire::{self, Params};
+use super::wire::{self, MAX_URI_BYTES, Params};
 use crate::http::{Caller, Failure, random_hex};
 
 const KEY_PREFIX: &str = "mcp:";
@@ -18,7 +16,6 @@ const KEY_PREFIX: &str = "mcp:";
 const MAX_STREAMS: usize = 32;
 const MAX_QUEUED: usize = 64;
 const MAX_SUBSCRIPTIONS: usize = 1024;
-const MAX_URI_BYTES: usize = 2048;
 const MAX_ENDED: usize = 256;
 
 #[derive(Default)]
@@ -29,8 +26,6 @@ struct State {
     streams: HashMap<String, mpsc::Sender<String>>,
     /// Each is a session, a server and a URI. The oldest give way, since few clients say that they leave.
     subscriptions: VecDeque<(String, String, String)>,
-    /// By session and request id.
-    errands: HashMap<(String, String), Arc<Errand>>,
     ended: VecDeque<String>,
 }
 
@@ -76,14 +71,12 @@ impl Clients {
         Ok(Peer { session, name: caller.name.clone() })
     }
 
-    /// Gives its open requests.
-    pub(super) fn end(&self, session: &str) -> Vec<Arc<Errand>> {
+    pub(super) fn end(&self, session: &str) {
         let state = &mut *self.0.lock();
         state.streams.remove(session);
         state.subscriptions.retain(|(own, ..)| own != session);
         state.ended.push_front(session.into());
         state.ended.truncate(MAX_ENDED);
-        state.errands.extract_if(|(own, _), _| own == session).map(|(_, errand)| errand).collect()
     }
 
     /// It takes the place of the session's earlier one. `None` when too many are open.
@@ -135,15 +128,5 @@ impl Clients {
             .filter(|(_, own, _)| own == server)
             .map(|(.., uri)| uri.clone())
             .collect()
-    }
-
-    /// Tells whether the id was free.
-    pub(super) fn begin(&self, session: &str, id: &Value, errand: &Arc<Errand>) -> bool {
-        let errands = &mut self.0.lock().errands;
-        Arc::ptr_eq(errands.entry((session.into(), id.to_string())).or_insert_with(|| errand.clone()), errand)
-    }
-
-    pub(super) fn finish(&self, session: &str, id: &Value) -> Option<Arc<Errand>> {
-        self.0.lock().errands.remove(&(session.into(), id.to_string()))
     }
 }

@@ -19,13 +19,13 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::clients::{Peer, new_session_id};
-use super::errand::Errand;
+use super::errand::{Errand, cancel};
 use super::methods;
 use super::wire::{self, Message, Params};
 use crate::http::{Caller, Failure, blocking, header};
 use crate::socket::Door;
 
-const SESSION_HEADER: &str = "mcp-session-id";
+pub(crate) const SESSION_HEADER: &str = "mcp-session-id";
 /// Clients and the proxies between give up on a connection that is silent for minutes.
 const SIGN_OF_LIFE: Duration = Duration::from_mins(1);
 const MAX_QUEUED_PROGRESS: usize = 64;
@@ -58,8 +58,9 @@ pub(super) async fn post(
         None => peer(&door, &caller, &headers)?,
     };
     let Some(id) = id.filter(|_| !method.is_empty()) else {
-        let cancelled = params.get("requestId").filter(|_| method == "notifications/cancelled");
-        cancel(&door, cancelled.and_then(|id| door.proxy.clients.finish(&peer.session, id))).await?;
+        if let Some(id) = wire::cancelled_id(&method, &params) {
+            cancel(&door, &peer.session, Some(id)).await?;
+        }
         return Ok(StatusCode::ACCEPTED.into_response());
     };
     let mut serving = Serving::begin(door, peer, (id, method, params), body).await?;
@@ -95,7 +96,8 @@ pub(super) async fn delete(
     headers: HeaderMap,
 ) -> Result<(), Failure> {
     let Peer { session, .. } = peer(&door, &caller, &headers)?;
-    cancel(&door, door.proxy.clients.end(&session)).await?;
+    door.proxy.clients.end(&session);
+    cancel(&door, &session, None).await?;
     if door.guard.knows(&session) {
         blocking(move || Ok(door.guard.end_session(&session)?)).await?;
     }
@@ -110,22 +112,14 @@ impl Serving {
         body: Bytes,
     ) -> Result<Self, Failure> {
         let (sender, progress) = mpsc::channel(MAX_QUEUED_PROGRESS);
-        let room = match door.proxy.owner_of(wire::text(&params, "name")) {
-            Some((upstream, _)) => Some(super::queue_for(&upstream.room).await?),
-            None => None,
-        };
-        let (errand, place) = (Arc::new(Errand::new(sender)), (super::place().await?, room));
-        if !door.proxy.clients.begin(&peer.session, &id, &errand) {
-            return Err(Failure::new(
-                StatusCode::CONFLICT,
-                "a request with that id is still open; choose another id",
-            ));
-        }
+        let errand = door.proxy.errands.begin(&peer.session, id.clone(), Errand::new(sender));
         let mut this = Self { door: door.clone(), errand: errand.clone(), progress, work: None };
+        let turn = errand.unless_cancelled(door.proxy.place_for(wire::text(&params, "name")));
+        let Some(place) = turn.await.transpose()? else { return Ok(this) };
         this.work = Some(tokio::task::spawn_blocking(move || {
             door.notifiers.void_links_in(&door.guard, &body);
             let reply = methods::serve(&door, &peer, &method, params, &errand);
-            drop((door.proxy.clients.finish(&peer.session, &id), place));
+            drop(place);
             (!errand.is_cancelled()).then(|| wire::response(&id, &reply))
         }));
         Ok(this)
@@ -153,7 +147,7 @@ impl Drop for Serving {
 }
 
 /// Gives its id, its method and its parameters. A response has no method.
-fn read(body: &[u8]) -> Result<(Option<Value>, String, Params), String> {
+pub(crate) fn read(body: &[u8]) -> Result<(Option<Value>, String, Params), String> {
     if body.trim_ascii_start().starts_with(b"[") {
         return Err(wire::error(wire::INVALID_REQUEST, "batches are not served; send one message at a time"));
     }
@@ -174,14 +168,6 @@ fn peer(door: &Door, caller: &Caller, headers: &HeaderMap) -> Result<Peer, Failu
         return Err(Failure::new(StatusCode::BAD_REQUEST, message));
     }
     door.proxy.clients.find(&door.guard, caller, header(headers, SESSION_HEADER))
-}
-
-async fn cancel(door: &Arc<Door>, errands: impl IntoIterator<Item = Arc<Errand>>) -> Result<(), Failure> {
-    for errand in errands {
-        let door = door.clone();
-        tokio::task::spawn_blocking(move || errand.cancel(&door.guard)).await?;
-    }
-    Ok(())
 }
 
 fn json(text: String) -> Response {

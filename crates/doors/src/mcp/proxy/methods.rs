@@ -8,19 +8,22 @@ use serde_json::{Value, json};
 use super::calls::Order;
 use super::clients::Peer;
 use super::errand::Errand;
-use super::side_by_side;
 use super::upstream::Upstream;
 use super::wire::{self, Params, Reply};
+use super::{shapes, side_by_side};
 use crate::socket::Door;
 
-/// A list's method, the key of its items, and the capability that it needs.
-type List = (&'static str, &'static str, &'static str);
+/// A list's method, the key of its items, the capability that it needs, and the fields that an item must have.
+type List = (&'static str, &'static str, &'static str, &'static [&'static str]);
 
 /// For a request that goes to every server.
 const PATIENCE: Duration = Duration::from_secs(10);
-const RESOURCES: List = ("resources/list", "resources", "/resources");
-const TEMPLATES: List = ("resources/templates/list", "resourceTemplates", "/resources");
-const PROMPTS: List = ("prompts/list", "prompts", "/prompts");
+const RESOURCES: List = ("resources/list", "resources", "/resources", &["name", "uri"]);
+const TEMPLATES: List =
+    ("resources/templates/list", "resourceTemplates", "/resources", &["name", "uriTemplate"]);
+const PROMPTS: List = ("prompts/list", "prompts", "/prompts", &["name"]);
+/// The likeness of a URI to itself.
+const SAME: usize = usize::MAX;
 
 pub(super) fn serve(
     door: &Arc<Door>,
@@ -82,7 +85,7 @@ fn initialize(door: &Arc<Door>, params: &Params) -> String {
 }
 
 /// Goes through the servers until one has a further page. The cursor is then that server's name and its own cursor.
-fn page(door: &Arc<Door>, (method, key, capability): List, mut params: Params) -> Reply {
+fn page(door: &Arc<Door>, (method, key, capability, needed): List, mut params: Params) -> Reply {
     let (mut upstreams, mut items, mut resumed) = (door.proxy.upstreams(), Vec::new(), None);
     if let Some(cursor) = params.remove("cursor").filter(|cursor| !cursor.is_null()) {
         let (name, own) = cursor.as_str().and_then(|cursor| cursor.split_once(':')).unwrap_or_default();
@@ -107,7 +110,7 @@ fn page(door: &Arc<Door>, (method, key, capability): List, mut params: Params) -
             if let Some(own) = item["name"].as_str().filter(|_| method == PROMPTS.0) {
                 item["name"] = format!("{name}__{own}").into();
             }
-            items.push(item);
+            items.extend(shapes::mend(&mut item, needed).then_some(item));
         }
         if let Some(next) = Some(wire::text(&page, "nextCursor")).filter(|next| !next.is_empty()) {
             return Ok(json!({ key: items, "nextCursor": format!("{name}:{next}") }).to_string());
@@ -116,30 +119,39 @@ fn page(door: &Arc<Door>, (method, key, capability): List, mut params: Params) -
     Ok(json!({ key: items }).to_string())
 }
 
-/// URIs are not rewritten, so that links in results stay good. One belongs to the server that lists the most like it.
+/// URIs are not rewritten, so that links in results stay good. One belongs to the server that lists it, or else
+/// to the last that has linked to it, or else to the one that lists the most like it.
 fn holder_of(door: &Arc<Door>, uri: &str) -> Result<Arc<Upstream>, String> {
+    let linked_by = door.proxy.linked.server_of(uri);
+    let is_linker = |upstream: &Arc<Upstream>| linked_by.as_ref() == Some(&upstream.settings.name);
+    let linker = door.proxy.upstreams().into_iter().find(is_linker);
     let (own_door, uri) = (door.clone(), uri.to_owned());
     let ready = move |upstream: &Arc<Upstream>| {
         upstream.ready(&own_door).ok().filter(|link| link.offers(RESOURCES.2))
     };
     let holders = side_by_side(door.proxy.upstreams(), PATIENCE, ready.clone());
-    if let [(only, _)] = &holders[..] {
+    if let [(only, _)] = &holders[..]
+        && (linker.is_none() || is_linker(only))
+    {
         return Ok(only.clone());
     }
     let likeness = move |item: Value| {
         let own = item["uri"].as_str().or(item["uriTemplate"].as_str())?;
         let shared = own.bytes().zip(uri.bytes()).take_while(|(a, b)| a == b).count();
-        (shared > uri.find(':')?).then_some(if own == uri { usize::MAX } else { shared })
+        (shared > uri.find(':')?).then_some(if own == uri { SAME } else { shared })
     };
     let score = move |upstream: &Arc<Upstream>| {
         let link = ready(upstream)?;
-        let lists = [RESOURCES, TEMPLATES].map(|(method, key, _)| link.list(method, key).unwrap_or_default());
+        let lists =
+            [RESOURCES, TEMPLATES].map(|(method, key, ..)| link.list(method, key).unwrap_or_default());
         lists.into_iter().flatten().filter_map(&likeness).max()
     };
     let scored = side_by_side(holders.into_iter().map(|(upstream, _)| upstream).collect(), PATIENCE, score);
     let unknown =
         || wire::error(wire::UNKNOWN_RESOURCE, "no server behind Creel's proxy lists such a resource");
-    scored.into_iter().rev().max_by_key(|(_, score)| *score).map(|(upstream, _)| upstream).ok_or_else(unknown)
+    let ranked = scored.into_iter().rev().chain(linker.map(|linker| (linker, 0)));
+    let best = ranked.max_by_key(|(upstream, score)| (*score == SAME, is_linker(upstream), *score));
+    best.map(|(upstream, _)| upstream).ok_or_else(unknown)
 }
 
 /// Takes the server's name off a prompt's.

@@ -7,10 +7,12 @@ mod endpoint;
 mod errand;
 mod inbox;
 mod link;
+mod linked;
 mod methods;
 mod permits;
 mod pins;
 mod remote;
+mod shapes;
 mod stdio;
 mod survey;
 mod upstream;
@@ -32,12 +34,16 @@ pub(crate) use self::calls::{Judged, MAX_HOLD_WAIT, Order};
 use self::clients::Clients;
 pub(crate) use self::clients::is_own;
 use self::credentials::Credentials;
-pub(crate) use self::errand::Errand;
+pub(crate) use self::endpoint::{SESSION_HEADER, read};
+use self::errand::Errands;
+pub(crate) use self::errand::{Errand, cancel};
+use self::linked::Linked;
 use self::permits::Permits;
 use self::pins::Pins;
 pub(crate) use self::survey::Survey;
 pub(crate) use self::upstream::Health;
 use self::upstream::Upstream;
+pub(crate) use self::wire::cancelled_id;
 use crate::http::Failure;
 use crate::socket::{Door, STACK_BYTES};
 
@@ -53,7 +59,9 @@ const FIRST_START_PATIENCE: Duration = Duration::from_secs(20);
 
 pub(crate) struct Proxy {
     pub(crate) permits: Permits,
+    pub(crate) errands: Errands,
     clients: Clients,
+    linked: Linked,
     upstreams: RwLock<Vec<Arc<Upstream>>>,
     /// Held while the servers are exchanged. It is `credentials.toml` as it was then.
     followed: Mutex<Option<Stamp>>,
@@ -84,8 +92,8 @@ async fn queue_for(places: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit, Fail
 
 impl Default for Proxy {
     fn default() -> Self {
-        let (permits, clients, upstreams, followed) = Default::default();
-        Self { permits, clients, upstreams, followed, listening: Once::new() }
+        let (permits, errands, clients, linked, upstreams, followed) = Default::default();
+        Self { permits, errands, clients, linked, upstreams, followed, listening: Once::new() }
     }
 }
 
@@ -138,6 +146,15 @@ impl Door {
 }
 
 impl Proxy {
+    /// Waits for room at the server that an offered name starts with, and then for a [`place`].
+    pub(crate) async fn place_for(&self, offered: &str) -> Result<impl Send + use<>, Failure> {
+        let room = match self.owner_of(offered) {
+            Some((upstream, _)) => Some(queue_for(&upstream.room).await?),
+            None => None,
+        };
+        Ok((place().await?, room))
+    }
+
     /// Adds what the accepted definition of the call's tool says, if that is one of the proxy's.
     pub(crate) fn annotate(&self, call: &mut Call) {
         let is_destructive = |tool: &str| {
@@ -165,7 +182,7 @@ impl Proxy {
             upstream.wake(door, Duration::ZERO);
             for (name, definition) in upstream.pins.lock().offered() {
                 if upstream.settings.verdict(name) != Some(Verdict::Deny) {
-                    let mut tool = definition.clone();
+                    let mut tool = shapes::mended_tool(definition);
                     tool["name"] = name.as_str().into();
                     tools.push(tool);
                 }

@@ -8,14 +8,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use creel_policy::mcp::ServerSettings;
+use serde_json::json;
 use ureq::http::Response;
 use ureq::{Agent, Body, RequestBuilder};
 
 use super::credentials::Credentials;
 use super::inbox::{Failed, Inbox, TOOLS_CHANGED};
 use super::link::MAX_REQUEST_TIME;
-use super::wire::{MAX_MESSAGE_BYTES, Params};
+use super::wire::{MAX_MESSAGE_BYTES, Message, Params};
 use crate::credentials::{address, is_near};
+use crate::http::client::doubled;
 
 pub(super) const EXPIRED: &str = "has ended its session";
 /// For connecting, and for a message that gets no answer.
@@ -23,6 +25,8 @@ const BRIEF: Duration = Duration::from_secs(10);
 /// Each has a thread, also after it was cancelled, until the server closes its stream.
 const MAX_OPEN_REQUESTS: usize = 128;
 const MAX_RETRY: Duration = Duration::from_mins(1);
+/// Of the body that comes with a 4xx status.
+const MAX_REFUSAL_BYTES: u64 = 64 << 10;
 
 pub(super) struct Remote {
     inbox: Arc<Inbox>,
@@ -67,7 +71,10 @@ impl Remote {
 
     /// The answer to a request, which has an `id`, comes to the inbox.
     pub(super) fn send(self: &Arc<Self>, id: Option<u64>, message: String) -> Result<(), Failed> {
-        let Some(id) = id else { return self.post(&message, BRIEF).map(drop) };
+        let Some(id) = id else {
+            let status = self.post(&message, BRIEF)?.status();
+            return if status.is_success() { Ok(()) } else { Err(self.failure(status.as_u16())) };
+        };
         if Arc::strong_count(self) > MAX_OPEN_REQUESTS {
             self.inbox.end("has left too many requests open");
             return Ok(());
@@ -100,8 +107,8 @@ impl Remote {
                 }
                 // A server that ends each stream at once would otherwise be asked for its tools every second.
                 failures = if opened.elapsed() > MAX_RETRY { 0 } else { failures };
-                thread::sleep((position.retry.max(Duration::from_secs(1)) * (1 << failures)).min(MAX_RETRY));
-                failures = (failures + 1).min(6);
+                thread::sleep(position.pause_after(failures));
+                failures += 1;
             }
         });
     }
@@ -115,6 +122,9 @@ impl Remote {
 
     fn ask(&self, id: u64, message: &str) -> Result<(), Failed> {
         let (mut response, mut position) = (self.post(message, MAX_REQUEST_TIME)?, Position::default());
+        if !response.status().is_success() {
+            return self.take_refusal(id, response);
+        }
         if response.body().mime_type() != Some("text/event-stream") {
             let mut body = Vec::new();
             let _ =
@@ -135,6 +145,29 @@ impl Remote {
         }
     }
 
+    /// The server's own error is the reply, if it has given one for this request.
+    fn take_refusal(&self, id: u64, response: Response<Body>) -> Result<(), Failed> {
+        let (status, mut body) = (response.status(), Vec::new());
+        let failed = self.failure(status.as_u16());
+        if !status.is_client_error() || matches!(failed, Failed::Expired) {
+            return Err(failed);
+        }
+        let _ = response.into_body().into_reader().take(MAX_REFUSAL_BYTES).read_to_end(&mut body);
+        if status == 400 && self.has_forgotten_session(id) {
+            return Err(Failed::Unreachable("cannot go on with its session (HTTP 400)".into()));
+        }
+        let is_reply =
+            |said: Message<'_>| said.id == Some(id.into()) && said.method.is_none() && said.error.is_some();
+        serde_json::from_slice(&body).is_ok_and(is_reply).then(|| self.receive(&body)).ok_or(failed)
+    }
+
+    /// Many servers say that with 400 in place of 404, but then to a ping as well.
+    fn has_forgotten_session(&self, refused: u64) -> bool {
+        let ping = json!({ "jsonrpc": "2.0", "id": format!("after-{refused}"), "method": "ping" });
+        self.session.get().is_some()
+            && self.post(&ping.to_string(), BRIEF).is_ok_and(|answer| answer.status() == 400)
+    }
+
     fn post(&self, message: &str, patience: Duration) -> Result<Response<Body>, Failed> {
         let request = self.agent.post(&self.url).content_type("application/json");
         let request = request.header("accept", "application/json, text/event-stream");
@@ -147,24 +180,22 @@ impl Remote {
                 false => Failed::MayHaveRun(format!("broke off the connection ({why})")),
             }
         })?;
-        let status = response.status().as_u16();
+        if response.status().is_success() {
+            let session = response.headers().get("mcp-session-id").and_then(|id| id.to_str().ok());
+            session.inspect(|id| _ = self.session.set((*id).into()));
+        }
+        Ok(response)
+    }
+
+    fn failure(&self, status: u16) -> Failed {
         match status {
-            200..300 => {
-                let session = response.headers().get("mcp-session-id").and_then(|id| id.to_str().ok());
-                session.inspect(|id| _ = self.session.set((*id).into()));
-                Ok(response)
-            }
-            404 if self.session.get().is_some() => Err(Failed::Expired),
-            // Many servers say so of a session that they have forgotten.
-            400 if self.session.get().is_some() => {
-                Err(Failed::Unreachable("cannot go on with its session (HTTP 400)".into()))
-            }
-            401 | 403 => Err(Failed::NotRun(format!(
+            404 if self.session.get().is_some() => Failed::Expired,
+            401 | 403 => Failed::NotRun(format!(
                 "refuses Creel (HTTP {status}); check its `headers` in credentials.toml"
-            ))),
-            300..400 | 404 | 405 => Err(Failed::NotRun(format!("answers HTTP {status}; check its `url`"))),
-            400..500 => Err(Failed::NotRun(format!("answers HTTP {status}"))),
-            _ => Err(Failed::MayHaveRun(format!("has failed (HTTP {status})"))),
+            )),
+            300..400 | 404 | 405 => Failed::NotRun(format!("answers HTTP {status}; check its `url`")),
+            400..500 => Failed::NotRun(format!("answers HTTP {status}")),
+            _ => Failed::MayHaveRun(format!("has failed (HTTP {status})")),
         }
     }
 
@@ -192,6 +223,8 @@ impl Remote {
     ) -> Result<(), Failed> {
         let (mut reader, mut data) =
             (BufReader::with_capacity(32 << 10, response.into_body().into_reader()), Vec::new());
+        // An event that is cut off must come again, so its id counts only at its end.
+        let mut event_id = position.last_id.clone();
         loop {
             let mut line = Vec::new();
             let _ = reader.by_ref().take(MAX_MESSAGE_BYTES as u64 + 1).read_until(b'\n', &mut line);
@@ -204,11 +237,14 @@ impl Remote {
                 (parts.next().unwrap_or_default(), parts.next().map(<[u8]>::trim_ascii_start));
             let text = || String::from_utf8_lossy(value.unwrap_or_default());
             match (field, value) {
-                (b"", None) => self.receive(&std::mem::take(&mut data)),
+                (b"", None) => {
+                    position.last_id.clone_from(&event_id);
+                    self.receive(&std::mem::take(&mut data));
+                }
                 (b"data", Some(value)) => {
                     [value, b"\n"].into_iter().for_each(|part| data.extend_from_slice(part))
                 }
-                (b"id", _) => position.last_id = Some(text().into()),
+                (b"id", _) => event_id = Some(text().into_owned()).filter(|id| !id.is_empty()),
                 (b"retry", _) => {
                     position.retry =
                         text().parse().map_or(position.retry, Duration::from_millis).min(MAX_RETRY);
@@ -224,6 +260,12 @@ impl Remote {
         {
             let _ = self.post(&response, BRIEF);
         }
+    }
+}
+
+impl Position {
+    fn pause_after(&self, failures: u32) -> Duration {
+        doubled(self.retry.max(Duration::from_secs(1)), failures, MAX_RETRY)
     }
 }
 
@@ -247,5 +289,20 @@ fn is_before_sending(error: &ureq::Error) -> bool {
         other => {
             matches!(other, Error::HostNotFound | Error::ConnectionFailed | Error::Http(_) | Error::BadUri(_))
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stream_is_opened_again_after_pauses_that_double_from_its_retry_up_to_a_minute() {
+        let pauses = |seconds| {
+            let position = Position { last_id: None, retry: Duration::from_secs(seconds) };
+            [0, 1, 2, 5, 6, u32::MAX].map(|failures| position.pause_after(failures).as_secs())
+        };
+        assert_eq!(pauses(0), [1, 2, 4, 32, 60, 60]);
+        assert_eq!(pauses(5), [5, 10, 20, 60, 60, 60]);
     }
 }

@@ -8,7 +8,7 @@ use creel_policy::Verdict;
 use creel_record::redact_text;
 
 use super::upstream::{Health, Upstream};
-use super::{Credentials, Proxy};
+use super::{Credentials, Proxy, shapes};
 use crate::socket::Door;
 use crate::words::shortened;
 
@@ -51,6 +51,7 @@ impl Proxy {
                     last.map(|line| format!(". It last wrote: {}", redact_text(&line))).unwrap_or_default();
                 notes.push(format!("the MCP server `{name}` {why}{said}"));
             }
+            notes.extend(misshapen(&upstream));
             let Some(offered) = upstream.pins.lock().listed.clone() else { continue };
             notes.extend(upstream.settings.unmatched(&offered).map(|pattern| {
                 format!(
@@ -72,6 +73,18 @@ impl Proxy {
             Ok(())
         })?)
     }
+}
+
+fn misshapen(upstream: &Upstream) -> Option<String> {
+    let (pins, server) = (upstream.pins.lock(), &upstream.settings.name);
+    let mended = pins.offered().filter(|(_, tool)| shapes::mended_tool(tool) != **tool);
+    let names = mended.map(|(name, _)| format!("`{name}`")).collect::<Vec<_>>().join(", ");
+    (!names.is_empty()).then(|| {
+        format!(
+            "the MCP server `{server}` defines {} in a way that MCP does not allow, so clients get a mended definition; tell its maker",
+            shortened(&names, 200)
+        )
+    })
 }
 
 impl Survey {

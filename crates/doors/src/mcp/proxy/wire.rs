@@ -9,6 +9,8 @@ use serde_json::{Map, Value, json};
 pub(super) const VERSIONS: [&str; 3] = ["2025-11-25", "2025-06-18", "2025-03-26"];
 /// Of one message from a server.
 pub(super) const MAX_MESSAGE_BYTES: usize = 64 << 20;
+/// Of one that is remembered.
+pub(super) const MAX_URI_BYTES: usize = 2048;
 
 pub(super) const PARSE_ERROR: i32 = -32700;
 pub(super) const INVALID_REQUEST: i32 = -32600;
@@ -50,6 +52,11 @@ pub(super) fn response(id: &Value, reply: &Reply) -> String {
 
 pub(super) fn notification(method: &str, params: Value) -> String {
     json!({ "jsonrpc": "2.0", "method": method, "params": params }).to_string()
+}
+
+/// The id of the request that a message cancels.
+pub(crate) fn cancelled_id<'a>(method: &str, params: &'a Params) -> Option<&'a Value> {
+    params.get("requestId").filter(|_| method == "notifications/cancelled")
 }
 
 pub(super) fn object(fields: Value) -> Params {
