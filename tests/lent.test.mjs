@@ -1,10 +1,12 @@
 // The device tools with no hook in front of them: over MCP, and in the exported plugin under a stand-in host.
 import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
 import { after, before, test } from "node:test";
-import { Creel, until } from "./support/creel.mjs";
+import { BINARY, Creel, until } from "./support/creel.mjs";
 import { startGarden } from "./support/garden.mjs";
 import { loadPlugin } from "./support/host.mjs";
 import { connect } from "./support/mcp.mjs";
@@ -64,6 +66,41 @@ test("an MCP client meets the gates, and a viewer only reads", async (t) => {
   assert.equal((await viewer.callTool({ name: "plant_status" })).structuredContent.ok, true);
   await assert.rejects(viewer.callTool({ name: "plant_water", arguments: { amountMl: 1 } }), /no such tool/);
   assert.deepEqual(garden.poured(), [500]);
+});
+
+test("a held call that its client cancels or leaves does not run on a later approval", async (t) => {
+  const settings = path.join(creel.home, "creel.toml");
+  const usual = fs.readFileSync(settings, "utf8");
+  t.after(() => fs.writeFileSync(settings, usual));
+  fs.writeFileSync(settings, usual.replace("plant_remember", "plant_water"));
+  const [shared, turn] = [await token("agent"), new AbortController()];
+  const [first, second] = await Promise.all([1, 2].map(() => connect(`${url}/mcp/devices`, shared)));
+  t.after(() => Promise.all([first.close(), second.close()]));
+  const water = (client, amountMl, signal) =>
+    client.callTool({ name: "plant_water", arguments: { amountMl } }, undefined, { signal });
+  const held = async () => (await creel.lines("holds")).map(({ params }) => params.amountMl);
+  await garden.pass(25 * 60, DRY, 2);
+  await garden.pass(30, DRY, 2);
+  garden.pump.commands.length = 0;
+
+  // Both requests have the same id.
+  const [cancelled, left] = [assert.rejects(water(first, 10, turn.signal)), assert.rejects(water(second, 20))];
+  await until("both holds", async () => (await held()).length === 2);
+  turn.abort();
+  await until("the withdrawal", async () => (await held()).length < 2);
+  assert.deepEqual(await held(), [20]);
+  await Promise.all([second.close(), cancelled, left]);
+  await creel.run("approve", (await creel.nextHold()).id);
+
+  const command = spawn(BINARY, ["device", "call", "plant_water", '{"amountMl": 30}'], { env: creel.env });
+  const { id } = await creel.nextHold();
+  command.kill();
+  await once(command, "exit");
+  await creel.run("approve", id);
+
+  // The approval has been kept for the identical call.
+  assert.equal((await water(first, 20)).structuredContent.amountMl, 20);
+  assert.deepEqual(garden.poured(), [20]);
 });
 
 test("the exported plugin meets them alone, here and from elsewhere", async () => {

@@ -57,6 +57,10 @@ impl Door {
         if let Some(result) = self.meet_device_call(&mut call, &mut trace) {
             return result;
         }
+        // The hardware may have taken seconds to connect.
+        if waiter.has_left() {
+            return Fault::Failed("the call was called off, and has not run".into()).result();
+        }
         let admitted = self.guard.admit_and_wait(&mut call, &trace, waiter);
         self.conclude_device_call(call, trace, admitted)
     }
