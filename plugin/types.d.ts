@@ -60,6 +60,12 @@ export interface Scheduler {
   state?: { deps: { runCommandJob?(given: { job: CommandJob }): unknown } };
 }
 
+export interface Connector {
+  peekSession(which: { sessionId: string }): { peekCatalog(): { servers: object } | null } | undefined;
+  deferRetirement(sessionId: string): boolean;
+  completeDeferredRetirement(sessionId: string): Promise<boolean>;
+}
+
 export interface Spawner {
   spawn(input: Spawn): unknown;
 }

@@ -5,6 +5,7 @@ import net from "node:net";
 import os from "node:os";
 import path from "node:path";
 import { test } from "node:test";
+import { Connections } from "../plugin/connections.js";
 import { Daemon, Lost } from "../plugin/daemon.js";
 import { Creel, until } from "./support/creel.mjs";
 import { loadPlugin } from "./support/host.mjs";
@@ -324,4 +325,18 @@ test("a daemon that stays away is looked for less often, though within the wait 
     daemon.countService(1);
   });
   assert.deepEqual(pauses, [250, 500, 1000, 2000, 2000, 2000]);
+});
+
+test("only sessions with no server but Creel's give up their connections, the longest idle first", async (t) => {
+  const [key, retired] = [Symbol.for("openclaw.sessionMcpRuntimeManager"), []];
+  const serversOf = (id) => ({ "creel-witness": {}, creel: {}, ...(id === "browsing" && { playwright: {} }) });
+  globalThis[key] = {
+    peekSession: ({ sessionId }) => ({ peekCatalog: () => ({ servers: serversOf(sessionId) }) }),
+    deferRetirement: () => true,
+    completeDeferredRetirement: (id) => retired.push(id),
+  };
+  t.after(() => delete globalThis[key]);
+  const [connections, others] = [new Connections(), Array.from({ length: 31 }, (_, number) => `other${number}`)];
+  for (const id of ["browsing", "lively", "idle", "lively", ...others]) await connections.use(id);
+  assert.deepEqual(retired, ["idle"]);
 });

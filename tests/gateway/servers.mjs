@@ -70,3 +70,10 @@ test("one session's message reaches another, once", async (t) => {
   assert.doesNotMatch(JSON.stringify(await creel.log("--kind", "prompt", "--session", to)), /pears/);
   assert.ok((await creel.status()).containments.every(({ session }) => session !== to));
 });
+
+test("the servers do not use up the 256 sessions that OpenClaw lets have any", async () => {
+  const [session, ask] = ["agent:main:earliest", [{ tool: "creel-witness__session_record" }]];
+  await turn([], { session, prompt: "Count the plums." });
+  for (let round = 0; round < 65; round++) await Promise.all([1, 2, 3, 4].map(() => turn([])));
+  assert.match((await turn(ask, { session }))[0], /Count the plums/);
+});

@@ -15,7 +15,7 @@ macro_rules! embedded {
 }
 
 /// The manifest comes last, so that a Gateway never finds a plugin that is half written.
-const FILES: [(&str, &str); 13] = embedded![
+const FILES: [(&str, &str); 15] = embedded![
     "remote.js",
     "daemon.js",
     "session.js",
@@ -24,6 +24,8 @@ const FILES: [(&str, &str); 13] = embedded![
     "people.js",
     "reviews.js",
     "tools.js",
+    "connections.js",
+    "guard.js",
     "skills/safely/SKILL.md",
     "skills/creel-refusals/SKILL.md",
     "index.js",
