@@ -15,13 +15,23 @@ use url::Url;
 use super::head::Response;
 use super::target::Target;
 use super::wire::Incoming;
-use super::{Failure, Router};
 
 const DIAL_TIME: Duration = Duration::from_secs(20);
 /// The head start of each address over the next, as RFC 8305 recommends.
 const HEAD_START: Duration = Duration::from_millis(250);
 const MAX_ADDRESSES: usize = 16;
 const UPSTREAM_ANSWER_TIME: Duration = Duration::from_secs(60);
+
+/// Gives the route to a host and a port, and may wait for a person.
+pub(crate) type Router<'a> = dyn Fn(&str, u16) -> Route + Sync + 'a;
+
+/// Why a client does not get what it asked for, in words for it to show.
+#[derive(Debug)]
+pub(super) enum Failure {
+    Malformed(String),
+    Refused(String),
+    Unreachable(String),
+}
 
 pub(super) struct Hop {
     pub(super) socket: TcpStream,

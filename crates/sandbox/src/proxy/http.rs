@@ -9,11 +9,11 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 
 use super::body::Body;
-use super::dial::Hop;
+use super::dial::{Failure, Hop, Router};
 use super::head::{Connection, Request, Response};
+use super::relay;
 use super::target::Target;
 use super::wire::{Incoming, LINGER, invalid};
-use super::{Failure, Router, relay};
 
 const SWITCHING_PROTOCOLS: u16 = 101;
 

@@ -19,23 +19,11 @@ use std::io::BufRead;
 use std::net::TcpStream;
 use std::time::Duration;
 
-use creel_policy::confine::Route;
-
+use self::dial::Router;
 use self::wire::Incoming;
 
 /// How long a client may take to say what it wants.
 const HEAD_TIME: Duration = Duration::from_secs(30);
-
-/// Gives the route to a host and a port, and may wait for a person.
-type Router<'a> = dyn Fn(&str, u16) -> Route + Sync + 'a;
-
-/// Why a client does not get what it asked for, in words for it to show.
-#[derive(Debug)]
-enum Failure {
-    Malformed(String),
-    Refused(String),
-    Unreachable(String),
-}
 
 /// Handles one connection to its end. `route` gets a name in lower case, or an address with no brackets.
 ///

@@ -3,10 +3,10 @@
 use std::io::{self, Read, Write};
 use std::net::IpAddr;
 
-use super::dial::Hop;
+use super::dial::{Failure, Hop, Router};
+use super::relay;
 use super::target::Target;
 use super::wire::Incoming;
-use super::{Failure, Router, relay};
 
 pub(super) const VERSION: u8 = 5;
 const NO_LOGIN: u8 = 0;

@@ -9,6 +9,7 @@ use proptest::test_runner::RngSeed;
 
 use super::head::{MAX_HEAD_BYTES, Request, Response};
 use super::*;
+use creel_policy::confine::Route;
 
 const OK: &str = "HTTP/1.1 200 OK\r\nContent-Length: 5\r\nConnection: keep-alive\r\n\r\nhello";
 const CONNECT: &str = "CONNECT example.test:443 HTTP/1.1\r\n\r\n";
