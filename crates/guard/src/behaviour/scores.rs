@@ -163,7 +163,7 @@ impl Course {
     pub fn at(&self, now: i64) -> Scores {
         let mut sum = Points::default();
         for (hour, points) in between(&self.0, now - WINDOW_HOURS + 1, now) {
-            let weight = libm::exp2((hour - now) as f64 / HALF_LIFE_HOURS);
+            let weight = f64::exp2((hour - now) as f64 / HALF_LIFE_HOURS);
             sum.each.iter_mut().zip(&points.each).for_each(|(sum, points)| *sum += weight * points);
             sum.has_reviews |= points.has_reviews;
         }
@@ -185,7 +185,7 @@ pub fn between<T>(hours: &[(i64, T)], first: i64, last: i64) -> &[(i64, T)] {
 }
 
 fn score(points: f64) -> u8 {
-    1 + ((10.0 * (1.0 - libm::exp2(-points / HALVING_POINTS))) as u8).min(9)
+    1 + ((10.0 * (1.0 - f64::exp2(-points / HALVING_POINTS))) as u8).min(9)
 }
 
 fn sum(counts: &Counts, names: &[&str]) -> f64 {

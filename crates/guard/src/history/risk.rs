@@ -30,7 +30,7 @@ struct Refused {
 impl Risk {
     fn points(&self) -> f32 {
         self.points
-            .map_or(0.0, |(points, since)| points * libm::exp2f(-since.elapsed().div_duration_f32(HALF_LIFE)))
+            .map_or(0.0, |(points, since)| points * (-since.elapsed().div_duration_f32(HALF_LIFE)).exp2())
     }
 
     pub(super) fn level(&self) -> u8 {
