@@ -22,7 +22,7 @@ pub use self::keeping::Outlook;
 use self::known::Known;
 use self::node::Node;
 pub use self::plan::{FileChange, Preview, Undone, Which};
-use crate::clock::surely_reached;
+use crate::clock::{surely_older, surely_reached};
 use crate::{Guard, Home};
 
 const PRUNE_EVERY: Duration = Duration::from_mins(10);
@@ -138,9 +138,7 @@ impl Guard {
             self.finish_undoing()?;
         }
         let (mut copies, now) = (self.undo.copies()?, surely_reached());
-        copies.erase(&Erase::Before(
-            now.saturating_sub(settings.keep_for.as_millis().try_into().unwrap_or(i64::MAX)).max(1),
-        ))?;
+        copies.erase(&Erase::Before(surely_older(settings.keep_for).max(1)))?;
         Ok(copies.make_room(0, settings.max_size, now, None).map(drop)?)
     }
 
