@@ -58,9 +58,9 @@ impl Rest {
 
 #[cfg(target_os = "linux")]
 mod watching {
-    use std::fs;
     use std::path::PathBuf;
 
+    use creel_doors::openclaw::{plugin_folder, profile_folders};
     use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
     use rustix::io::Errno;
 
@@ -75,16 +75,13 @@ mod watching {
         let arrivals = WatchFlags::CREATE | WatchFlags::MOVED_TO | WatchFlags::MOVE_SELF;
         let edits =
             arrivals | WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::DELETE | WatchFlags::MOVE;
-        let plugins = places.clients.iter().map(|state| format!("{state}/extensions/creel"));
+        let plugins = places.clients.iter().map(|state| plugin_folder(state.as_ref()));
         let own = ["", "/programs", "/profiles"].map(|folder| format!("{}{folder}", places.creel));
-        let edited =
-            plugins.chain(own).chain(places.guarded.clone()).map(|path| (PathBuf::from(path), edits));
+        let edited = plugins.chain(own.into_iter().chain(places.guarded.clone()).map(PathBuf::from));
+        let edited = edited.map(|path| (path, edits));
         // A profile's folder counts as a client's only once it has a config.
-        let profiles = fs::read_dir(&places.home).into_iter().flatten().flatten();
-        let profiles =
-            profiles.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b".openclaw"));
         let filled = places.clients.iter().chain([&places.home]).map(PathBuf::from);
-        let filled = filled.chain(profiles.map(|entry| entry.path())).map(|folder| (folder, arrivals));
+        let filled = filled.chain(profile_folders(places.home.as_ref())).map(|folder| (folder, arrivals));
         filled.chain(edited).all(|(path, events)| {
             let added = inotify::add_watch(changes, path, events | WatchFlags::ONESHOT);
             matches!(added, Ok(_) | Err(Errno::NOENT))

@@ -1,6 +1,6 @@
 //! Where an OpenClaw keeps its state, and whether its Gateway is running.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{env, fs, path};
 
 use creel_guard::Home;
@@ -30,11 +30,7 @@ impl Install {
     /// Where OpenClaw is, or would be, for this user. The one that `openclaw` itself would use is first.
     pub(super) fn candidates(home: &Home) -> Vec<Self> {
         let (first, base, default) = Self::locate(home, |name| env::var(name).ok());
-        let names = fs::read_dir(&base).into_iter().flatten().flatten().map(|entry| entry.file_name());
-        let mut profiles: Vec<_> =
-            names.filter(|name| name.as_encoded_bytes().starts_with(b".openclaw-")).collect();
-        profiles.sort();
-        let profiles = profiles.into_iter().map(|name| Self::at(base.join(name))).filter(|profile| {
+        let profiles = profile_folders(&base).into_iter().map(Self::at).filter(|profile| {
             profile.config.exists() && (!profile.looks_like_copy() || profile.gateway().is_some())
         });
         [first, Self::at(default)].into_iter().chain(profiles).collect()
@@ -82,7 +78,7 @@ impl Install {
     }
 
     pub(super) fn plugin_folder(&self) -> PathBuf {
-        self.state.join("extensions").join(super::PLUGIN_ID)
+        plugin_folder(&self.state)
     }
 
     /// The id of its running Gateway.
@@ -100,6 +96,19 @@ impl Install {
         (lock.role.as_ref().is_none_or(|role| role == "gateway") && process::is_alive(lock.pid) && is_same)
             .then_some(lock)
     }
+}
+
+pub fn plugin_folder(state: &Path) -> PathBuf {
+    state.join("extensions").join(super::PLUGIN_ID)
+}
+
+/// What has the name of a profile's state folder in `home`, in order.
+pub fn profile_folders(home: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(home).into_iter().flatten().flatten();
+    let named = entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b".openclaw-"));
+    let mut folders: Vec<_> = named.map(|entry| entry.path()).collect();
+    folders.sort();
+    folders
 }
 
 /// The `openclaw` program, if it is on `PATH`.
