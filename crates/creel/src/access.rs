@@ -6,7 +6,7 @@ use std::{env, io};
 use anyhow::{Result, ensure};
 use creel_doors::dispatch::Order;
 use creel_doors::http::{Role, Token};
-use creel_doors::socket::{Client, Request};
+use creel_doors::socket::{Client, LoginLinks, Request};
 use creel_guard::Home;
 use serde_json::json;
 
@@ -15,14 +15,14 @@ use crate::terminal::{local_time, say, warn, write_json};
 use crate::{control, daemon};
 
 pub(crate) fn console(home: &Home, opens: bool, json: bool) -> Result<()> {
-    let (local, public): (String, Option<String>) =
+    let LoginLinks { local, public, for_browser } =
         control::start(home)?.ask(&Request::LogIn { by: control::user_name() })?;
     if json {
         return Ok(write_json(&mut io::stdout(), &json!({ "url": local, "public_url": public }))?);
     }
     say!("{local}");
     public.inspect(|link| warn(&format!("from another machine, use {link}")));
-    let is_opening = opens && open_browser(&local);
+    let is_opening = opens && open_browser(&for_browser);
     let what = if is_opening { "opening your browser" } else { "open that link in a browser" };
     warn(&format!("{what}; the link logs you in once, within five minutes"));
     Ok(())

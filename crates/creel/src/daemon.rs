@@ -16,12 +16,15 @@ use crate::terminal::warn;
 
 /// A daemon that is stopping, or a command that has the record open, lets go within this.
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+/// Servers and helpers inherit it, and some programs go through every number below it.
+const WANTED_FILES: u64 = 10_240;
 
 pub(crate) fn serve(home: &Home, detach: bool) -> Result<()> {
     if detach {
         rustix::process::setsid().context("cannot leave the terminal's session")?;
     }
     creel_sandbox::share_heaps();
+    creel_sandbox::claim_open_files(WANTED_FILES);
     let mut rest = Rest::new()?;
     let door = open(home)?;
     door.guard.recorder().keep_index()?;

@@ -6,6 +6,7 @@ mod linux;
 #[cfg(any(target_os = "macos", test))]
 mod macos;
 mod proxy;
+mod resources;
 mod running;
 #[cfg(target_os = "macos")]
 mod unsupervised;
@@ -18,12 +19,13 @@ use creel_policy::confine::{Confinement, Denial, Enforced, Route};
 
 pub use self::environment::IN_SANDBOX;
 #[cfg(target_os = "linux")]
-pub use self::linux::{is_confined, is_stand_in, is_supervisor, probe, run, stand_in};
+pub use self::linux::{is_another_users, is_confined, is_stand_in, is_supervisor, probe, run, stand_in};
 #[cfg(target_os = "macos")]
 pub use self::macos::{probe, run};
+pub use self::resources::{claim_open_files, release_free_memory, share_heaps};
 pub use self::running::Running;
 #[cfg(target_os = "macos")]
-pub use self::unsupervised::{is_confined, is_stand_in, is_supervisor, stand_in};
+pub use self::unsupervised::{is_another_users, is_confined, is_stand_in, is_supervisor, stand_in};
 
 /// A wrapped Gateway's launcher gets each of the command's variables under a name that starts so.
 pub const PASSED: &str = "CREEL_PASSED_";
@@ -109,23 +111,5 @@ impl Ending {
             }
         };
         std::process::exit(code)
-    }
-}
-
-/// glibc would give each of many threads a heap of its own, and each would keep its gaps. It comes before any thread.
-pub fn share_heaps() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: it takes no pointer, and only sets a number.
-    unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 2);
-    }
-}
-
-/// Without this, glibc keeps what a burst of threads has freed. It is here since the call is unsafe.
-pub fn release_free_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: it takes no pointer, and locks each arena itself.
-    unsafe {
-        libc::malloc_trim(0);
     }
 }

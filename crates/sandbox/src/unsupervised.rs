@@ -33,3 +33,7 @@ pub(crate) fn stop_all(process: u32) -> bool {
     use rustix::process::{Pid, Signal, kill_process};
     Pid::from_raw(process as i32).is_some_and(|process| kill_process(process, Signal::TERM).is_ok())
 }
+
+pub fn is_another_users(_client: u16, _server: u16) -> bool {
+    false
+}

@@ -280,6 +280,35 @@ fn a_token_is_kept_hashed_and_revoking_it_ends_everything() {
 
 #[cfg(target_os = "linux")]
 #[test]
+fn the_link_that_a_browser_is_started_with_logs_in_this_user_alone() {
+    use std::os::unix::fs::PermissionsExt;
+    use std::os::unix::process::CommandExt;
+
+    let mut console = Console::new();
+    let opener =
+        console.user.write("bin/xdg-open", "#!/bin/sh\necho \"$1\" > ~/opening && mv ~/opening ~/opened");
+    fs::set_permissions(&opener, fs::Permissions::from_mode(0o755)).unwrap();
+    let path = format!("{}:/usr/bin:/bin", console.user.home.join("bin").display());
+    console.user.env.extend([("DISPLAY", ":0".into()), ("PATH", path)]);
+    let printed = console.link();
+    until("the browser", || console.user.home.join("opened").exists());
+    let opened = console.user.read("opened");
+    let curl = || {
+        let mut curl = std::process::Command::new("curl");
+        curl.args(["-qso/dev/null", "--noproxy", "*", "-w%{http_code}", opened.trim()]).current_dir("/");
+        curl
+    };
+    if rustix::process::geteuid().is_root() {
+        assert_eq!(curl().uid(65534).output().unwrap().stdout, b"401");
+    } else {
+        eprintln!("only root can be another user, so that half is left to the unit test");
+    }
+    assert_eq!(curl().output().unwrap().stdout, b"303");
+    assert!(!opened.contains(&printed) && console.get(&printed, &[]).status == 401);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
 fn an_agent_mints_no_login_and_no_token() {
     let mut console = Console::new();
     console.token("admin");

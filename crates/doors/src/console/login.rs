@@ -12,7 +12,7 @@ use axum::{Extension, Form, Router};
 use serde::Deserialize;
 
 use super::html;
-use crate::http::{Caller, Credentials, Failure, Role, Site};
+use crate::http::{Caller, Credentials, Failure, Peer, Role, Site};
 use crate::socket::Door;
 
 #[derive(Template)]
@@ -47,10 +47,11 @@ async fn page(Query(given): Query<Given>) -> Result<impl IntoResponse, Failure> 
 async fn by_link(
     State(door): State<Arc<Door>>,
     Extension(site): Extension<Site>,
+    Extension(peer): Extension<Option<Peer>>,
     Path(code): Path<String>,
     earlier: Result<Caller, Failure>,
 ) -> Result<Response, Failure> {
-    match (door.access.logins.use_link(&code), earlier) {
+    match (door.access.logins.use_link(&code, || peer.is_some_and(Peer::is_own)), earlier) {
         (Some(caller), _) => log_in(&door, site, caller, "/"),
         // `creel console` has opened the link, and now its printed copy is clicked.
         (None, Ok(_)) => Ok(Redirect::to("/").into_response()),

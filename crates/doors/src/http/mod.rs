@@ -29,7 +29,7 @@ pub(crate) use self::holds::{latest_about, made_whole};
 pub(crate) use self::record::{Verification, Verified, export};
 pub(crate) use self::room::{Capacity, Room, Seat};
 pub use self::server::HttpServer;
-pub(crate) use self::server::{accept, converse, listen, most_files};
+pub(crate) use self::server::{Peer, accept, converse, listen, most_files};
 pub(crate) use self::trial::{Tried, TriedEffect, try_call, workspace};
 use crate::socket::Door;
 

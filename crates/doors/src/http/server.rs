@@ -39,6 +39,22 @@ pub struct HttpServer {
     _stop: oneshot::Sender<()>,
 }
 
+/// The ends of a connection to the daemon. As an option, it is an extension of each request.
+#[derive(Clone, Copy)]
+pub(crate) struct Peer {
+    client: SocketAddr,
+    server: SocketAddr,
+}
+
+impl Peer {
+    /// Whether it is on this machine, and not known to be another user's.
+    pub(crate) fn is_own(self) -> bool {
+        let Self { client, server } = self;
+        let is_here = client.ip().to_canonical().is_loopback() || client.ip() == server.ip();
+        is_here && !creel_sandbox::is_another_users(client.port(), server.port())
+    }
+}
+
 impl HttpServer {
     pub fn start(address: SocketAddr, door: Arc<Door>) -> io::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread()
@@ -64,7 +80,8 @@ async fn serve(mut listener: TcpListener, app: impl FnOnce() -> Router) {
     let app = std::sync::LazyLock::new(app);
     loop {
         let (stream, app) = (accept(&mut listener).await, app.clone());
-        room.admit(|seat| converse(stream, seat, app, READ_PATIENCE)).await;
+        let peer = stream.peer_addr().and_then(|client| Ok(Peer { client, server: stream.local_addr()? }));
+        room.admit(|seat| converse(stream, peer.ok(), seat, app, READ_PATIENCE)).await;
     }
 }
 
@@ -88,6 +105,7 @@ pub(crate) async fn accept(listener: &mut TcpListener) -> TcpStream {
 /// Serves one connection, which may take `patience` to begin each request.
 pub(crate) async fn converse(
     stream: impl AsyncRead + AsyncWrite + Send + 'static,
+    peer: Option<Peer>,
     seat: Arc<Seat>,
     app: Router,
     patience: Duration,
@@ -97,6 +115,7 @@ pub(crate) async fn converse(
     let respond = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
         let seat = seat.clone();
         request.extensions_mut().insert(seat.clone());
+        request.extensions_mut().insert(peer);
         app.call(request).map_ok(|response| response.map(|body| LastWord { body, seat }))
     });
     let _ = http1::Builder::new()

@@ -9,6 +9,7 @@ use creel_guard::{Answer, AnswerError, Guard, Hold, Home, Permit, Standing, Trac
 use creel_policy::Call;
 use parking_lot::Mutex;
 
+use super::LoginLinks;
 use crate::behaviour::Narrator;
 use crate::binary;
 use crate::http::{Access, Changes, HttpServer, Verification};
@@ -124,13 +125,13 @@ impl Door {
         }
     }
 
-    /// A link that logs the owner in, on this machine and at any `public-url`.
-    pub(super) fn login_link(self: &Arc<Self>, name: String) -> Result<(String, Option<String>)> {
+    pub(super) fn login_link(self: &Arc<Self>, name: String) -> Result<LoginLinks> {
         self.guard.rules()?;
         self.follow_listen();
-        let (local, code) = (self.local_url()?, self.access.logins.mint_link(name)?);
-        let link = |url: &String| format!("{url}/login/{code}");
-        Ok((link(&local), self.url().filter(|url| *url != local).as_ref().map(link)))
+        let (local, [code, own_code]) = (self.local_url()?, self.access.logins.mint_link(name)?);
+        let link = |url: &str, code: &str| format!("{url}/login/{code}");
+        let public = self.url().filter(|url| *url != local).map(|url| link(&url, &code));
+        Ok(LoginLinks { local: link(&local, &code), public, for_browser: link(&local, &own_code) })
     }
 
     /// Adds what the daemon knows of a call that a client is about to make.

@@ -9,15 +9,14 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-
 use super::connection::{Connection, spawn};
 use super::{Door, Response, with_address};
+use crate::http::most_files;
 
-/// The most that macOS gives. Services often start with a tenth of it.
-const WANTED_DESCRIPTORS: u64 = 10_240;
+/// Each has a thread.
+const MAX_CONNECTIONS: usize = 2048;
 /// A connection takes two. The rest are for judging and recording, which must never run short.
-const DESCRIPTORS_PER_CONNECTION: u64 = 5;
+const DESCRIPTORS_PER_CONNECTION: usize = 5;
 
 pub struct Listener(UnixListener);
 
@@ -30,9 +29,9 @@ impl Listener {
     }
 
     pub fn serve(self, door: &Arc<Door>) {
-        let (most, open) = (claim_descriptors() / DESCRIPTORS_PER_CONNECTION, Arc::new(()));
+        let (most, open) = (MAX_CONNECTIONS.min(most_files() / DESCRIPTORS_PER_CONNECTION), Arc::new(()));
         let take = |mut stream: UnixStream| {
-            if Arc::strong_count(&open) as u64 > most {
+            if Arc::strong_count(&open) > most {
                 let why = format!("the daemon has {most} clients already; end the commands that hang");
                 // The command line numbers each request 1.
                 return writeln!(stream, "1 {}", serde_json::json!(Response::Error(why)));
@@ -50,14 +49,4 @@ impl Listener {
             }
         }
     }
-}
-
-/// Gives how many this process may count on.
-fn claim_descriptors() -> u64 {
-    let limit = getrlimit(Resource::Nofile);
-    let wanted = limit.maximum.unwrap_or(u64::MAX).min(WANTED_DESCRIPTORS);
-    let current = limit.current.unwrap_or(u64::MAX);
-    let is_enough =
-        current >= wanted || setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit }).is_ok();
-    if is_enough { wanted } else { current }
 }

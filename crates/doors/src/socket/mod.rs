@@ -19,7 +19,7 @@ pub use client::{Client, Progress};
 pub use connection::{MAX_LINE_BYTES, STACK_BYTES, read_line};
 pub use door::Door;
 pub use listener::Listener;
-pub use protocol::{Answered, DaemonStatus, Erasure, Origin, Request};
+pub use protocol::{Answered, DaemonStatus, Erasure, LoginLinks, Origin, Request};
 pub(crate) use protocol::{Launching, Response, ensure_short};
 pub(crate) use sandboxes::{Conclusion, Next};
 

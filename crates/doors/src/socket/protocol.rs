@@ -173,6 +173,16 @@ pub enum Request {
     Tokens,
 }
 
+/// The forms of one link, which logs the owner in once.
+#[derive(Serialize, Deserialize)]
+pub struct LoginLinks {
+    pub local: String,
+    /// At any `public-url`.
+    pub public: Option<String>,
+    /// It may be among a program's arguments.
+    pub for_browser: String,
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Launching {
     pub(crate) origin: Origin,

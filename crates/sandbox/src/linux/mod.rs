@@ -33,6 +33,7 @@ mod sockets;
 mod spawn;
 mod stand_in;
 mod supervisor;
+mod tcp_table;
 mod umask;
 mod unix;
 
@@ -44,6 +45,7 @@ pub(crate) use self::limits::stop_all;
 pub(crate) use self::processes::birth;
 pub use self::processes::{is_confined, is_supervisor};
 pub use self::stand_in::{is_stand_in, stand_in};
+pub use self::tcp_table::is_another_users;
 use crate::{Ending, Error, Job, PASSED, Witness};
 
 /// Where commands are told that their proxy is.

@@ -15,6 +15,7 @@ use super::addresses::{Way, family, internet_address, way};
 use super::notify::{DONE, Reply, Request, checked};
 use super::processes;
 use super::sandbox::Sandbox;
+use super::tcp_table::{listener_on, tcp_row};
 
 const MAX_ADDRESS_BYTES: usize = size_of::<libc::sockaddr_storage>();
 
@@ -251,24 +252,6 @@ impl Request {
         let flags = i32::from_str_radix(&self.descriptor_fact("flags")?, 8).map_err(|_| Errno::BADF)?;
         Ok((SocketFlags::from_bits_retain((flags & libc::O_NONBLOCK) as u32), flags & libc::O_CLOEXEC != 0))
     }
-}
-
-/// The inode of the socket that listens on a port.
-fn listener_on(port: u16) -> Option<String> {
-    let ending = format!(":{port:04X}");
-    tcp_row(|row| row[1].ends_with(&ending) && row[3] == "0A").map(|mut row| row.swap_remove(9))
-}
-
-/// A row of the kernel's tables has its own address second, its state fourth and its inode tenth.
-fn tcp_row(fits: impl Fn(&[&str]) -> bool) -> Option<Vec<String>> {
-    ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().find_map(|table| {
-        let table = std::fs::read_to_string(table).ok()?;
-        let row = table
-            .lines()
-            .map(|row| row.split_whitespace().collect::<Vec<_>>())
-            .find(|row| row.len() > 9 && fits(row))?;
-        Some(row.into_iter().map(str::to_owned).collect())
-    })
 }
 
 fn connect(socket: &OwnedFd, address: &[u8]) -> Result<()> {

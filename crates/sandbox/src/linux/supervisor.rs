@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Access, Mode, OFlags};
 use rustix::io::Errno;
-use rustix::process::{Pid, Resource, Rlimit, WaitOptions};
+use rustix::process::{Pid, WaitOptions};
 
 use super::filter::{self, Scope};
 use super::floor::{Floor, Hiding};
@@ -125,8 +125,7 @@ pub(super) fn run(job: Job, witness: Arc<dyn Witness>, line: UnixStream, abi: u8
     };
     let hiding = sandbox.as_ref().map(|sandbox| sandbox.floor.lock().hiding);
     // It needs two for each of the command's connections, and the command has got its own limit by now.
-    let most = rustix::process::getrlimit(Resource::Nofile).maximum;
-    let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    crate::claim_open_files(u64::MAX);
     let attending = this.clone();
     thread::spawn(move || attending.attend(&attending.root, sandbox));
     stand_in::close_all(stand_in::inherited());

@@ -25,6 +25,8 @@ pub(crate) struct Logins {
 
 struct Link {
     hash: String,
+    /// Of the code that a browser is started with. Every user of the machine can read a program's arguments.
+    own_hash: String,
     name: String,
     expires: Deadline,
 }
@@ -55,19 +57,21 @@ impl Credentials {
 }
 
 impl Logins {
-    /// The code of a link that logs the owner in, once.
-    pub(crate) fn mint_link(&self, name: String) -> Result<String> {
-        let (code, mut links) = (secret::generate()?, self.links.lock());
+    /// The two codes of a link that logs the owner in, once. The second works only for this user of this machine.
+    pub(crate) fn mint_link(&self, name: String) -> Result<[String; 2]> {
+        let (codes, mut links) = ([secret::generate()?, secret::generate()?], self.links.lock());
         if links.len() >= MAX_OPEN {
             links.remove(0);
         }
-        links.push(Link { hash: secret::hash(&code), name, expires: Deadline::after(LINK_LIFE) });
-        Ok(code)
+        let [hash, own_hash] = codes.each_ref().map(|code| secret::hash(code));
+        links.push(Link { hash, own_hash, name, expires: Deadline::after(LINK_LIFE) });
+        Ok(codes)
     }
 
-    pub(crate) fn use_link(&self, code: &str) -> Option<Caller> {
+    pub(crate) fn use_link(&self, code: &str, is_own: impl Fn() -> bool) -> Option<Caller> {
         let hash = secret::hash(code);
-        let link = self.links.lock().extract_if(.., |link| link.hash == hash).next()?;
+        let fits = |link: &mut Link| link.hash == hash || link.own_hash == hash && is_own();
+        let link = self.links.lock().extract_if(.., fits).next()?;
         (!link.expires.has_passed()).then(|| Caller::new(link.name, Role::Admin, Vec::new()))
     }
 
@@ -115,16 +119,26 @@ mod tests {
             (Deadline { wall: now.wall, ..later }, Deadline { steady: now.steady, ..later });
         for passed in [slept, set_back] {
             let logins = Logins::default();
-            let [stale, fresh] = [(); 2].map(|()| logins.mint_link("owner".into()).unwrap());
+            let [[stale, _], [fresh, _]] = [(); 2].map(|()| logins.mint_link("owner".into()).unwrap());
             logins.links.lock()[0].expires = passed;
-            assert!(logins.use_link(&stale).is_none());
+            assert!(logins.use_link(&stale, || true).is_none());
 
-            let Credentials { cookie, key } = logins.begin(logins.use_link(&fresh).unwrap(), true).unwrap();
+            let Credentials { cookie, key } =
+                logins.begin(logins.use_link(&fresh, || false).unwrap(), true).unwrap();
             assert!(logins.find(&cookie, &key, true).is_some_and(|(_, has_key)| has_key));
             logins.logins.lock()[0].caller.expires = Some(passed);
             assert!(logins.find(&cookie, &key, true).is_none());
             assert!(logins.logins.lock().is_empty(), "no clock brings it back");
         }
+    }
+
+    #[test]
+    fn the_code_in_a_browsers_arguments_is_of_no_use_to_another_user() {
+        let logins = Logins::default();
+        let [printed, opened] = logins.mint_link("owner".into()).unwrap();
+        assert!(logins.use_link(&opened, || false).is_none());
+        assert!(logins.use_link(&opened, || true).is_some());
+        assert!(logins.use_link(&printed, || true).is_none(), "the two are one link");
     }
 
     #[test]

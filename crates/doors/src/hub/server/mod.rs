@@ -18,7 +18,6 @@ use axum::routing::get;
 use axum::{Router, middleware};
 use creel_store::team::{Team, Wake};
 use parking_lot::Mutex;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
@@ -78,8 +77,7 @@ pub fn serve(database: &Database, Serving { listen, url, tls }: Serving, tell: f
         .transpose()?
         .map(|tls| TlsAcceptor::from(Arc::new(tls)));
     // Each host has two connections.
-    let files = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    creel_sandbox::claim_open_files(u64::MAX);
     let runtime =
         tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
     runtime.block_on(async {
@@ -100,10 +98,10 @@ pub fn serve(database: &Database, Serving { listen, url, tls }: Serving, tell: f
         loop {
             let (stream, app, tls) = (accept(&mut listener).await, app.clone(), tls.clone());
             room.admit(async move |seat| match tls {
-                None => converse(stream, seat, app, IDLE_PATIENCE).await,
+                None => converse(stream, None, seat, app, IDLE_PATIENCE).await,
                 Some(tls) => {
                     if let Ok(Ok(stream)) = timeout(HANDSHAKE_PATIENCE, tls.accept(stream)).await {
-                        converse(stream, seat, app, IDLE_PATIENCE).await;
+                        converse(stream, None, seat, app, IDLE_PATIENCE).await;
                     }
                 }
             })
