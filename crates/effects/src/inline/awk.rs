@@ -20,8 +20,15 @@ struct Values<'a> {
 impl Analysis<'_> {
     pub(super) fn awk(&mut self, code: &str, input: &Stream) -> Stream {
         let tokens = tokens(Dialect::Awk, code);
-        let mut values = Values { variables: HashMap::new(), field: hole::derived([input.text()]) };
-        let mut printed = values.field.clone();
+        let mut printed = hole::derived([input.text()]);
+        let field = listed_names(&tokens, input).unwrap_or(&printed).to_owned();
+        let args = self.interpreter().map(|run| run.args.clone()).unwrap_or_default();
+        self.spend(args.len() / 8);
+        let arguments = self.setting.catalog.read("awk", &args);
+        let given = arguments.values("-v").filter(|pair| pair.len() <= MAX_VALUE_BYTES);
+        let variables =
+            given.filter_map(|pair| pair.split_once('=')).map(|(name, value)| (name, value.into()));
+        let mut values = Values { variables: variables.collect(), field };
         for (at, token) in tokens.iter().enumerate() {
             let rest = &tokens[at + 1..];
             match (token.word(), rest.first().map_or("", Token::word)) {
@@ -90,6 +97,15 @@ impl Values<'_> {
         }
         text
     }
+}
+
+/// The pattern that the input lists, if the program acts on every line of it.
+fn listed_names<'i>(program: &[Token<'_>], input: &'i Stream) -> Option<&'i str> {
+    let names = input.text().trim_end();
+    let takes_all = program.iter().find(|token| token.kind != Kind::Break)?.word() == "{"
+        && !program.iter().any(|token| token.word() == "if");
+    let is_pattern = names.len() <= MAX_VALUE_BYTES && names.contains(hole::STAR) && !names.contains('\n');
+    (takes_all && is_pattern).then_some(names)
 }
 
 fn is_operand(token: &Token<'_>) -> bool {
