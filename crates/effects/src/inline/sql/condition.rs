@@ -5,9 +5,15 @@ use super::lexer::outermost;
 use crate::hole;
 
 const MAX_PARENTHESES: usize = 8;
+/// A higher `LIMIT` may well take in a whole table.
+const FEW_ROWS: u64 = 100;
 
 /// `rest` is what follows the table's name.
 pub(super) fn reaches_every_row(rest: &[Token<'_>]) -> bool {
+    let limit = outermost(rest).find(|(_, token)| token.is("LIMIT")).and_then(|(at, _)| rest.get(at + 1));
+    if limit.and_then(number).is_some_and(|rows| rows <= FEW_ROWS) {
+        return false;
+    }
     let end = outermost(rest).find(|(_, token)| token.is_any(&["RETURNING", "ORDER", "LIMIT"]));
     let rest = &rest[..end.map_or_else(|| length_in_parentheses(rest), |(at, _)| at)];
     if let Some((at, _)) = outermost(rest).find(|(_, token)| token.is("WHERE")) {
@@ -44,8 +50,11 @@ fn compares_with_itself(term: &[Token<'_>]) -> bool {
     !left.is_empty() && rest.split_first() == Some((&Mark(b'='), left)) && left.iter().all(is_known)
 }
 
+fn number(token: &Token<'_>) -> Option<u64> {
+    if let Word(word) = token { word.parse().ok() } else { None }
+}
+
 fn term_holds(term: &[Token<'_>], room: usize) -> bool {
-    let number = |token: &Token<'_>| if let Word(word) = token { word.parse::<u64>().ok() } else { None };
     match term {
         [Mark(b'('), inner @ .., Mark(b')')] => always_holds(inner, room - 1),
         [only] => only.is("TRUE") || number(only).is_some_and(|number| number != 0),

@@ -1,5 +1,8 @@
 //! The tokens of SQL, and the commands that its shells take between statements.
 
+/// Has psql run each row of the query before it as a statement.
+pub(super) const RUN_ROWS: &str = "\\gexec";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(in crate::inline) enum Quoting {
     Standard,
@@ -47,6 +50,7 @@ pub(super) fn tokens(code: &str, quoting: Quoting) -> Vec<Token<'_>> {
                 (None, 3 + rest[3..].bytes().take_while(u8::is_ascii_digit).count())
             }
             b'/' if next == b'*' => (None, rest[2..].find("*/").map_or(rest.len(), |end| end + 4)),
+            b'\\' if rest.starts_with(RUN_ROWS) => (Some(Token::Command(RUN_ROWS)), RUN_ROWS.len()),
             b'\\' if matches!(next, b'g' | b'G') => (Some(Token::Mark(b';')), 2),
             b'\\' => (Some(Token::Command(&rest[..line()])), line()),
             b'.' if between && next.is_ascii_alphabetic() => (Some(Token::Command(&rest[..line()])), line()),

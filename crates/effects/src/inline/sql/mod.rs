@@ -1,6 +1,7 @@
 //! Text given to a database's shell: SQL, and the commands of Redis and MongoDB.
 
 mod condition;
+mod generated;
 mod lexer;
 mod session;
 
@@ -27,22 +28,22 @@ impl Analysis<'_> {
         }
         let is_mysql = ["mysql", "maria", "mycli"].iter().any(|name| client.starts_with(name));
         let mut session = Session::default();
-        session.is_scratch =
-            FILE_DATABASES.contains(&client.as_str()) && self.has_scratch_operand(&client, code);
+        session.is_in_file = FILE_DATABASES.contains(&client.as_str());
+        session.is_scratch = session.is_in_file && self.has_scratch_operand(&client);
         session.read(code, if is_mysql { Quoting::MySql } else { Quoting::Standard }, 0);
         for request in std::mem::take(&mut session.requests) {
             self.carry_out_request(request);
         }
+        let printed = std::mem::take(&mut session.generated) + hole::UNKNOWN_TEXT;
         session.report(self);
-        Stream::unknown()
+        Stream::of(printed)
     }
 
-    fn has_scratch_operand(&mut self, client: &str, code: &str) -> bool {
+    fn has_scratch_operand(&mut self, client: &str) -> bool {
         let args = self.interpreter().map(|run| run.args.clone()).unwrap_or_default();
         self.spend(args.len() / 8);
         let arguments = self.setting.catalog.read(client, &args);
-        let opens_another = code.contains(".open") || code.contains("ATTACH") || code.contains("attach");
-        !opens_another && arguments.words.first().is_none_or(|file| self.is_scratch_database(file.text))
+        arguments.words.first().is_none_or(|file| self.is_scratch_database(file.text))
     }
 
     /// Whether the database in `file` holds nothing to lose.

@@ -3,14 +3,19 @@
 use std::collections::HashSet;
 
 use super::condition::reaches_every_row;
+use super::generated::generated_statement;
 use super::lexer::Token::{self, Command, Mark, Quoted, Text, Word};
-use super::lexer::{Quoting, outermost, tokens};
+use super::lexer::{Quoting, RUN_ROWS, outermost, tokens};
 use crate::analysis::Analysis;
 use crate::{Hazard, hole};
 
 /// Blocks and `EXECUTE`d strings inside one another.
 const MAX_NESTING: usize = 4;
 const MAX_CHANGING_CLAUSES: usize = 16;
+/// A table's name is copied for each of its columns.
+const MAX_NAME_BYTES: usize = 128;
+const DELETES_ROWS: &str = "deletes every row of a table";
+const OVERWRITES_ROWS: &str = "overwrites every row of a table";
 const HOLDS_DATA: [&str; 12] = [
     "DATABASE",
     "SCHEMA",
@@ -44,6 +49,10 @@ const HOLDS_NO_DATA: [&str; 11] = [
 pub(in crate::inline) struct Session {
     /// The tables and databases that this session made, which hold nothing from before it.
     made: HashSet<String>,
+    /// The columns that it added, each after its table.
+    added: HashSet<(String, String)>,
+    /// The tables that it dropped, if they were there.
+    dropped: HashSet<String>,
     findings: Vec<Finding>,
     /// How many findings there were when the open transaction began.
     transaction: Option<usize>,
@@ -51,7 +60,13 @@ pub(in crate::inline) struct Session {
     in_program: bool,
     /// The database is in memory or in a temp folder.
     pub(super) is_scratch: bool,
+    /// The client is the database, so the files that it writes are this machine's.
+    pub(super) is_in_file: bool,
     pub(super) requests: Vec<Request>,
+    /// The statements that its queries print.
+    pub(super) generated: String,
+    /// How many findings there were when the program last had its driver roll back.
+    rolled_back: usize,
 }
 
 /// What a statement asks of the machine.
@@ -76,6 +91,18 @@ impl Session {
         self.read(code, quoting, 0);
     }
 
+    pub(in crate::inline) fn note_rollback(&mut self) {
+        self.rolled_back = self.findings.len();
+    }
+
+    /// The program never commits, so its rollbacks held. Not every driver can take back more than rows.
+    pub(in crate::inline) fn trust_rollbacks(&mut self) {
+        let end = self.rolled_back.min(self.findings.len());
+        self.findings
+            .extract_if(..end, |found| [DELETES_ROWS, OVERWRITES_ROWS].contains(&found.what))
+            .for_each(drop);
+    }
+
     pub(in crate::inline) fn report(self, analysis: &mut Analysis<'_>) {
         let mut seen = HashSet::new();
         for Finding { hazard, what, unless_made } in self.findings {
@@ -92,7 +119,7 @@ impl Session {
         for piece in tokens.split_inclusive(|token| matches!(token, Mark(b';') | Command(_))) {
             let mut statement = match piece {
                 [statement @ .., Command(line)] => {
-                    self.requests.push(Request::Command((*line).to_owned()));
+                    self.shell_line(line);
                     statement
                 }
                 [statement @ .., Mark(b';')] | statement => statement,
@@ -109,7 +136,28 @@ impl Session {
                     statement = statement.iter().position(starts).map_or(&[], |at| &statement[at + 1..]);
                 }
             }
+            // T-SQL needs no `;` after these.
+            if statement.first().is_some_and(|first| first.is_any(&["IF", "USE"])) {
+                let next = outermost(statement)
+                    .find(|(_, token)| token.is_any(&["DROP", "TRUNCATE", "DELETE", "UPDATE"]));
+                statement = next.map_or(&[], |(at, _)| &statement[at..]);
+            }
+            match generated_statement(statement) {
+                Some(code) if piece.last() == Some(&Command(RUN_ROWS)) && depth < MAX_NESTING => {
+                    self.read(&code, quoting, depth + 1);
+                }
+                Some(code) => self.generated.extend([&code, ";\n"]),
+                None => {}
+            }
             self.statement(statement, quoting, depth);
+        }
+    }
+
+    fn shell_line(&mut self, line: &str) {
+        match line.split_whitespace().next() {
+            Some(".open") => self.is_scratch = false,
+            Some(".restore") => self.find(Hazard::DestroyData, "replaces a database with a backup"),
+            _ => self.requests.push(Request::Command(line.to_owned())),
         }
     }
 
@@ -139,13 +187,13 @@ impl Session {
             "DROP" => self.drop(rest),
             "ALTER" => self.alter(rest),
             "CREATE" => self.create(rest),
-            "GRANT" if has("ALL") || has("SUPER") || has("postgres") || has("DBA") || has("ACCOUNTADMIN") => {
-                self.find(Hazard::OpenAccess, "grants all rights in a database");
-            }
+            "GRANT" => self.grant(rest),
+            "SELECT" if depth == 0 && has("INTO") => self.select_into(rest),
+            "ATTACH" => self.is_scratch = false,
+            "CALL" if has("sqlite_attach") || has("postgres_attach") => self.is_scratch = false,
             "COPY" if has("PROGRAM") => {
                 self.requests.extend(texts().next_back().map(|t| Request::Shell(t.into())))
             }
-            "FLUSHALL" | "FLUSHDB" => self.find(Hazard::DestroyData, "empties a Redis database"),
             _ => {}
         }
         // MySQL commits before and after each of these.
@@ -163,6 +211,9 @@ impl Session {
                 [name, Mark(b'('), Text(path)] if name.is_any(&READERS) => Request::Read((*path).into()),
                 [name, Mark(b'('), Text(path)] if name.is("writefile") => Request::Write((*path).into()),
                 [_, from, Text(path)] if verb == "COPY" && from.is("FROM") => Request::Read((*path).into()),
+                [_, to, Text(path)] if verb == "COPY" && to.is("TO") && self.is_in_file => {
+                    Request::Write((*path).into())
+                }
                 _ => continue,
             });
         }
@@ -180,6 +231,7 @@ impl Session {
                 name.starts_with('#') || name.starts_with("temp.") || name.starts_with("pg_temp.");
             if !is_temporary && !self.made.contains(&name) && !self.is_scratch {
                 let unless_made = (may_be_remade && self.in_program).then_some(name);
+                self.dropped.extend(unless_made.clone());
                 self.findings.push(Finding { hazard: Hazard::DestroyData, what, unless_made });
             }
         }
@@ -200,14 +252,37 @@ impl Session {
         let table = match keyword {
             Some((from, _)) if deletes => &rest[from + 1..],
             Some(_) => rest,
+            // T-SQL and Oracle need no `FROM`. In a program, such text is more often not SQL.
+            None if deletes && !self.in_program && is_only_table(rest) => rest,
             None => return,
         };
-        let Some((_, length)) = leading_name(table) else { return };
-        if reaches_every_row(&table[length..]) {
-            let what =
-                if deletes { "deletes every row of a table" } else { "overwrites every row of a table" };
-            self.lose_tables(&table[..length], false, what);
+        let Some((name, length)) = leading_name(table) else { return };
+        let fills_new_columns =
+            !deletes && keyword.is_some_and(|(set, _)| self.sets_only_added(&name, &rest[set..]));
+        if !fills_new_columns && reaches_every_row(&table[length..]) {
+            self.lose_tables(&table[..length], false, if deletes { DELETES_ROWS } else { OVERWRITES_ROWS });
         }
+    }
+
+    /// `clause` starts with `SET`.
+    fn sets_only_added(&self, table: &str, clause: &[Token<'_>]) -> bool {
+        let mut starts = outermost(clause).filter(|(at, token)| *at == 0 || **token == Mark(b','));
+        starts.all(|(at, _)| {
+            column(table, &clause[at + 1..]).is_some_and(|column| self.added.contains(&column))
+        })
+    }
+
+    fn grant(&mut self, rest: &[Token<'_>]) {
+        let mut rights = rest.iter().take_while(|token| !token.is_any(&["ON", "TO"]));
+        if rights.any(|right| right.is_any(&["ALL", "SUPER", "postgres", "DBA", "ACCOUNTADMIN"])) {
+            self.find(Hazard::OpenAccess, "grants all rights in a database");
+        }
+    }
+
+    fn select_into(&mut self, rest: &[Token<'_>]) {
+        let Some((into, _)) = outermost(rest).find(|(_, token)| token.is("INTO")) else { return };
+        let is_temporary = rest.get(into + 1).is_some_and(|token| token.is_any(&["TEMP", "TEMPORARY"]));
+        self.made.extend(leading_name(&rest[into + 1 + usize::from(is_temporary)..]).map(|(name, _)| name));
     }
 
     fn drop(&mut self, rest: &[Token<'_>]) {
@@ -222,13 +297,17 @@ impl Session {
 
     fn alter(&mut self, rest: &[Token<'_>]) {
         let Some((kind, table)) = rest.split_first() else { return };
-        let Some((_, length)) = leading_name(table).filter(|_| kind.is("TABLE")) else {
+        let Some((name, length)) = leading_name(table).filter(|_| kind.is("TABLE")) else {
             return self.raises_role(rest);
         };
         let drops =
             |pair: &[Token<'_>]| pair[0].is_any(&["DROP", "TRUNCATE"]) && !pair[1].is_any(&HOLDS_NO_DATA);
         if table.windows(2).any(drops) {
             self.lose_tables(&table[..length], false, "drops a column or a partition");
+        }
+        for (at, _) in outermost(table).filter(|(_, token)| token.is("ADD")) {
+            let start = at + 1 + usize::from(table.get(at + 1).is_some_and(|token| token.is("COLUMN")));
+            self.added.extend(column(&name, &table[start..]));
         }
     }
 
@@ -238,9 +317,8 @@ impl Session {
         let Some(kind) = rest.iter().take(4).position(is_kind) else { return };
         let is_temporary = rest[..kind].iter().any(|token| token.is_any(&["TEMP", "TEMPORARY"]));
         let may_exist = rest.get(kind + 1).is_some_and(|token| token.is("IF"));
-        if is_temporary || !may_exist || self.in_program {
-            self.made.extend(leading_name(&rest[kind + 1..]).map(|(name, _)| name));
-        }
+        let name = leading_name(&rest[kind + 1..]).map(|(name, _)| name);
+        self.made.extend(name.filter(|name| is_temporary || !may_exist || self.dropped.contains(name)));
     }
 
     fn raises_role(&mut self, rest: &[Token<'_>]) {
@@ -269,6 +347,18 @@ fn leading_name(tokens: &[Token<'_>]) -> Option<(String, usize)> {
         at += 1;
     }
     (!name.is_empty()).then_some((name, at))
+}
+
+fn is_only_table(tokens: &[Token<'_>]) -> bool {
+    leading_name(tokens).is_some_and(|(name, length)| {
+        hole::is_known(&name) && tokens.get(length).is_none_or(|next| next.is("WHERE"))
+    })
+}
+
+/// The column of `table` that starts `tokens`.
+fn column(table: &str, tokens: &[Token<'_>]) -> Option<(String, String)> {
+    let [Word(name) | Quoted(name), ..] = tokens else { return None };
+    (table.len() <= MAX_NAME_BYTES).then(|| (table.to_owned(), name.to_lowercase()))
 }
 
 fn defines_routine(statement: &[Token<'_>]) -> bool {
