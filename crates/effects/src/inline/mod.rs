@@ -2,7 +2,7 @@
 //!
 //! `syntax` turns text into tokens, `reader` follows them as the interpreter would, and `library`
 //! knows what the functions that they call do. Only what is certain counts: a value that is not
-//! known, or text that is not valid, is never a finding.
+//! known, or text that is not valid, is never a finding. Code that is too much to follow is one.
 
 mod applescript;
 mod awk;

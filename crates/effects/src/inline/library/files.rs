@@ -22,11 +22,16 @@ impl Reader<'_, '_> {
             }
             Meaning::OpenWithFlags => {
                 let Value::Name(flag) = second else { return None };
-                return Some(self.open(&first, if flag.ends_with("RDONLY") { "r" } else { "a" }));
+                return Some(self.open(&first, if is_writing_flag(&flag) { "a" } else { "r" }));
             }
             Meaning::OpenToWrite => return Some(self.open(&first, "w")),
             Meaning::TempFile => return Some(Value::File(Rc::new((self.temp_name(passed), Stream::Empty)))),
             Meaning::PerlOpen => self.perl_open(passed),
+            Meaning::Read if matches!(first, Value::List(_)) => {
+                let contents: Vec<Value> =
+                    self.spread(&first).iter().map(|path| self.read_file(path)).collect();
+                return Some(self.derived(&contents));
+            }
             Meaning::Read => return Some(self.read_file(&first)),
             Meaning::ReadEach => {
                 let files = first.or(self.option(passed, &["files"])).or(Value::Number(0));
@@ -70,6 +75,15 @@ impl Reader<'_, '_> {
                 paths
                     .iter()
                     .for_each(|paths| self.delete(paths, recursive || meaning == Meaning::DeleteTree));
+            }
+            Meaning::DeleteWithFlags => {
+                let flags = Some(self.text(&first)).filter(|flags| flags.starts_with('-'));
+                let recursive = flags.as_ref().is_some_and(|flags| flags.contains(['r', 'R']));
+                passed
+                    .values
+                    .iter()
+                    .skip(usize::from(flags.is_some()))
+                    .for_each(|paths| self.delete(paths, recursive));
             }
             Meaning::Copy => self.transfer(Transfer::Copy, &first, &second, false),
             Meaning::CopyTree => self.transfer(Transfer::Copy, &first, &second, true),
@@ -191,6 +205,8 @@ impl Reader<'_, '_> {
 
     fn delete(&mut self, paths: &Value, tree: bool) {
         for path in self.spread(paths) {
+            let text = self.text(&path);
+            self.note_act_on(&text);
             if let Some(path) = self.settled_path(&path) {
                 // Only some of these functions expand a pattern, but whoever writes one means it.
                 self.analysis.delete(&if path.contains('*') { live(&path) } else { path }, tree);
@@ -201,6 +217,13 @@ impl Reader<'_, '_> {
     fn transfer(&mut self, kind: Transfer, from: &Value, to: &Value, tree: bool) {
         let [from, to] =
             [from, to].map(|path| self.settled_path(path).unwrap_or_else(|| hole::UNKNOWN.into()));
+        // Listed files that each get a computed name are renamed, and not taken away.
+        let is_renamed = matches!(kind, Transfer::Move) && to == hole::UNKNOWN_TEXT;
+        let from = if is_renamed { from.replace(hole::STAR, &hole::FRESH.to_string()) } else { from };
         self.analysis.transfer(kind, &[&from], &to, tree, &mut Traffic::default());
     }
+}
+
+pub(in crate::inline) fn is_writing_flag(name: &str) -> bool {
+    ["O_WRONLY", "O_RDWR", "O_CREAT", "O_TRUNC", "O_APPEND"].iter().any(|flag| name.ends_with(flag))
 }

@@ -45,7 +45,8 @@ impl Reader<'_, '_> {
         let refspec = self.option(passed, &["refspec"]);
         let words: Vec<Value> =
             passed.values.iter().chain([&refspec]).flat_map(|value| self.spread(value)).collect();
-        argv.extend(words.iter().map(|word| self.text(word).to_string()).filter(|word| hole::is_known(word)));
+        argv.extend(self.words(&words).into_iter().filter(|word| hole::is_known(word)));
+        self.note_act();
         self.analysis.subshell(|analysis| analysis.run(argv, &Default::default()));
     }
 }

@@ -1,6 +1,6 @@
 //! What a known name can mean. `tables` says which names mean what.
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub(in crate::inline) enum Meaning {
     // Values.
     /// Its members are the global names.
@@ -27,12 +27,14 @@ pub(in crate::inline) enum Meaning {
     Collect,
     Enumerate,
     MapItems,
+    FilterItems,
     /// Calls its first argument with the others, sooner or later.
     Defer,
     Concatenate(&'static str),
     Format,
     Quote,
     SplitWords,
+    JoinWords,
     Base64,
     Hex,
     Characters,
@@ -87,6 +89,8 @@ pub(in crate::inline) enum Meaning {
     /// A file, or a tree if an option says so.
     Delete,
     DeleteTree,
+    /// Takes the flags and the paths of `rm`.
+    DeleteWithFlags,
     Copy,
     CopyTree,
     Move,
@@ -128,4 +132,12 @@ pub(in crate::inline) enum Meaning {
     Socket,
     Database,
     DatabaseFile,
+}
+
+impl Meaning {
+    /// Whether a call of it reaches outside the program. All from `Chdir` on do, but for these.
+    pub(in crate::inline) fn acts(self) -> bool {
+        self >= Self::Chdir
+            && !matches!(self, Self::Print | Self::ReadInput | Self::GetEnv | Self::HttpClient)
+    }
 }

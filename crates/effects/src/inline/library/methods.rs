@@ -70,6 +70,7 @@ impl Reader<'_, '_> {
                 self.call_on_each(receiver, &passed.get(0))
             }
             "then" => self.call(&passed.get(0), Passed::of([receiver.clone()])),
+            "communicate" => self.communicate(passed).unwrap_or_else(|| self.derived([receiver])),
             "on" | "once" => {
                 self.call_back(passed, std::slice::from_ref(receiver));
                 receiver.clone()
@@ -121,6 +122,22 @@ impl Reader<'_, '_> {
                 }
                 Value::Nothing
             }
+            "insert" => {
+                self.insert_item(list, &passed.get(0), passed.get(1));
+                Value::Nothing
+            }
+            "unshift" => {
+                passed
+                    .values
+                    .iter()
+                    .rev()
+                    .for_each(|item| self.insert_item(list, &Value::Number(0), item.clone()));
+                Value::Nothing
+            }
+            "remove" | "discard" => {
+                self.remove_item(list, &passed.get(0));
+                Value::Nothing
+            }
             "concat" => {
                 let items = [self.spread(&receiver), self.spread(&passed.get(0))].concat();
                 self.list(items)
@@ -130,8 +147,12 @@ impl Reader<'_, '_> {
                     (self.spread(&receiver), self.text(&passed.get(0).or(Value::text(","))));
                 Value::text(self.joined(&items, &separator))
             }
-            "slice" => self.slice(&receiver, &passed.get(0)),
-            "filter" | "select" | "reject" => self.filtered(&receiver, &passed.get(0)),
+            "slice" => {
+                // Ruby's second number is a length.
+                let end = if self.dialect == Dialect::Ruby { Value::Nothing } else { passed.get(1) };
+                self.slice(&receiver, &passed.get(0), &end)
+            }
+            "filter" | "select" | "reject" => self.filtered(&receiver, &passed.get(0), name != "reject"),
             _ => return None,
         })
     }

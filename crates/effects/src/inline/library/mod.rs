@@ -14,6 +14,7 @@ mod web;
 
 use std::rc::Rc;
 
+pub(super) use files::is_writing_flag;
 use meaning::Meaning;
 
 use super::reader::{Passed, Reader, Value};
@@ -58,8 +59,12 @@ pub(super) struct Notes {
     starts_bare_shell: bool,
     /// The address that a socket was last connected to.
     peer: Option<Rc<str>>,
-    /// The program has a database in memory or in a temp folder, or a mock of a service.
-    has_scratch_store: bool,
+    /// The command that was last started with a pipe for its input, and its options.
+    awaiting_input: Option<(Vec<Value>, Passed)>,
+    /// The program has a database in memory, in a temp folder or for tests.
+    has_scratch_database: bool,
+    has_mock: bool,
+    has_rolled_back: bool,
     sql: Session,
     /// The folder of the git repository that was opened last.
     repository: String,
@@ -73,13 +78,13 @@ impl Notes {
     }
 
     pub(super) fn note_literal(&mut self, text: &str) {
-        self.has_scratch_store |= text.ends_with(":memory:") || text == "sqlite://";
+        self.has_scratch_database |= text.ends_with(":memory:") || text == "sqlite://";
     }
 }
 
 impl Reader<'_, '_> {
     pub(super) fn meaning(&self, name: &str) -> Option<Meaning> {
-        let known = tables::meanings(self.dialect).get(name).copied();
+        let known = tables::meaning(self.dialect, name);
         known.or_else(|| web::is_client_method(name).then_some(Meaning::Http))
     }
 
@@ -94,7 +99,7 @@ impl Reader<'_, '_> {
 
     /// The value of something outside the program.
     pub(super) fn named(&mut self, name: &str) -> Value {
-        self.notes.has_scratch_store |= stores::is_for_tests(name);
+        self.note_test_support(name);
         let script = self.notes.script.as_deref();
         match self.meaning(name) {
             Some(Meaning::Globals) => Value::Name("".into()),
@@ -109,7 +114,7 @@ impl Reader<'_, '_> {
             Some(Meaning::ScriptFile) => script.map_or(Value::Unknown, Value::text),
             Some(Meaning::ScriptFolder) => Value::text(script.map_or(self.analysis.state.folder(), parent)),
             Some(meaning @ (Meaning::Argv | Meaning::Operands)) => self.argv(meaning == Meaning::Argv),
-            _ => Value::Name(name[..name.floor_char_boundary(2 * MAX_NAME_BYTES)].into()),
+            _ => shortened(name),
         }
     }
 
@@ -148,7 +153,8 @@ impl Reader<'_, '_> {
         if !matches!(passed.values.first(), Some(Value::Text(route)) if route.starts_with('/')) {
             self.hand_over(passed);
         }
-        Value::Name([name, if passed.is_empty() { "()" } else { "(…)" }].concat().into())
+        let result = self.every_key(name, passed);
+        result.unwrap_or_else(|| shortened(&[name, if passed.is_empty() { "()" } else { "(…)" }].concat()))
     }
 
     fn hand_over(&mut self, passed: &Passed) {
@@ -163,16 +169,22 @@ impl Reader<'_, '_> {
     }
 
     fn apply(&mut self, meaning: Meaning, name: &str, passed: Passed) -> Value {
+        if meaning.acts() {
+            self.note_act();
+        }
         let result = (self.compute(meaning, &passed))
             .or_else(|| self.compute_path(meaning, name, &passed))
             .or_else(|| self.use_files(meaning, &passed))
             .or_else(|| self.use_process(meaning, &passed))
             .or_else(|| self.use_network(meaning, name, &passed))
-            .or_else(|| self.open_database(meaning, &passed))
+            .or_else(|| self.open_database(meaning, name, &passed))
             .or_else(|| self.open_repository(meaning, &passed))
             .unwrap_or_default();
         let error_first = self.dialect == Dialect::JavaScript && !matches!(result, Value::Peer(_));
-        if !matches!(meaning, Meaning::Same | Meaning::MapItems | Meaning::Defer | Meaning::Print) {
+        if !matches!(
+            meaning,
+            Meaning::Same | Meaning::MapItems | Meaning::FilterItems | Meaning::Defer | Meaning::Print
+        ) {
             self.call_back(&passed, &[Value::Nothing, result.clone()][usize::from(!error_first)..]);
         }
         result
@@ -195,6 +207,7 @@ impl Reader<'_, '_> {
 
     /// Judges what was noted, and gives what the program prints.
     pub(super) fn finish(&mut self) -> Stream {
+        self.settle_rollbacks();
         let notes = std::mem::take(&mut self.notes);
         let is_script = self.analysis.context.script.is_some();
         let only_loads = (is_script || notes.sets_environment) && !notes.exposes_secret;
@@ -211,4 +224,8 @@ impl Reader<'_, '_> {
         }
         Stream::of(hole::derived([&*notes.printed, self.input.text()]))
     }
+}
+
+fn shortened(name: &str) -> Value {
+    Value::Name(name[..name.floor_char_boundary(2 * MAX_NAME_BYTES)].into())
 }

@@ -89,8 +89,7 @@ impl Reader<'_, '_> {
     /// A later part that is not known is taken to be a name, and not an absolute path.
     pub(in crate::inline) fn join_paths(&mut self, parts: &[Value]) -> String {
         let mut path = String::new();
-        for part in parts {
-            let part = self.text(part);
+        for part in self.words(parts) {
             if part.starts_with('/') {
                 path.clear();
             } else if !path.is_empty() && !path.ends_with('/') {
@@ -112,7 +111,8 @@ impl Reader<'_, '_> {
             let part = part.trim_start_matches('{');
             let end = part.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(part.len());
             let value = self.environment_variable(&part[..end]);
-            expanded.extend([&self.text(&value), part[end..].trim_start_matches('}')]);
+            self.append(&mut expanded, &value);
+            expanded.push_str(part[end..].trim_start_matches('}'));
         }
         expanded
     }

@@ -40,6 +40,10 @@ impl Reader<'_, '_> {
             }
             Meaning::Shell => {
                 let command = first.or(self.option(passed, &["args", "cmd", "command"]));
+                if matches!(self.option(passed, &["stdin"]), Value::Name(name) if name.ends_with("PIPE")) {
+                    let options = Passed { values: Vec::new(), named: passed.named.clone() };
+                    self.notes.awaiting_input = Some((vec![command.clone()], options));
+                }
                 self.spawn(&[command], passed)
             }
             Meaning::Spawn => {
@@ -119,7 +123,7 @@ impl Reader<'_, '_> {
             }
             Some(value) if is_key && value.chars().eq([hole::UNSET]) => Value::text(LOADED_KEY),
             Some(value) if !value.starts_with([hole::UNSET, hole::SKIPPED]) => {
-                if self.afford(value.len()) {
+                if self.afford_text(value) {
                     Value::text(value)
                 } else {
                     Value::Unknown
@@ -139,6 +143,7 @@ impl Reader<'_, '_> {
 
     fn evaluate(&mut self, code: &Value) -> Value {
         let (code, dialect, args) = (self.stream(code), self.dialect, self.args);
+        self.note_act_on(code.text());
         let output = self
             .analysis
             .with_code(&code, |analysis, code| analysis.code_in(dialect, code, args, &Stream::Empty));
@@ -148,6 +153,19 @@ impl Reader<'_, '_> {
         Value::Unknown
     }
 
+    /// `process.communicate(input)`
+    pub(super) fn communicate(&mut self, passed: &Passed) -> Option<Value> {
+        let input = passed.values.first().or(passed
+            .named
+            .iter()
+            .find(|(name, _)| &**name == "input")
+            .map(|(_, input)| input))?;
+        let (command, mut options) = self.notes.awaiting_input.take()?;
+        options.named.insert(0, ("input".into(), input.clone()));
+        let output = self.spawn(&command, &options);
+        Some(self.derived([&output]))
+    }
+
     fn spawn(&mut self, parts: &[Value], passed: &Passed) -> Value {
         let words: Vec<Value> = parts.iter().flat_map(|part| self.spread(part)).collect();
         let through_shell = matches!(self.option(passed, &["shell"]), Value::Bool(true) | Value::Text(_));
@@ -155,7 +173,8 @@ impl Reader<'_, '_> {
             let command = self.joined(&words, " ");
             self.shell_command(&command, passed)
         } else {
-            let argv: Vec<String> = words.iter().map(|word| self.text(word).to_string()).collect();
+            let argv = self.words(&words);
+            argv.iter().for_each(|word| self.note_act_on(word));
             self.note_bare_shell(argv.iter().map(String::as_str));
             self.in_child(passed, |analysis, input| analysis.run(argv, input))
         };
@@ -163,6 +182,7 @@ impl Reader<'_, '_> {
     }
 
     pub(in crate::inline) fn shell_command(&mut self, command: &str, passed: &Passed) -> Stream {
+        self.note_act_on(command);
         self.note_bare_shell(command.split_whitespace());
         self.in_child(passed, |analysis, input| analysis.child_shell(command, &[], input))
     }

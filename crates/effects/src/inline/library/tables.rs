@@ -15,6 +15,8 @@ const PYTHON: Table = &[
     (Argv, "sys.argv"),
     (Stdin, "sys.stdin sys.stdin.buffer"),
     (Constant("/"), "os.sep os.path.sep"),
+    (Constant("."), "os.curdir os.path.curdir"),
+    (Constant(".."), "os.pardir os.path.pardir"),
     (Constant("/dev/null"), "os.devnull"),
     (Constant("python3"), "sys.executable"),
     (ScriptFile, "__file__"),
@@ -23,7 +25,9 @@ const PYTHON: Table = &[
     (Same, "list tuple set sorted reversed iter dict bytes compile os.fspath os.fsencode os.path.normpath"),
     (Same, "textwrap.dedent sqlalchemy.text sqlalchemy.sql.text contextlib.closing tqdm.tqdm io.BytesIO"),
     (Same, "Path.as_posix Path.path"),
+    (Same, "psycopg2.sql.SQL psycopg2.sql.Identifier psycopg.sql.SQL psycopg.sql.Identifier"),
     (ToText, "str"),
+    (FilterItems, "filter"),
     (Enumerate, "enumerate"),
     (
         MapItems,
@@ -39,6 +43,7 @@ const PYTHON: Table = &[
     (Characters, "chr"),
     (Quote, "shlex.quote pipes.quote repr"),
     (SplitWords, "shlex.split"),
+    (JoinWords, "shlex.join"),
     (Print, "print pprint.pprint sys.stdout.write sys.stderr.write sys.stdout.buffer.write"),
     (ReadInput, "input"),
     (ReadEach, "fileinput.input fileinput.FileInput"),
@@ -125,7 +130,7 @@ const JAVASCRIPT: Table = &[
     (ScriptFolder, "__dirname import.meta.dirname import.meta.dir"),
     (Import, "require import process.getBuiltinModule module.createRequire(…)"),
     (Same, "util.promisify Array.from Set Promise.all Promise.resolve path.normalize url.fileURLToPath"),
-    (Same, "Object.freeze Object.entries Object.fromEntries"),
+    (Same, "Object.freeze Object.entries Object.fromEntries drizzle-orm.sql drizzle-orm.sql.raw"),
     (ToText, "String"),
     (Derive, "JSON.stringify JSON.parse btoa encodeURIComponent URLSearchParams querystring.stringify Blob"),
     (Base64, "atob"),
@@ -156,6 +161,7 @@ const JAVASCRIPT: Table = &[
     (Alter, "fs.chmod fs.chown fs.truncate Deno.chmod"),
     (Delete, "fs.unlink fs.rm fs.rmdir Deno.remove Path.delete"),
     (DeleteTree, "fs.remove fs.emptyDir rimraf rimraf.sync rimraf.rimraf del del.sync del.delete"),
+    (DeleteWithFlags, "shelljs.rm"),
     (Copy, "fs.copyFile Deno.copyFile"),
     (CopyTree, "fs.cp fs.copy"),
     (Move, "fs.rename fs.move Deno.rename"),
@@ -324,20 +330,21 @@ const R: Table = &[
     (Download, "download.file"),
 ];
 
-pub(super) fn meanings(dialect: Dialect) -> &'static HashMap<&'static str, Meaning> {
-    const TABLES: [Table; 7] = [PYTHON, JAVASCRIPT, RUBY, PERL, PHP, LUA, R];
+pub(super) fn meaning(dialect: Dialect, name: &str) -> Option<Meaning> {
+    const TABLES: [(Dialect, Table); 7] = [
+        (Dialect::Python, PYTHON),
+        (Dialect::JavaScript, JAVASCRIPT),
+        (Dialect::Ruby, RUBY),
+        (Dialect::Perl, PERL),
+        (Dialect::Php, PHP),
+        (Dialect::Lua, LUA),
+        (Dialect::R, R),
+    ];
     static INDEXES: [OnceLock<HashMap<&str, Meaning>>; 7] = [const { OnceLock::new() }; 7];
-    let position = match dialect {
-        Dialect::Python => 0,
-        Dialect::JavaScript => 1,
-        Dialect::Ruby | Dialect::Awk | Dialect::AppleScript => 2,
-        Dialect::Perl => 3,
-        Dialect::Php => 4,
-        Dialect::Lua => 5,
-        Dialect::R => 6,
-    };
-    INDEXES[position].get_or_init(|| {
-        let rows = TABLES[position].iter();
+    let position = TABLES.iter().position(|(language, _)| *language == dialect)?;
+    let index = INDEXES[position].get_or_init(|| {
+        let rows = TABLES[position].1.iter();
         rows.flat_map(|(meaning, names)| names.split(' ').map(|name| (name, *meaning))).collect()
-    })
+    });
+    index.get(name).copied()
 }

@@ -43,23 +43,30 @@ impl Reader<'_, '_> {
                 let function = if let Value::Text(name) = &first { self.named(name) } else { first };
                 self.call_on_each(&passed.get(1), &function)
             }
+            Meaning::FilterItems => self.filtered(&passed.get(1), &first, true),
             // A change of folder that is put off does not bear on what comes next.
             Meaning::Defer if matches!(&first, Value::Name(name) if self.meaning(name) == Some(Meaning::Chdir)) => {
                 Value::Unknown
             }
-            Meaning::Defer => self.call(
-                &first,
-                Passed { values: passed.values.get(1..)?.to_vec(), named: passed.named.clone() },
-            ),
+            Meaning::Defer => {
+                let rest = Passed { values: passed.values.get(1..)?.to_vec(), named: passed.named.clone() };
+                self.deeper(|this| this.call(&first, rest))
+            }
             Meaning::Concatenate(_) if self.dialect == Dialect::Perl => {
                 let separator = self.text(&first);
                 Value::text(self.joined(passed.values.get(1..)?, &separator))
             }
             Meaning::Concatenate(separator) => Value::text(self.joined(&passed.values, separator)),
             Meaning::Format => self.percent_format(&first, passed.values.get(1..)?),
-            Meaning::Quote => Value::text(format!("'{}'", self.text(&first).replace('\'', r"'\''"))),
-            // Text is run as a shell would split it.
-            Meaning::SplitWords => first,
+            Meaning::Quote => Value::text(quoted(&self.text(&first))),
+            Meaning::SplitWords => {
+                let words = split_words(&self.text(&first));
+                self.list(words.iter().map(Value::text).collect())
+            }
+            Meaning::JoinWords => {
+                let words = self.spread(&first);
+                Value::text(self.words(&words).iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" "))
+            }
             Meaning::Base64 => self.decoded(&first, from_base64),
             Meaning::Characters => {
                 let character = |code: &Value| match code {
@@ -140,7 +147,7 @@ impl Reader<'_, '_> {
             if after.starts_with('%') {
                 text.push('%');
             } else {
-                text.push_str(&self.text(values.next().unwrap_or(&Value::Unknown)));
+                self.append(&mut text, values.next().unwrap_or(&Value::Unknown));
             }
             rest = &after[field..];
         }
@@ -164,11 +171,32 @@ impl Reader<'_, '_> {
                 Some(position) => passed.get(position),
                 None => self.option(passed, &[name]),
             };
-            text.push_str(&self.text(&value));
+            self.append(&mut text, &value);
             rest = after;
         }
         Value::text(text + &rest.replace("}}", "}"))
     }
+}
+
+fn quoted(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+/// Splits at white space and takes quotes away. Nothing is expanded, and `;` is a letter like any other.
+fn split_words(text: &str) -> Vec<String> {
+    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    let mut letters = text.chars();
+    while let Some(letter) = letters.next() {
+        match (quote, letter) {
+            (None, _) if letter.is_whitespace() => words.extend(word.take()),
+            (None, '\'' | '"') => (quote, word) = (Some(letter), word.or(Some(String::new()))),
+            (Some(open), _) if open == letter => quote = None,
+            (None | Some('"'), '\\') => word.get_or_insert_default().extend(letters.next()),
+            _ => word.get_or_insert_default().push(letter),
+        }
+    }
+    words.extend(word);
+    words
 }
 
 fn from_base64(text: &str) -> Option<Vec<u8>> {

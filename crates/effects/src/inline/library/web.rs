@@ -101,6 +101,7 @@ impl Reader<'_, '_> {
     }
 
     fn send(&mut self, address: &str, values: &[Value]) {
+        self.note_act();
         let mut traffic = Traffic::default();
         traffic.to(Host::of(address));
         for value in values.iter().filter(|value| !matches!(value, Value::Nothing)) {

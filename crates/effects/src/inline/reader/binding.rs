@@ -11,13 +11,14 @@ const MAX_TARGET_TOKENS: usize = 32;
 const MAX_BASES: usize = 8;
 
 impl<'r> Reader<'r, '_> {
-    fn scope_of(&self, name: &str) -> Option<(usize, &Value)> {
+    pub(super) fn scope_of(&self, name: &str) -> Option<(usize, &Value)> {
         std::iter::successors(Some(self.scope), |scope| self.scopes[*scope].parent)
             .take(crate::analysis::MAX_NESTING)
             .find_map(|scope| Some((scope, self.scopes[scope].variables.get(name)?)))
     }
 
     pub(super) fn variable(&mut self, name: &str) -> Value {
+        self.listing.uses += usize::from(self.listing.computed.contains_key(name));
         match self.scope_of(name).map(|(_, value)| value.clone()) {
             // Its name is all that tells what it is, as with `cursor`.
             Some(Value::Unknown) if self.word(0) == "." => Value::Name(["?", name].concat().into()),
@@ -40,13 +41,20 @@ impl<'r> Reader<'r, '_> {
     }
 
     pub(super) fn declare(&mut self, name: &'r str, value: Value) {
-        self.scopes[self.scope].variables.insert(name, value);
+        self.set_in(self.scope, name, value);
     }
 
     fn assign(&mut self, name: &'r str, value: Value) {
         let reaches_out = self.dialect != Dialect::Python || self.scopes[self.scope].shared.contains(name);
         let outer = reaches_out.then(|| self.scope_of(name)).flatten();
         let scope = outer.map_or(self.scope, |(scope, _)| scope);
+        self.set_in(scope, name, value);
+    }
+
+    fn set_in(&mut self, scope: usize, name: &'r str, value: Value) {
+        if !self.listing.computed.is_empty() {
+            self.listing.computed.remove(name);
+        }
         self.scopes[scope].variables.insert(name, value);
     }
 
@@ -104,7 +112,10 @@ impl<'r> Reader<'r, '_> {
         let target = self.at..self.find(self.at..operator, &[":"]).unwrap_or(operator);
         self.at = operator + 1;
         let takes_several = is_statement && matches!(self.dialect, Dialect::Python | Dialect::Ruby);
+        let uses = self.listing.uses;
         let mut value = if takes_several { self.expressions() } else { self.expression() };
+        let is_flag = self.filter.is_some() && matches!(value, Value::Bool(_));
+        let computed = (self.listing.uses > uses || is_flag).then_some(operator + 1..self.at);
         let operator = self.tokens[operator].text;
         // Reading a target with brackets twice would double the work at each level of them.
         let is_plain = || self.outermost(target.clone()).count() == target.len();
@@ -112,7 +123,10 @@ impl<'r> Reader<'r, '_> {
             let old = if is_plain() { self.within(target.clone(), Self::operand) } else { Value::Unknown };
             value = self.combine(&operator[..operator.len() - 1], old, value);
         }
-        self.bind(target, value.clone(), declares);
+        self.bind(target.clone(), value.clone(), declares);
+        if let Some(expression) = computed {
+            self.note_computed(target, &expression);
+        }
         value
     }
 

@@ -1,7 +1,9 @@
 //! Operators, and lists of expressions.
 
+use super::value::MAX_KEYS;
 use super::{Passed, Reader, Value};
 use crate::hole;
+use crate::inline::library::is_writing_flag;
 use crate::inline::syntax::{Dialect, Kind};
 
 const LOGICAL: u8 = 1;
@@ -28,6 +30,7 @@ impl Reader<'_, '_> {
             if let Some(operator) = this.assignment_ahead(false) {
                 return this.assignment(operator, false, false);
             }
+            let (start, uses) = (this.at, this.listing.uses);
             let value = this.binary(LOGICAL);
             match (this.dialect, this.word(0)) {
                 (Dialect::Python, "if") => {
@@ -36,16 +39,25 @@ impl Reader<'_, '_> {
                     if this.eat("else") { value.or(this.expression()) } else { value }
                 }
                 (Dialect::Python, "as") => {
-                    let start = this.at + 1;
-                    this.at = start;
+                    let keyword = this.at;
+                    this.at += 1;
                     this.skip();
-                    this.bind(start..this.at.min(this.end), value.clone(), true);
+                    let target = keyword + 1..this.at.min(this.end);
+                    this.bind(target.clone(), value.clone(), true);
+                    if this.listing.uses > uses && !target.is_empty() {
+                        this.note_computed(target, &(start..keyword));
+                    }
                     value
                 }
                 (_, "?") => {
+                    let condition = start..this.at;
                     this.at += 1;
-                    let chosen = this.expression();
-                    if this.eat(":") { chosen.or(this.expression()) } else { chosen }
+                    let chosen = this.guarded(condition.clone(), true, Self::expression);
+                    if this.eat(":") {
+                        chosen.or(this.guarded(condition, false, Self::expression))
+                    } else {
+                        chosen
+                    }
                 }
                 _ => value,
             }
@@ -53,6 +65,7 @@ impl Reader<'_, '_> {
     }
 
     fn binary(&mut self, lowest: u8) -> Value {
+        let (start, uses) = (self.at, self.listing.uses);
         let mut left = self.operand();
         loop {
             let operator = self.word(0);
@@ -67,9 +80,16 @@ impl Reader<'_, '_> {
             if level < lowest {
                 return left;
             }
+            let condition = start..self.at;
             self.at += 1;
             _ = operator == "not" && self.eat("in");
-            let right = self.binary(level + 1);
+            // A pattern in Perl tests `$_` without naming it.
+            let may_filter = self.listing.uses > uses || self.dialect == Dialect::Perl;
+            let right = if level == LOGICAL && may_filter {
+                self.guarded(condition, matches!(operator, "and" | "&&"), |this| this.binary(level + 1))
+            } else {
+                self.binary(level + 1)
+            };
             left = self.combine(operator, left, right);
         }
     }
@@ -94,7 +114,8 @@ impl Reader<'_, '_> {
                 let values = self.spread(&right);
                 self.percent_format(&left, &values)
             }
-            // Of the flags that a file is opened with, the first says whether it is written.
+            // Of the flags that a file is opened with, one that writes says the most.
+            ("|", _, Value::Name(flag)) if is_writing_flag(flag) => right,
             ("|", Value::Name(_), _) => left,
             ("<<", ..) if self.dialect == Dialect::Ruby => self.method(&left, "<<", Passed::of([right])),
             _ => Value::Unknown,
@@ -144,9 +165,10 @@ impl Reader<'_, '_> {
         if self.eat("...") || self.eat("*") {
             let is_map = self.eat("*");
             return match self.expression() {
+                Value::Map(_) if passed.named.len() >= MAX_KEYS => {}
                 Value::Map(map) => passed.named.extend_from_slice(self.entries(map)),
                 Value::Environment => passed.named.push(("".into(), Value::Environment)),
-                _ if is_map => {}
+                _ if is_map => passed.named.push((hole::UNKNOWN_TEXT.into(), Value::Unknown)),
                 value => passed.values.extend(self.spread(&value)),
             };
         }

@@ -2,14 +2,17 @@
 
 use std::ops::Range;
 
+use super::allowance::MAX_DEPTH;
 use super::{Passed, Reader, Value};
-use crate::analysis::MAX_NESTING;
 use crate::inline::syntax::{BLOCK, Dialect, Kind};
 
 /// How far past its parameters a function's body is looked for. Types lie between.
 const MAX_TYPE_TOKENS: usize = 24;
+const MAX_LAMBDA_PARAMETER_TOKENS: usize = 96;
+/// Each parameter may search or copy them all.
+const MAX_NAMED_ARGUMENTS: usize = 24;
 /// A call from deeper than this waits for the end, where its body has room.
-const MAX_CALL_DEPTH: usize = MAX_NESTING * 2 / 3;
+const MAX_CALL_DEPTH: usize = MAX_DEPTH * 2 / 3;
 
 #[derive(Clone)]
 pub(super) struct Function {
@@ -19,13 +22,22 @@ pub(super) struct Function {
     referenced: bool,
     has_run: bool,
     running: bool,
+    /// It has called something that reaches outside the program.
+    acts: bool,
 }
 
 impl<'r> Reader<'r, '_> {
     pub(super) fn function(&mut self, parameters: Range<usize>, body: Range<usize>) -> Value {
         let scope = self.scope;
-        let function =
-            Function { parameters, body, scope, referenced: false, has_run: false, running: false };
+        let function = Function {
+            parameters,
+            body,
+            scope,
+            referenced: false,
+            has_run: false,
+            running: false,
+            acts: false,
+        };
         self.functions.push(function);
         Value::Function(self.functions.len() - 1)
     }
@@ -112,7 +124,8 @@ impl<'r> Reader<'r, '_> {
 
     pub(super) fn lambda(&mut self) -> Value {
         let start = self.at;
-        let colon = self.find(start..self.end.min(start + 4 * MAX_TYPE_TOKENS), &[":"]).unwrap_or(start);
+        let colon =
+            self.find(start..self.end.min(start + MAX_LAMBDA_PARAMETER_TOKENS), &[":"]).unwrap_or(start);
         self.at = colon + 1;
         let body = self.skip_expression();
         self.function(start..colon, body)
@@ -174,14 +187,22 @@ impl<'r> Reader<'r, '_> {
     }
 
     pub(in crate::inline) fn invoke(&mut self, id: usize, receiver: Option<Value>, passed: Passed) -> Value {
-        let Function { parameters, body, scope, has_run, running, .. } = self.functions[id].clone();
+        let Function { parameters, body, scope, has_run, running, acts, .. } = self.functions[id].clone();
         self.functions[id].referenced = true;
-        if running
-            || self.analysis.context.depth > MAX_CALL_DEPTH
-            || has_run && !self.afford_pass(parameters.len() + body.len())
-        {
+        if running {
             return Value::Unknown;
         }
+        let acts = acts || has_run && passed.values.iter().any(|value| self.may_act(value));
+        if self.analysis.context.depth > MAX_CALL_DEPTH
+            || has_run && !self.afford_pass(parameters.len() + body.len(), acts)
+        {
+            self.allowance.has_lost_value = true;
+            if acts {
+                self.past_limit();
+            }
+            return Value::Unknown;
+        }
+        let acts_before = self.allowance.acts;
         (self.functions[id].has_run, self.functions[id].running) = (true, true);
         let outer = (std::mem::replace(&mut self.returned, Value::Nothing), self.filter.clone());
         let scope = self.new_scope(Some(scope), None);
@@ -190,6 +211,7 @@ impl<'r> Reader<'r, '_> {
             this.within(body, Self::statements)
         });
         self.functions[id].running = false;
+        self.functions[id].acts |= self.allowance.acts > acts_before;
         self.filter = outer.1;
         std::mem::replace(&mut self.returned, outer.0).or(last).or(Value::Unknown)
     }
@@ -205,7 +227,7 @@ impl<'r> Reader<'r, '_> {
             let all = self.list(passed.values.clone());
             self.declare("@_", all);
         }
-        passed.named.truncate(MAX_TYPE_TOKENS);
+        passed.named.truncate(MAX_NAMED_ARGUMENTS);
         for (position, parameter) in self.split_at_commas(parameters).into_iter().enumerate() {
             match &self.tokens[parameter.clone()] {
                 [] => {}
@@ -227,6 +249,15 @@ impl<'r> Reader<'r, '_> {
         }
     }
 
+    /// Whether to call `value` may reach outside the program.
+    pub(super) fn may_act(&self, value: &Value) -> bool {
+        match value {
+            Value::Function(id) => self.functions[*id].acts || !self.functions[*id].has_run,
+            Value::Name(name) => self.meaning(name).is_some_and(|meaning| meaning.acts()),
+            _ => false,
+        }
+    }
+
     /// The function was handed to something that may call it.
     pub(in crate::inline) fn refer_to(&mut self, value: &Value) {
         if let Value::Function(function) = value {
@@ -235,18 +266,21 @@ impl<'r> Reader<'r, '_> {
     }
 
     pub(super) fn run_referenced_functions(&mut self) {
-        loop {
+        for round in 0.. {
             let waits = |function: &Function| function.referenced && !function.has_run;
             let waiting: Vec<usize> =
                 (0..self.functions.len()).filter(|id| waits(&self.functions[*id])).collect();
+            if waiting.is_empty() {
+                return;
+            }
+            if round > 0 && !self.afford_pass(self.functions.len(), true) {
+                return self.past_limit();
+            }
             for id in &waiting {
                 if !self.functions[*id].has_run {
                     self.invoke(*id, None, Passed::of(vec![Value::Unknown; 4]));
                     self.functions[*id].has_run = true;
                 }
-            }
-            if waiting.is_empty() || !self.afford_pass(self.functions.len()) {
-                return;
             }
         }
     }

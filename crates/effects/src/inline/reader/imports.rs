@@ -56,7 +56,10 @@ impl Reader<'_, '_> {
 
     fn javascript_import(&mut self) {
         let start = self.at;
-        while !self.peek().ends_statement() && !self.peek().is_data() && self.word(0) != "=" {
+        while !self.peek().ends_statement()
+            && !self.peek().is_data()
+            && !matches!(self.word(0), "=" | "import")
+        {
             self.skip();
         }
         if !self.peek().is_data() {

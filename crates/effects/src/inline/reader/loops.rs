@@ -1,28 +1,13 @@
-//! Loops, comprehensions, and the conditions that pick among listed files.
+//! Loops and comprehensions.
 
 use std::ops::Range;
 
+use super::filter::Listing;
 use super::{Passed, Reader, Value};
-use crate::hole;
 use crate::inline::syntax::{BLOCK, Dialect, Kind};
 
 /// How far into a loop its `in` is looked for.
 const MAX_PATTERN_TOKENS: usize = 64;
-/// A condition with only these in it lets every name through.
-const KIND_TESTS: [&str; 12] = [
-    "isfile",
-    "isdir",
-    "islink",
-    "exists",
-    "is_file",
-    "is_dir",
-    "is_symlink",
-    "isFile",
-    "isDirectory",
-    "existsSync",
-    "file?",
-    "directory?",
-];
 
 impl Reader<'_, '_> {
     pub(super) fn for_loop(&mut self) {
@@ -54,14 +39,7 @@ impl Reader<'_, '_> {
 
     /// Reads Perl's `statement for list`, if one starts here.
     pub(super) fn postfix_loop(&mut self) -> bool {
-        let ahead = self.outermost(self.at..self.end).take(MAX_PATTERN_TOKENS);
-        let is_block = |at: usize| {
-            self.tokens[at].word() == "{"
-                && (self.tokens[at].spaced || at > 0 && self.tokens[at - 1].word() == ")")
-        };
-        let mut ahead = ahead.take_while(|at| !self.tokens[*at].ends_statement() && !is_block(*at));
-        let keyword = ahead.find(|at| matches!(self.tokens[*at].word(), "for" | "foreach"));
-        let Some(keyword) = keyword.filter(|keyword| *keyword > self.at) else { return false };
+        let Some(keyword) = self.keyword_ahead(&["for", "foreach"]) else { return false };
         let body = std::mem::replace(&mut self.at, keyword + 1)..keyword;
         let source = self.expressions();
         self.each(&source, body.len(), |this, item| {
@@ -99,23 +77,47 @@ impl Reader<'_, '_> {
         start..self.at
     }
 
-    /// Makes one pass for each item, as far as the allowance goes.
+    /// Makes one pass for each item, on at most half of the allowance that is left.
     fn each(&mut self, source: &Value, tokens: usize, mut pass: impl FnMut(&mut Self, Value)) {
-        let filter = self.filter.clone();
-        for (count, item) in self.items(source).into_iter().enumerate() {
-            if count > 0 && !self.afford_pass(tokens) {
+        let (items, floor, acts) = (self.items(source), self.allowance.bytes / 2, self.allowance.acts);
+        let is_outermost = !std::mem::replace(&mut self.listing.is_in_loop, true);
+        for (count, item) in items.iter().enumerate() {
+            let acts = self.allowance.acts > acts;
+            if count > 0 && (self.allowance.bytes < floor || !self.afford_pass(tokens, acts)) {
+                // Another number would change no finding.
+                let matters = |item: &Value| {
+                    self.may_act(item) || acts && !matches!(item, Value::Number(_) | Value::Unknown)
+                };
+                if items[count..].iter().any(matters) {
+                    self.past_limit();
+                }
                 break;
             }
-            pass(self, item);
-            self.filter.clone_from(&filter);
+            self.with_filter(self.filter.clone(), |this| pass(this, item.clone()));
+        }
+        if is_outermost {
+            self.listing = Listing::default();
         }
     }
 
     /// Calls `function` with each item, and gives the results.
     pub(in crate::inline) fn call_on_each(&mut self, source: &Value, function: &Value) -> Value {
         let mut results = Vec::new();
-        self.each(source, 1, |this, item| results.push(this.call(function, Passed::of([item]))));
+        self.each(source, 1, |this, item| {
+            if this.dialect == Dialect::Perl {
+                this.declare("$_", item.clone());
+            }
+            results.push(this.call(function, Passed::of([item])));
+        });
         self.list(results)
+    }
+
+    /// Perl's `map { … } list` or `grep { … } list`, with the cursor at the block.
+    pub(super) fn block_over_list(&mut self, filters: bool) -> Value {
+        let body = self.skip();
+        let (block, items) = (self.function(0..0, body), self.arguments(false).values);
+        let items = self.list(items);
+        if filters { self.filtered(&items, &block, true) } else { self.call_on_each(&items, &block) }
     }
 
     /// `element for … in … if …`, with the cursor at the first `for`.
@@ -138,63 +140,10 @@ impl Reader<'_, '_> {
             }
             ("if", _) => {
                 self.within(start..next, Self::expression);
-                self.filter_by(start..next);
+                self.filter = self.filter_where(start..next, true);
                 self.within(next..end, |this| this.clauses(element, results));
             }
             _ => results.push(self.within(element.clone(), Self::statements)),
         }
-    }
-
-    /// From here to the end of the pass, a listed name is only one that `condition` lets through.
-    pub(super) fn filter_by(&mut self, condition: Range<usize>) {
-        let mut after = self.tokens.iter().skip(condition.end).take(4).map(|token| token.word());
-        let skips = after.any(|word| matches!(word, "continue" | "next"));
-        let tokens = self.tokens.get(condition).unwrap_or_default();
-        let has = |words: &[&str]| tokens.iter().any(|token| words.contains(&token.word()));
-        let mut texts = tokens.iter().filter(|token| token.is_data());
-        let (first, several) = (texts.next(), texts.next().is_some());
-        let (negated, joined) = (has(&["not", "!", "!=", "!=="]), has(&["and", "&&"]));
-        // Sparing a few names leaves all the others.
-        let spares = negated != skips && has(&["==", "===", "!=", "!==", "in", "includes"]);
-        if !joined && if first.is_some() { spares } else { has(&KIND_TESTS) } {
-            return;
-        }
-        let is_only_test = !several && !joined && negated == skips;
-        let ending = first.filter(|_| is_only_test && has(&["endswith", "endsWith", "suffix", "extname"]));
-        self.filter = Some(match ending.filter(|ending| ending.text.len() <= MAX_PATTERN_TOKENS) {
-            Some(ending) if self.filter.is_none() => format!("{}{}", hole::STAR, ending.text).into(),
-            _ => hole::FRESH.to_string().into(),
-        });
-    }
-
-    /// The items that `test` may let through.
-    pub(in crate::inline) fn filtered(&mut self, source: &Value, test: &Value) -> Value {
-        self.call_on_each(source, test);
-        let outer = self.filter.clone();
-        match test {
-            Value::Function(function) if self.afford_pass(self.functions[*function].body.len()) => {
-                self.filter_by(self.functions[*function].body.clone());
-            }
-            _ => self.filter = Some(hole::FRESH.to_string().into()),
-        }
-        let items = self.items(source).into_iter().map(|item| self.narrowed(item)).collect();
-        self.filter = outer;
-        self.list(items)
-    }
-
-    pub(super) fn narrowed(&mut self, value: Value) -> Value {
-        const MAX_PATH_BYTES: usize = 512;
-        let (Value::Text(text) | Value::Path(text)) = &value else { return value };
-        if text.len() > MAX_PATH_BYTES || text.is_ascii() || !text.contains([hole::STAR, hole::DEEP]) {
-            return value;
-        }
-        self.listed_uses += 1;
-        let Some(filter) = &self.filter else { return value };
-        let narrow = match text.strip_suffix(hole::STAR) {
-            Some(folder) => [folder, filter].concat(),
-            None if filter.starts_with(hole::STAR) && !text.ends_with(hole::DEEP) => return value,
-            None => text.replace([hole::STAR, hole::DEEP], hole::FRESH.encode_utf8(&mut [0; 4])),
-        };
-        if matches!(value, Value::Path(_)) { Value::Path(narrow.into()) } else { Value::text(narrow) }
     }
 }

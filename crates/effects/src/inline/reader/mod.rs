@@ -1,11 +1,14 @@
 //! Follows a program's tokens as its interpreter would, with holes for what only running it would tell.
 //!
 //! Every branch is followed, one after the other. Each token is read once for nothing; further
-//! passes of a loop or a function, and work on long values, draw on an allowance. So time stays
-//! linear, and the end of a program is reached whatever comes before it.
+//! passes of a loop or a function, and work on long values, draw on an allowance that grows with
+//! the code. `allowance` says what happens when it runs out.
 
+mod allowance;
 mod binding;
+mod branches;
 mod expression;
+mod filter;
 mod function;
 mod imports;
 mod loops;
@@ -17,20 +20,15 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::rc::Rc;
 
+use allowance::Allowance;
+use filter::{Filter, Listing};
 use function::Function;
 pub(super) use value::{Passed, Value};
 
 use super::library::Notes;
 use super::syntax::{Dialect, Token, tokens};
-use crate::analysis::{Analysis, MAX_NESTING};
+use crate::analysis::Analysis;
 use crate::shell::Stream;
-
-/// The allowance, in bytes: this, and four for each byte of the code.
-const BASE_ALLOWANCE: usize = 1 << 20;
-const BYTES_PER_TOKEN: usize = 8;
-const BYTES_PER_STEP: usize = 512;
-/// The steps that extra work leaves for the rest of the call.
-const RESERVED_STEPS: usize = 20_000;
 
 pub(super) struct Reader<'r, 'a> {
     pub(super) analysis: &'r mut Analysis<'a>,
@@ -41,7 +39,7 @@ pub(super) struct Reader<'r, 'a> {
     tokens: &'r [Token<'r>],
     at: usize,
     end: usize,
-    allowance: usize,
+    allowance: Allowance,
     scopes: Vec<Scope<'r>>,
     scope: usize,
     /// Lists and maps are kept here and named by position, since they can change and hold themselves.
@@ -51,10 +49,8 @@ pub(super) struct Reader<'r, 'a> {
     returned: Value,
     /// Modules whose names were all imported.
     opened_modules: Vec<Rc<str>>,
-    /// What a condition has left of the `*` in listed names.
-    filter: Option<Rc<str>>,
-    /// How often a variable that holds a listed name has been used.
-    listed_uses: usize,
+    filter: Filter,
+    listing: Listing<'r>,
 }
 
 #[derive(Default)]
@@ -81,11 +77,10 @@ pub(super) fn read(
         dialect,
         args,
         input,
-
         tokens: &tokens,
         at: 0,
         end: tokens.len(),
-        allowance: BASE_ALLOWANCE + 4 * code.len(),
+        allowance: Allowance::new(code),
         scopes: vec![Scope::default()],
         scope: 0,
         lists: Vec::new(),
@@ -94,7 +89,7 @@ pub(super) fn read(
         returned: Value::Nothing,
         opened_modules: Vec::new(),
         filter: None,
-        listed_uses: 0,
+        listing: Listing::default(),
     };
     reader.statements();
     reader.run_referenced_functions();
@@ -112,6 +107,11 @@ impl<'r> Reader<'r, '_> {
 
     pub(super) fn word(&self, ahead: usize) -> &'r str {
         self.token(self.at + ahead).word()
+    }
+
+    /// Whether any name or string in the program passes `test`.
+    pub(super) fn mentions(&self, test: impl Fn(&str) -> bool) -> bool {
+        self.tokens.iter().any(|token| test(token.text))
     }
 
     fn eat(&mut self, word: &str) -> bool {
@@ -138,10 +138,14 @@ impl<'r> Reader<'r, '_> {
         self.outermost(range).find(|at| words.contains(&self.tokens[*at].word()))
     }
 
-    fn split_at_commas(&self, range: Range<usize>) -> Vec<Range<usize>> {
-        let commas = self.outermost(range.clone()).filter(|at| self.tokens[*at].word() == ",");
+    fn split_at(&self, range: Range<usize>, words: &[&str]) -> Vec<Range<usize>> {
+        let ends = self.outermost(range.clone()).filter(|at| words.contains(&self.tokens[*at].word()));
         let mut start = range.start;
-        commas.chain([range.end]).map(|end| std::mem::replace(&mut start, end + 1)..end).collect()
+        ends.chain([range.end]).map(|end| std::mem::replace(&mut start, end + 1)..end).collect()
+    }
+
+    fn split_at_commas(&self, range: Range<usize>) -> Vec<Range<usize>> {
+        self.split_at(range, &[","])
     }
 
     /// Reads other tokens, and comes back.
@@ -151,32 +155,6 @@ impl<'r> Reader<'r, '_> {
         let result = self.deeper(read);
         (self.at, self.end) = outer;
         result
-    }
-
-    /// The depth is the analysis's own, since programs and shells start one another.
-    fn deeper<T: Default>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
-        if self.analysis.context.depth >= MAX_NESTING {
-            return T::default();
-        }
-        self.analysis.context.depth += 1;
-        let result = read(self);
-        self.analysis.context.depth -= 1;
-        result
-    }
-
-    /// Whether there is room for extra work on so many bytes.
-    pub(super) fn afford(&mut self, bytes: usize) -> bool {
-        let steps = bytes / BYTES_PER_STEP;
-        let affordable = bytes <= self.allowance && self.analysis.steps_left() > RESERVED_STEPS + steps;
-        if affordable {
-            self.allowance -= bytes;
-            self.analysis.spend(steps);
-        }
-        affordable
-    }
-
-    fn afford_pass(&mut self, tokens: usize) -> bool {
-        self.afford((tokens + 8) * BYTES_PER_TOKEN)
     }
 
     fn new_scope(&mut self, parent: Option<usize>, class: Option<usize>) -> usize {

@@ -89,6 +89,9 @@ impl Reader<'_, '_> {
                 self.lists[list] = rest.collect();
                 first
             }
+            "map" | "grep" if self.dialect == Dialect::Perl && self.word(0) == "{" => {
+                self.deeper(|this| this.block_over_list(name == "grep"))
+            }
             "unlink" if self.dialect == Dialect::Perl && self.word(0) != "(" && !self.starts_argument() => {
                 let (callee, topic) = (self.variable(name), self.variable("$_"));
                 self.call(&callee, Passed::of([topic]))
@@ -179,7 +182,7 @@ impl Reader<'_, '_> {
             Kind::Text => text.push_str(&unescape(token.text)),
             Kind::Open => {
                 let value = self.within(inside, Self::expression);
-                text.push_str(&self.text(&value));
+                self.append(text, &value);
             }
             _ => text.push_str(token.text),
         }
@@ -242,7 +245,11 @@ impl Reader<'_, '_> {
                 let inside = self.skip();
                 Some(self.within(inside, |this| {
                     let key = this.key(opener);
-                    if this.eat(":") { this.slice(value, &key) } else { this.element(value, &key) }
+                    if !this.eat(":") {
+                        return this.element(value, &key);
+                    }
+                    let end = this.expression();
+                    this.slice(value, &key, &end)
                 }))
             }
             TEMPLATE if javascript => {
@@ -274,15 +281,14 @@ impl Reader<'_, '_> {
         self.method(receiver, name, passed)
     }
 
-    /// All from `start` on. Where a slice ends is not followed.
-    pub(in crate::inline) fn slice(&mut self, value: &Value, start: &Value) -> Value {
-        let skipped = if let Value::Number(start) = start { usize::try_from(*start).unwrap_or(0) } else { 0 };
-        match value {
-            Value::List(_) => {
-                let rest = self.spread(value).into_iter().skip(skipped).collect();
-                self.list(rest)
-            }
-            other => self.derived([other]),
+    /// A bound that is not known leaves that end whole.
+    pub(in crate::inline) fn slice(&mut self, value: &Value, start: &Value, end: &Value) -> Value {
+        if !matches!(value, Value::List(_)) {
+            return self.derived([value]);
         }
+        let items = self.spread(value);
+        let position = |bound: &Value| bound.position_among(items.len());
+        let part = items.get(position(start).unwrap_or(0)..position(end).unwrap_or(items.len()));
+        self.list(part.unwrap_or_default().to_vec())
     }
 }

@@ -12,7 +12,7 @@ const FREE_BYTES: usize = 512;
 const FREE_ITEMS: usize = 16;
 const BYTES_PER_ITEM: usize = 16;
 /// Keys are looked for one by one, so a map keeps no more.
-const MAX_KEYS: usize = 64;
+pub(super) const MAX_KEYS: usize = 64;
 const MAX_SHOWN_DEPTH: usize = 4;
 
 #[derive(Clone, Default)]
@@ -65,6 +65,13 @@ impl Value {
         }
     }
 
+    /// The place that a number names in a list. A negative one counts from the end.
+    pub(super) fn position_among(&self, count: usize) -> Option<usize> {
+        let Self::Number(number) = *self else { return None };
+        let distance = usize::try_from(number.unsigned_abs()).ok()?.min(count);
+        Some(if number < 0 { count - distance } else { distance })
+    }
+
     pub(in crate::inline) fn or(self, other: Self) -> Self {
         if matches!(self, Self::Nothing) { other } else { self }
     }
@@ -100,6 +107,24 @@ impl Reader<'_, '_> {
         self.lists[list].push(item);
     }
 
+    pub(in crate::inline) fn insert_item(&mut self, list: usize, position: &Value, item: Value) {
+        let count = self.lists[list].len();
+        let position = position.position_among(count).filter(|_| self.afford_items(count));
+        self.lists[list].insert(position.unwrap_or(count), item);
+    }
+
+    pub(in crate::inline) fn remove_item(&mut self, list: usize, item: &Value) {
+        let text = self.text(item);
+        let is_it =
+            |other: &Value| matches!(other, Value::Text(other) | Value::Path(other) if *other == text);
+        if hole::is_known(&text)
+            && self.afford_items(self.lists[list].len())
+            && let Some(position) = self.lists[list].iter().position(is_it)
+        {
+            self.lists[list].remove(position);
+        }
+    }
+
     pub(super) fn insert(&mut self, map: usize, key: Rc<str>, value: Value) {
         if self.maps[map].len() < MAX_KEYS {
             self.maps[map].push((key, value));
@@ -121,17 +146,22 @@ impl Reader<'_, '_> {
             Value::Map(map) => self.entries(*map),
             _ => &[],
         });
-        let found = passed.named.iter().chain(maps).find(|(name, _)| names.contains(&&**name));
+        let found =
+            passed.named.iter().chain(maps).take(2 * MAX_KEYS).find(|(name, _)| names.contains(&&**name));
         found.map_or(Value::Nothing, |(_, value)| value.clone())
     }
 
     /// The elements of a list. Any other value stands for itself.
     pub(in crate::inline) fn spread(&mut self, value: &Value) -> Vec<Value> {
         let Value::List(list) = *value else { return vec![value.clone()] };
-        let count = self.lists[list].len();
-        let count =
-            if count <= FREE_ITEMS || self.afford(count * BYTES_PER_ITEM) { count } else { FREE_ITEMS };
-        self.lists[list][..count].to_vec()
+        if self.afford_items(self.lists[list].len()) {
+            return self.lists[list].clone();
+        }
+        [&self.lists[list][..FREE_ITEMS], &[Value::Unknown]].concat()
+    }
+
+    fn afford_items(&mut self, count: usize) -> bool {
+        count <= FREE_ITEMS || self.afford_value(count * BYTES_PER_ITEM)
     }
 
     /// What a loop over `value` gives. There is always something, so that its body is read.
@@ -158,7 +188,7 @@ impl Reader<'_, '_> {
             Value::Number(number) => return number.to_string().into(),
             Value::Environment => return hole(hole::SECRET),
             Value::Peer(_) => return hole(hole::FETCHED),
-            _ if depth > 0 && (depth > MAX_SHOWN_DEPTH || !self.afford(FREE_BYTES)) => Vec::new(),
+            _ if depth > 0 && (depth > MAX_SHOWN_DEPTH || !self.afford_value(FREE_BYTES)) => Vec::new(),
             Value::List(_) => self.spread(value),
             Value::Map(map) => self.maps[*map].iter().map(|(_, value)| value.clone()).collect(),
             _ => Vec::new(),
@@ -167,8 +197,30 @@ impl Reader<'_, '_> {
         hole::derived(parts.iter().map(|part| &**part)).into()
     }
 
-    fn afford_text(&mut self, text: &str) -> bool {
-        text.len() <= FREE_BYTES || self.afford(text.len())
+    pub(in crate::inline) fn afford_text(&mut self, text: &str) -> bool {
+        text.len() <= FREE_BYTES || self.afford_value(text.len())
+    }
+
+    /// The text of a part that follows `length` bytes. Short parts are free only while the whole is short.
+    fn text_after(&mut self, length: usize, value: &Value) -> Rc<str> {
+        let part = self.text(value);
+        let is_paid = length <= FREE_BYTES || part.len() > FREE_BYTES || self.afford_value(part.len());
+        if is_paid { part } else { hole::derived([&*part]).into() }
+    }
+
+    pub(in crate::inline) fn append(&mut self, text: &mut String, value: &Value) {
+        text.push_str(&self.text_after(text.len(), value));
+    }
+
+    /// The words of a command.
+    pub(in crate::inline) fn words(&mut self, values: &[Value]) -> Vec<String> {
+        let mut length = 0;
+        let words = values.iter().map(|value| {
+            let word = self.text_after(length, value);
+            length += word.len();
+            word.to_string()
+        });
+        words.collect()
     }
 
     pub(in crate::inline) fn stream(&mut self, value: &Value) -> Stream {
@@ -194,9 +246,14 @@ impl Reader<'_, '_> {
     }
 
     pub(in crate::inline) fn joined(&mut self, parts: &[Value], separator: &str) -> String {
-        let separator =
-            if self.afford_text(separator) && separator.len() <= FREE_BYTES { separator } else { "" };
-        parts.iter().map(|part| self.text(part)).collect::<Vec<_>>().join(separator)
+        let (mut text, separator) = (String::new(), Value::text(separator));
+        for (position, part) in parts.iter().enumerate() {
+            if position > 0 {
+                self.append(&mut text, &separator);
+            }
+            self.append(&mut text, part);
+        }
+        text
     }
 
     pub(in crate::inline) fn element(&mut self, container: &Value, key: &Value) -> Value {
@@ -211,8 +268,9 @@ impl Reader<'_, '_> {
             (Value::Name(name), _) if &**name == "Dir" => {
                 self.method(container, "glob", Passed::of([key.clone()]))
             }
-            (Value::Map(_) | Value::Name(_) | Value::Environment, Value::Text(key)) => {
-                self.member(container, key)
+            (Value::Map(_) | Value::Name(_) | Value::Environment, Value::Text(_)) => {
+                let key = self.text(key);
+                self.member(container, &key)
             }
             (Value::Name(_), _) => self.member(container, "[]"),
             (Value::List(_) | Value::Map(_) | Value::Environment, _) => Value::Unknown,
