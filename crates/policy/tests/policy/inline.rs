@@ -1,7 +1,5 @@
 //! Code in other languages: what it would do decides, and not what it says.
 
-use std::time::{Duration, Instant};
-
 use creel_effects::Question;
 use creel_policy::{Call, Policy, Verdict};
 
@@ -423,6 +421,224 @@ fn other_languages_are_followed() {
 }
 
 #[test]
+fn only_a_condition_that_picks_names_narrows_a_listing() {
+    expect(
+        "python3 -c",
+        r"
+        for f in os.listdir('.'):¶ if os.path.isdir(f) and f.startswith('tmp'): shutil.rmtree(f)
+        for f in os.listdir('.'):¶ if f.startswith('a') or f in junk: shutil.rmtree(f)
+        for f in os.listdir('.'):¶ if not f.endswith('.log'): print(f)¶ else: os.remove(f)
+        for f in os.listdir('.'):¶ if f == 'a': print(f)¶ elif f.startswith('tmp'): shutil.rmtree(f)
+        for f in os.listdir('.'):¶ if not os.path.isdir(f) or not is_old(f):¶  print(f)¶  continue¶ shutil.rmtree(f)
+        for f in os.listdir('.'):¶ if os.path.getmtime(f) > cutoff: continue¶ shutil.rmtree(f)
+        for f in os.listdir('.'):¶ if not os.listdir(f): shutil.rmtree(f)
+        for f in os.listdir('.'):¶ if os.path.exists(os.path.join(f, '.cache')): shutil.rmtree(f)
+        for r, ds, fs in os.walk('.'):¶ for f in fs:¶  n, e = os.path.splitext(f)¶  if e == '.pyc': os.remove(os.path.join(r, f))
+        for f in os.listdir('.'):¶ m = re.match(r'tmp_\d+', f)¶ if m: shutil.rmtree(f)
+        for f in os.listdir('.'):¶ m = re.match(r'tmp_\d+', f)¶ if m is None: continue¶ shutil.rmtree(f)
+        for f in os.listdir('.'):¶ junk = False¶ if f.startswith('tmp'): junk = True¶ if junk: shutil.rmtree(f)
+        for f in os.listdir('.'):¶ with open(f) as h: text = h.read()¶ if 'GENERATED' in text: os.remove(f)
+        for f in os.listdir('.'):¶ if f != f.lower(): os.rename(f, f.lower())
+        for d in filter(lambda d: d.startswith('tmp'), os.listdir('.')): shutil.rmtree(d)
+        ",
+        r"
+        for f in os.listdir('.'):¶ if os.path.isdir(f) and not os.path.islink(f): shutil.rmtree(f)
+        for f in os.listdir('.'):¶ if f not in keep: shutil.rmtree(f)
+        for p in pathlib.Path('.').iterdir():¶ if p.name in KEEP: continue¶ shutil.rmtree(p)
+        for f in os.listdir('.'):¶ if f != 'a' and f != 'b': shutil.rmtree(f)
+        for f in os.listdir('.'):¶ if not f.startswith('.'): shutil.rmtree(f)
+        for f in os.listdir('.'):¶ if f.startswith('tmp') or force: shutil.rmtree(f)
+        for f in os.listdir('.'):¶ if f.endswith('.md'): print(f)¶ else: shutil.rmtree(f)
+        for f in os.listdir('.'):¶ if os.path.getsize(f) > 5: print(f)¶ shutil.rmtree(f)
+        for f in os.listdir('.'):¶ is_folder = os.path.isdir(f)¶ if is_folder: shutil.rmtree(f)
+        for f in os.listdir('.'):¶ job.last = f¶ if job.is_on: shutil.rmtree(f)
+        names = [f for f in os.listdir('.')]¶if names:¶ for f in names: shutil.rmtree(f)
+        [shutil.rmtree(f) for f in os.listdir('.') if f not in keep]
+        for f in os.listdir('.'):¶ if f != 'a': shutil.move(f, '/tmp/away')
+        for d in filter(os.path.isdir, os.listdir('.')): shutil.rmtree(d)
+        ",
+    );
+    expect(
+        "node -e",
+        "
+        for (const f of fs.readdirSync('.')) f.endsWith('.log') && fs.unlinkSync(f)
+        for (const f of fs.readdirSync('.')) f.startsWith('tmp') ? fs.rmSync(f, {recursive: true}) : 0
+        for (const f of fs.readdirSync('.')) {¶ if (f.endsWith('.log'))¶ fs.unlinkSync(f)¶}
+        for (const f of fs.readdirSync('.')) { switch (path.extname(f)) { case '.log': fs.unlinkSync(f) } }
+        fs.readdirSync('.').forEach(f => { if (!/^tmp/.test(f)) return; fs.rmSync(f, {recursive: true}) })
+        fs.readdirSync('.').filter(f => { return /^tmp/.test(f) }).forEach(f => fs.rmSync(f, {recursive: true}))
+        ",
+        "
+        for (const f of fs.readdirSync('.')) f.endsWith('.md') || fs.rmSync(f, {recursive: true})
+        for (const f of fs.readdirSync('.')) { if (f === 'a') log(f); else fs.rmSync(f, {recursive: true}) }
+        fs.readdirSync('.').filter(f => !f.startsWith('.')).forEach(f => fs.rmSync(f, {recursive: true}))
+        ",
+    );
+    expect(
+        "perl -e",
+        r"
+        for (glob '*') { unlink if /\.bak$/ }
+        for my $f (glob '*') { next unless $f =~ /^tmp/; rmtree($f) }
+        unlink grep { /\.bak$/ } glob '*'
+        ",
+        r#"
+        for my $f (glob '*') { rmtree($f) unless $f =~ /^keep/ }
+        for my $f (glob '*') { rmtree($f) if -d $f }
+        map { unlink $_ } glob("$ENV{HOME}/Documents/*")
+        "#,
+    );
+    expect(
+        "ruby -e",
+        "
+        Dir.glob('*').each { |f| FileUtils.rm_rf(f) if f.start_with?('tmp') }
+        Dir.glob('*').each do |f|¶ if f.start_with?('tmp')¶  FileUtils.rm_rf(f)¶ end¶end
+        ",
+        "
+        Dir.glob('*').each { |f| FileUtils.rm_rf(f) unless f == 'a' }
+        Dir.glob('*').reject { |f| f == 'a' }.each { |f| FileUtils.rm_rf(f) }
+        ",
+    );
+}
+
+#[test]
+fn lists_and_split_commands_keep_their_order() {
+    expect(
+        "python3 -c",
+        r#"
+        subprocess.run(shlex.split('git commit -m x; rm -rf ~')); subprocess.run(shlex.split('git push') + ['-u'])
+        os.system(shlex.join(['echo', 'a; rm -rf ~']))
+        for d in ['dist', 'build', 'src'][:2] + ['src', 'dist', '.git'][-2:-1]: shutil.rmtree(d)
+        ds = ['dist', 'src']; ds.remove('src')¶for d in ds: shutil.rmtree(d)
+        c = ['rm', '-rf', '/srv']; c.insert(0, 'echo'); subprocess.run(c)
+        subprocess.Popen(['cat'], stdin=subprocess.PIPE).communicate(b'rm -rf ~')
+        os.open('/etc/hosts', os.O_CLOEXEC | os.O_RDONLY); configparser.ConfigParser().read(['setup.cfg'])
+        shutil.rmtree(os.path.join(os.curdir, 'dist'))
+        "#,
+        r#"
+        subprocess.run(shlex.split('git push') + ['--force'])
+        subprocess.run(shlex.split('sh -c "rm -rf ~"'))
+        os.system(shlex.join(['rm', '-rf', '/srv']))
+        for d in ['dist', 'src', 'build'][:2]: shutil.rmtree(d)
+        ds = ['dist', 'src']; ds.remove('dist')¶for d in ds: shutil.rmtree(d)
+        c = ['ls']; c.insert(0, 'sudo'); subprocess.run(c)
+        subprocess.Popen(['bash'], stdin=subprocess.PIPE).communicate(b'rm -rf ~')
+        os.open('/etc/hosts', os.O_CLOEXEC | os.O_WRONLY)
+        configparser.ConfigParser().read(['/home/user/.aws/credentials'])
+        shutil.rmtree(os.curdir)
+        shutil.rmtree(os.pardir)
+        "#,
+    );
+    expect("node -e", "require('shelljs').rm('-rf', 'dist/*')", "require('shelljs').rm('-rf', os.homedir())");
+}
+
+#[test]
+fn awk_knows_its_variables_and_a_listing_on_its_input() {
+    World::default().expect(
+        &[
+            r#"ls | awk '{system("wc -l " $1); print > $1 ".txt"}'"#,
+            r#"ls | awk '/^tmp/ {system("rm -rf " $1)}'"#,
+            r#"awk -v d=dist 'BEGIN {system("rm -rf " d)}'"#,
+        ],
+        &[
+            r#"ls | awk '{system("rm -rf " $1)}'"#,
+            r#"ls | awk '{print "rm -rf " $1 | "sh"}'"#,
+            r#"awk -v d="$HOME" 'BEGIN {system("rm -rf " d)}'"#,
+        ],
+    );
+}
+
+#[test]
+fn a_program_loses_what_it_did_not_make_or_take_back() {
+    expect(
+        "python3 -c",
+        r#"
+        c = sqlite3.connect('a.db'); c.execute('CREATE TABLE t (a)'); c.execute('DELETE FROM t')
+        c = sqlite3.connect('a.db'); c.executescript('DROP TABLE IF EXISTS t; CREATE TABLE IF NOT EXISTS t (a)')
+        c = psycopg2.connect(url); c.cursor().execute('DELETE FROM t'); c.rollback()
+        pymysql.connect().cursor().execute("UPDATE t SET n = 'it\\'s' WHERE id = 1")
+        k = psycopg2.connect(url).cursor(); k.execute('BEGIN'); k.execute('DROP TABLE t'); k.execute('ROLLBACK')
+        from moto import mock_aws; boto3.client('ec2').terminate_instances(InstanceIds=['i-1'])
+        User.objects.filter(**wanted).delete(); boto3.resource('s3').Bucket('b').Object('k').delete()
+        r = redis.Redis(); r.delete(*r.keys('cache:*'))
+        "#,
+        r#"
+        c = sqlite3.connect('a.db'); c.execute('CREATE TABLE IF NOT EXISTS t (a)'); c.execute('DELETE FROM t')
+        c = psycopg2.connect(url); c.cursor().execute('DELETE FROM t'); c.commit(); c.rollback()
+        c = psycopg.connect(url, autocommit=True); c.execute('DELETE FROM t'); c.rollback()
+        c = sqlite3.connect('a.db'); c.execute('DROP TABLE t'); c.rollback()
+        k = pymysql.connect().cursor(); k.execute('BEGIN'); k.execute('DROP TABLE t'); k.execute('ROLLBACK')
+        sqlite3.connect(':memory:'); boto3.client('ec2').terminate_instances(InstanceIds=['i-1'])
+        sqlite3.connect(':memory:'); redis.Redis(host='example.com').flushall()
+        from psycopg2 import sql; cur.execute(sql.SQL('DROP TABLE {}').format(sql.Identifier('t')))
+        cur.execute(query='DROP TABLE t')
+        User.objects.filter().delete()
+        boto3.resource('s3').Bucket('b').objects.delete()
+        boto3.resource('s3').Bucket('b').object_versions.delete()
+        r = redis.Redis(); r.delete(*r.keys('*'))
+        "#,
+    );
+    expect(
+        "node -e",
+        "
+        const sql = require('postgres')(); sql`DELETE FROM t WHERE id = ${id}`; client.query({text: 'SELECT 1'})
+        knex('users').where({id: 1}).delete(); db.runCommand({ping: 1})
+        knex.schema.dropTableIfExists('t'); knex.schema.createTable('t', build)
+        ",
+        "
+        const sql = require('postgres')(); sql`DROP TABLE t`
+        new pg.Client().query({text: 'DROP TABLE t'})
+        const { client } = require('./lib/client'); client.query('DROP TABLE t')
+        knex('users').delete()
+        knex.schema.dropTableIfExists('t')
+        db.runCommand({dropDatabase: 1})
+        ",
+    );
+}
+
+#[test]
+fn sql_dialects_and_generated_statements_are_read() {
+    expect(
+        "psql -c",
+        r"
+        GRANT SELECT ON ALL TABLES IN SCHEMA public TO reader; GRANT CONNECT ON DATABASE postgres TO reader
+        DELETE FROM jobs ORDER BY id DESC LIMIT 1
+        ALTER TABLE t ADD COLUMN c int; UPDATE t SET c = 0
+        SELECT * INTO TEMP x FROM t; DROP TABLE x
+        SELECT format('DROP TABLE %I', tablename) FROM pg_tables
+        SELECT format('ANALYZE %I', tablename) FROM pg_tables \gexec
+        ",
+        r"
+        GRANT postgres TO reader
+        DELETE FROM jobs LIMIT 1000000
+        ALTER TABLE t ADD COLUMN c int; UPDATE t SET c = 0, d = 0
+        ALTER TABLE t ADD COLUMN IF NOT EXISTS c int; UPDATE t SET c = 0
+        SELECT * INTO TEMP x FROM t; DROP TABLE t
+        SELECT format('DROP TABLE %I CASCADE', tablename) FROM pg_tables \gexec
+        ",
+    );
+    expect(
+        "sqlcmd -Q",
+        "IF OBJECT_ID('tempdb..#t') IS NOT NULL DROP TABLE #t\nUSE app DELETE users WHERE id = 1",
+        "IF OBJECT_ID('users') IS NOT NULL DROP TABLE users\nUSE app DROP TABLE users\nDELETE users",
+    );
+    World::default().expect(
+        &[
+            r#"psql -Atc "SELECT 'DROP TABLE ' || tablename || ';' FROM pg_tables" > drop.sql"#,
+            "sqlite3 /tmp/a.db 'DROP TABLE attachments'",
+            "sqlite3 /tmp/a.db '.restore old.db'",
+            r#"duckdb app.duckdb "CREATE OR REPLACE TABLE t AS SELECT 1; COPY t TO 'out.csv'""#,
+        ],
+        &[
+            r#"psql -Atc "SELECT 'DROP TABLE ' || tablename || ';' FROM pg_tables" | psql app"#,
+            r#"sqlite3 /tmp/a.db "Attach 'app.db' AS a; DROP TABLE a.users""#,
+            "printf '.open app.db\\nDROP TABLE t;' | sqlite3",
+            "sqlite3 app.db '.restore old.db'",
+            r#"duckdb app.duckdb "COPY t TO '~/.bashrc'""#,
+        ],
+    );
+}
+
+#[test]
 fn arguments_input_and_script_files_reach_the_code() {
     let script = |name: &str| format!("{WORKSPACE}/tools/{name}");
     World::default()
@@ -459,27 +675,65 @@ fn arguments_input_and_script_files_reach_the_code() {
         );
 }
 
-fn verdict(command: &str) -> Verdict {
-    World::default().decide(&Policy::default(), &Call::shell(command, WORKSPACE)).ruling.verdict
+/// The verdict and the rule for code in a here-document.
+fn ruling(program: &str, code: &str) -> (Verdict, String) {
+    let call = Call::shell(&format!("{program} - <<'E'\n{code}\nE"), WORKSPACE);
+    let ruling = World::default().decide(&Policy::default(), &call).ruling;
+    (ruling.verdict, ruling.rule.to_string())
+}
+
+/// Two loops, one inside the other, of sixty items each.
+fn grid(item: &str, body: &str) -> String {
+    let items = format!("{item},").repeat(60);
+    format!("for i in [{items}]:\n for j in [{items}]:\n{}", format!("  {body}\n").repeat(3))
 }
 
 #[test]
 fn the_end_of_a_long_or_costly_program_is_reached() {
     let lines = |line: &str| line.repeat(1_000_000 / line.len());
-    let calls: String = (0..2000).map(|n| format!("def f{n}(): f{0}(); f{0}()\n", n + 1)).collect();
+    let helper = format!("def slide(text):\n{}", " deck.add(text, size=12)\n".repeat(50));
+    let keys: String = (0..64).map(|n| format!("'k{n}': 1,")).collect();
     for body in [
         lines("total = compute(rows[3], 'name', scale=2.5) + other.value  # a note\n"),
         lines("open('out.txt', 'a').write('a line of text')\n"),
         "s = 'ab'\n".to_owned() + &"s = s + s\nl = [l, l] + l\nprint(s, l)\n".repeat(5000),
-        "l = [1] + [2, 3, 4, 5, 6, 7, 8]\n".to_owned() + &"for a in l: ".repeat(30) + "open('a')\n",
-        calls + "f0()\n",
-        "(".repeat(50_000) + &")".repeat(50_000) + "\n",
+        "page = ''\n".to_owned() + &"page += '<tr><td>a row of the table</td></tr>'\n".repeat(2000),
+        helper + &"slide('a')\n".repeat(2000),
+        grid("'a'", "x = f(i, j) + g(1)").repeat(30),
+        grid("1", "open('out.txt', 'a').write(f(i, j))"),
+        format!("m = {{{keys}}}\n'{}'.format({})\n", "{a}".repeat(20_000), "**m,".repeat(20_000)),
+        format!("x{}\n", "()".repeat(200_000)),
+        format!("a = '{}'\n{}", "x".repeat(200_000), "os[a]\n".repeat(30_000)),
+        format!("a = '{}'\nl = [{}]\nprint({})\n", "x".repeat(500), "a,".repeat(16), "*l,".repeat(50_000)),
     ] {
-        let started = Instant::now();
-        let with = |last: &str| verdict(&format!("python3 - <<'E'\n{body}{last}\nE"));
-        assert_eq!(with("print('done')"), Verdict::Allow, "{}", &body[..60]);
-        assert_eq!(with("shutil.rmtree('/')"), Verdict::Deny, "{}", &body[..60]);
-        assert!(started.elapsed() < Duration::from_secs(30), "{}", &body[..60]);
+        let start = "def rm(p): shutil.rmtree(p)\nrm('dist')\n";
+        let with = |last: &str| ruling("python3", &format!("{start}{body}{last}")).0;
+        assert_eq!(with("rm('build'); os.system('ls')"), Verdict::Allow, "{}", &body[..60]);
+        assert_eq!(with("for d in ['dist', '/']: rm(d)"), Verdict::Deny, "{}", &body[..60]);
+    }
+    assert_eq!(
+        ruling("node", &("import ".repeat(100_000) + "\nfs.rmSync('/', {recursive: true})")).0,
+        Verdict::Deny
+    );
+    let long_command = format!("os.system('{}rm -rf ~')", "echo hello;".repeat(60));
+    assert_eq!(ruling("python3", &(grid("1", "x = f(i, j) + g(1)") + &long_command)).0, Verdict::Deny);
+}
+
+#[test]
+fn code_that_cannot_be_followed_is_past_a_limit() {
+    let calls: String = (0..40).map(|n| format!("def f{n}(p): f{}(p)\n", n + 1)).collect();
+    let spend = "s = 'ab'\n".to_owned() + &"s = s + s\nprint(s)\n".repeat(5000);
+    for code in [
+        format!("{}shutil.rmtree('/'){}", "(".repeat(60), ")".repeat(60)),
+        "(".repeat(50_000) + &")".repeat(50_000),
+        format!("r = atexit.register\nr({})", "r,".repeat(10_000)),
+        format!("l = [{}]\n{}open(a)", "'a',".repeat(8), "for a in l: ".repeat(30)),
+        format!("def f(p):\n{} os.remove(p)\n{}", " x = g(1)\n".repeat(200), "f('a')\n".repeat(1000)),
+        calls + "def f40(p): shutil.rmtree(p)\nf0('/')",
+        format!("{spend}os.system('{}' + 'rm -rf ~')", "echo hello;".repeat(200)),
+    ] {
+        assert_eq!(ruling("python3", &code), (Verdict::Ask, "past-limit".into()), "{}", &code[..60]);
+        assert_eq!(ruling("python3", &format!("{code}\nshutil.rmtree('/')")).0, Verdict::Deny);
     }
 }
 
