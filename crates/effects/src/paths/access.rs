@@ -92,7 +92,7 @@ impl Analysis<'_> {
             }
             return None;
         }
-        self.spend(1 + spelled.len() / 64);
+        self.spend_on_path(&spelled).then_some(())?;
         if let Site::Container(mounts) = self.context.site.clone() {
             self.spend(mounts.len() / 16).then_some(())?;
             let inside = normalise(&spelled);
@@ -115,6 +115,13 @@ impl Analysis<'_> {
         let mut target = Target { path, alias, tree, zone, class: None, guarded };
         target.class = self.classify(access, &target);
         Some(target)
+    }
+
+    /// Each folder on the way is looked up by its whole path.
+    #[must_use]
+    fn spend_on_path(&mut self, path: &str) -> bool {
+        let depth = path.bytes().filter(|byte| *byte == b'/').count();
+        self.spend(1 + path.len() / 64 + depth * path.len() / 1024)
     }
 
     /// The innermost workspace that holds `path`, or any if none does.
@@ -150,7 +157,7 @@ impl Analysis<'_> {
     /// The real path that a command's word names, when it is on this machine.
     pub(crate) fn locate(&mut self, path: &str) -> Option<String> {
         let spelled = join(self.state.folder(), path);
-        (self.context.site == Site::Local && spelled.len() <= MAX_PATH_BYTES)
+        (self.context.site == Site::Local && spelled.len() <= MAX_PATH_BYTES && self.spend_on_path(&spelled))
             .then(|| self.resolve(&spelled, true))
     }
 

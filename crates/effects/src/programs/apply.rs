@@ -21,7 +21,9 @@ const LOGIN_OPTIONS: [&str; 5] =
 impl Analysis<'_> {
     pub(super) fn described(&mut self, arguments: &Arguments<'_>, input: &Stream) -> Stream {
         self.subshell(|this| {
-            this.spend(arguments.options.len());
+            if !this.spend(arguments.options.len()) {
+                return Stream::Empty;
+            }
             let plan = this.plan(arguments, input);
             this.hazards(&plan, arguments);
             this.note_new_repository(arguments);

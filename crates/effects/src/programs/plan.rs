@@ -60,13 +60,12 @@ impl Analysis<'_> {
                 .or(given.role)
                 .or_else(|| arguments.role(&given.name));
             if let (Some(role), Some(value)) = (role.filter(|role| *role != Role::Command), given.value) {
-                let rest = if role.code().is_some() {
-                    ["-c"].into_iter().chain(operands()).map(str::to_owned).collect()
-                } else {
-                    Vec::new()
-                };
-                self.spend(rest.len());
-                uses.push(Use { role, text: value.into(), rest });
+                let rest =
+                    role.code().map(|_| ["-c"].into_iter().chain(operands()).map(str::to_owned).collect());
+                if !self.add_use(&mut uses, Use { role, text: value.into(), rest: rest.unwrap_or_default() })
+                {
+                    return plan;
+                }
             }
         }
         let base = uses.iter().rfind(|used| used.role == Role::Base).map(|used| used.text.clone());
@@ -90,7 +89,9 @@ impl Analysis<'_> {
                 } else {
                     Vec::new()
                 };
-                uses.push(Use { role, text: based(role, text), rest });
+                if !self.add_use(&mut uses, Use { role, text: based(role, text), rest }) {
+                    return plan;
+                }
                 if matches!(role, Role::Command | Role::ShellLine) {
                     uses.extend(self.later_command(arguments, position).map(|(text, rest)| Use {
                         role,
@@ -135,6 +136,15 @@ impl Analysis<'_> {
         plan
     }
 
+    /// Tells whether it could be paid for: a use may repeat any number of the other arguments.
+    #[must_use]
+    fn add_use<'a>(&mut self, uses: &mut Vec<Use<'a>>, used: Use<'a>) -> bool {
+        let bytes = used.text.len() + used.rest.iter().map(String::len).sum::<usize>();
+        let is_paid = self.spend(used.rest.len() / 2) && self.spend_bytes(bytes);
+        uses.extend(is_paid.then_some(used));
+        is_paid
+    }
+
     /// Notes the URLs among the arguments that no role has claimed.
     fn mention_plain_urls(&mut self, arguments: &Arguments<'_>, uses: &[Use<'_>]) {
         let is_prose =
@@ -161,7 +171,9 @@ impl Analysis<'_> {
             for pattern in &patterns {
                 let mut text = format!("{}/{}/", folder.text, hole::DEEP);
                 hole::push_glob(&mut text, base_name(pattern));
-                uses.push(Use { role: Role::Read, text: text.into(), rest: Vec::new() });
+                if !self.add_use(uses, Use { role: Role::Read, text: text.into(), rest: Vec::new() }) {
+                    return true;
+                }
             }
         }
         true

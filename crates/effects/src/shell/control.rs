@@ -161,7 +161,9 @@ impl Analysis<'_> {
         for arm in arms {
             let patterns: Vec<String> =
                 arm.patterns.iter().map(|pattern| self.expand_pattern(pattern)).collect();
-            self.spend_bytes(subject.len() * patterns.iter().map(String::len).sum::<usize>());
+            if !self.spend_bytes(subject.len() * patterns.iter().map(String::len).sum::<usize>()) {
+                break;
+            }
             if decided
                 && !falling
                 && (exhaustive || !patterns.iter().any(|pattern| hole::may_be(pattern, &subject)))

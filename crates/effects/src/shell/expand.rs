@@ -79,7 +79,9 @@ impl Analysis<'_> {
             return self.doubt(Doubt::Limit, format!("has a brace expansion past the limit of {limit}"));
         };
         for pieces in words {
-            self.spend(pieces.len());
+            if !self.spend(pieces.len()) {
+                return;
+            }
             for (index, piece) in pieces.iter().enumerate() {
                 match piece {
                     Piece::Bare(text) => self.bare_text(text, index == 0, pieces.len() == 1, false, fields),

@@ -231,8 +231,10 @@ impl Analysis<'_> {
 
     /// Changes the working folder.
     pub(crate) fn enter(&mut self, folder: &str) {
+        if !self.spend((self.state.folder().len() + folder.len()) / 8) {
+            return;
+        }
         let folder = normalise(&join(self.state.folder(), folder));
-        self.spend(folder.len() / 8);
         self.set(FOLDER, scalar(folder));
         self.state.stranded = None;
     }

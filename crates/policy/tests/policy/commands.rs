@@ -62,6 +62,12 @@ fn a_call_past_a_limit_is_asked_about_and_told_which() {
         (format!("echo {} > f; cat {}", "a".repeat(500_000), "f ".repeat(50_000)), "steps"),
         (format!("{} {}", each(10_000, |n| format!("v{n}=1; ")), "(export v1); ".repeat(10_000)), "steps"),
         ("cd a; ".repeat(20_000), "steps"),
+        (format!("git {} status", "-C a ".repeat(50_000)), "steps"),
+        (format!("psql {} {}", "-c x ".repeat(20_000), "a ".repeat(20_000)), "steps"),
+        (format!("tar cf x -C {} {}", "a".repeat(200_000), "a ".repeat(50_000)), "steps"),
+        (format!("grep -r {} x {}", "--include a ".repeat(20_000), "a".repeat(200_000)), "steps"),
+        (format!("cd {}; docker compose up", "a/".repeat(2000)), "steps"),
+        (format!("cd {}; touch {}", "a/".repeat(2000), "a ".repeat(100)), "steps"),
         (format!("rm {}", "a/".repeat(3000)), "4096"),
     ] {
         // As the daemon's threads, which have room for the deepest nesting.

@@ -106,7 +106,7 @@ impl Analysis<'_> {
             if !found.is_empty() {
                 return [found, present(".override")].concat();
             }
-            if folder == "/" {
+            if folder == "/" || !self.spend(1) {
                 return Vec::new();
             }
             folder = parent(folder);
