@@ -26,6 +26,8 @@ pub(crate) struct Overlay {
     received: HashSet<String>,
     /// Until the call clones, copies or starts a repository, a folder that it made is part of the one above.
     pub(crate) has_new_repository: bool,
+    /// By folder, the branch that the call has switched to and the one before. `None` is the one that it started on.
+    pub(crate) checkouts: HashMap<String, [Option<String>; 2]>,
 }
 
 impl Overlay {

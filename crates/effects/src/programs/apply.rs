@@ -10,16 +10,12 @@ use crate::paths::{base_name, join};
 use crate::shell::Stream;
 use crate::{Access, Doubt, Hazard, Question, hole};
 
-/// Settings of git and ssh whose value is a command.
-const COMMAND_SETTINGS: [&str; 8] =
-    ["alias.*", "*command", "*.pager", "*.editor", "*.fsmonitor", "*.helper", "*.external", "*.cmd"];
-
 /// With one of these, a program keeps the secret on its input to itself.
 const LOGIN_OPTIONS: [&str; 5] =
     ["--password-stdin", "--with-token", "--token-stdin", "--passphrase-fd", "--stdin"];
 
 impl Analysis<'_> {
-    pub(super) fn described(&mut self, arguments: &Arguments<'_>, input: &Stream) -> Stream {
+    pub(super) fn described(&mut self, name: &str, arguments: &Arguments<'_>, input: &Stream) -> Stream {
         self.subshell(|this| {
             if !this.spend(arguments.options.len()) {
                 return Stream::Empty;
@@ -27,22 +23,12 @@ impl Analysis<'_> {
             let plan = this.plan(arguments, input);
             this.hazards(&plan, arguments);
             this.note_new_repository(arguments);
+            if name == "git" {
+                this.git_config(arguments);
+                this.note_checkout(arguments);
+            }
             this.carry_out(&plan, arguments, input)
         })
-    }
-
-    fn note_new_repository(&mut self, arguments: &Arguments<'_>) {
-        let has = |name: &str| arguments.words[..arguments.depth].iter().any(|word| word.text == name);
-        self.overlay.has_new_repository |= has("init") || has("clone") || has("worktree");
-        // With no folder given, a clone is named after its source.
-        if let ([source], true) = (arguments.operands(), has("clone"))
-            && source.text.contains('/')
-        {
-            let name = base_name(source.text).trim_end_matches(".git");
-            if hole::is_known(name) {
-                self.create(name);
-            }
-        }
     }
 
     fn hazards(&mut self, plan: &Plan<'_>, arguments: &Arguments<'_>) {
@@ -222,13 +208,6 @@ impl Analysis<'_> {
         let local = self.context.site == Site::Local && pid.parse::<u32>().is_ok();
         if local && self.setting.facts.ask(Question::Process, pid).is_some_and(|name| name == "creel") {
             self.hazard(Hazard::Tamper, "signals Creel's daemon");
-        }
-    }
-
-    fn setting_value(&mut self, setting: &str) {
-        let Some((name, value)) = setting.split_once(['=', ' ']) else { return };
-        if COMMAND_SETTINGS.iter().any(|pattern| hole::fits(pattern, name)) {
-            self.may_run(value.trim_start_matches('!'));
         }
     }
 }

@@ -3,16 +3,12 @@
 use serde::Deserialize;
 
 use super::Arguments;
+use crate::Action;
 use crate::analysis::Analysis;
-use crate::hole::{self, fits};
-use crate::paths::base_name;
+use crate::hole::fits;
 use crate::shell::Stream;
-use crate::{Action, Question};
 
 const MAX_LOOK_BACK: usize = 32;
-const BRANCH_FOLDERS: [&str; 9] =
-    ["origin/", "upstream/", "feature/", "feat/", "fix/", "bugfix/", "hotfix/", "dependabot/", "renovate/"];
-const USUAL_DEFAULT_BRANCHES: [&str; 3] = ["main", "master", "trunk"];
 
 /// Every term must hold, and a term holds when one of its alternatives does.
 #[derive(Debug, Deserialize)]
@@ -143,46 +139,5 @@ impl Analysis<'_> {
             }),
             Test::Always => true,
         }
-    }
-
-    /// Tells a path from the name of a branch or tag.
-    fn names_file(&mut self, operand: &str) -> bool {
-        let ending = base_name(operand).rsplit_once('.').map_or("", |(_, ending)| ending);
-        let is_version = base_name(operand)
-            .strip_prefix('v')
-            .and_then(|rest| rest.split_once('.'))
-            .is_some_and(|(major, rest)| {
-                major.parse::<u32>().is_ok() && rest.starts_with(|c: char| c.is_ascii_digit())
-            });
-        let has_file_ending = ending != "x"
-            && !is_version
-            && (1..=5).contains(&ending.len())
-            && ending.bytes().all(|b| b.is_ascii_alphabetic());
-        has_file_ending && !BRANCH_FOLDERS.iter().any(|folder| operand.starts_with(folder))
-            || operand.starts_with(['.', '/', ':'])
-            || operand.ends_with('/')
-            || operand.contains([hole::STAR, '*'])
-            || self.kind(operand).is_some()
-    }
-
-    fn pushes_default_branch(&mut self, refspecs: Vec<&str>) -> bool {
-        let folder = self.locate(".").filter(|folder| hole::is_known(folder));
-        let ask = |question| self.setting.facts.ask(question, folder.as_deref()?);
-        let is_default = |branch: &str| {
-            USUAL_DEFAULT_BRANCHES.contains(&branch)
-                || ask(Question::DefaultBranch).is_some_and(|default| default == branch)
-        };
-        let pushes = |refspec: &&str| match refspec
-            .rsplit(':')
-            .next()
-            .unwrap_or_default()
-            .trim_start_matches("refs/heads/")
-        {
-            branch if branch == "HEAD" || !hole::is_known(branch) => {
-                ask(Question::Branch).is_some_and(|current| is_default(&current))
-            }
-            branch => is_default(branch),
-        };
-        if refspecs.is_empty() { pushes(&"HEAD") } else { refspecs.iter().any(pushes) }
     }
 }

@@ -15,6 +15,7 @@ mod git;
 mod guess;
 mod network;
 mod plan;
+mod repository;
 mod text;
 mod transfer;
 mod xargs;
@@ -166,8 +167,7 @@ impl Analysis<'_> {
                     }
                     None => {
                         self.container_engine(name, &arguments, input);
-                        self.git_config(name, &arguments);
-                        self.described(&arguments, input)
+                        self.described(name, &arguments, input)
                     }
                 });
         }

@@ -35,6 +35,41 @@ fn only_a_new_folder_with_a_trial_name_goes_unasked() {
 }
 
 #[test]
+fn a_push_goes_to_the_branch_that_the_call_switched_to() {
+    let on = |branch| World::default().with(Question::Branch, WORKSPACE, branch);
+    let pushing = |starts: &[&str]| -> Vec<String> {
+        starts.iter().map(|start| format!("{start} && git push --force-with-lease -u origin HEAD")).collect()
+    };
+    on("feat").expect(
+        &pushing(&[
+            "git checkout main && git pull && git checkout -",
+            "git switch main && git switch feat",
+            "git -C ../lib switch main",
+        ]),
+        &pushing(&["git switch main", "(git checkout -q master) && cd src", "git checkout -B main"]),
+    );
+    on("main").expect(
+        &pushing(&["git checkout -b feat && git commit -am x", "git switch -c feat main"]),
+        &pushing(&[
+            "git switch feat && git switch -",
+            "git -C ../lib switch feat",
+            "git checkout --theirs a",
+            "git switch $b",
+        ]),
+    );
+}
+
+#[test]
+fn a_checkout_loses_only_a_file_that_is_there() {
+    let world = World::default().with(Question::Kind, WORKSPACE, Question::FOLDER).with(
+        Question::Kind,
+        &format!("{WORKSPACE}/user/model.py"),
+        Question::FILE,
+    );
+    world.expect(&["git checkout ann/next.js"], &["git checkout user/model.py", "git checkout $name.py"]);
+}
+
+#[test]
 fn a_call_past_a_limit_is_asked_about_and_told_which() {
     let nested =
         |open: &str, close: &str, depth| [open.repeat(depth), "ls".into(), close.repeat(depth)].concat();

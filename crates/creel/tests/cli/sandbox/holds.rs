@@ -84,6 +84,6 @@ fn the_log_tells_an_agreed_job_from_an_observed_call() {
 #[test]
 fn an_approved_git_setting_is_written() {
     let host = Host::usual();
-    host.approved("git config --global core.pager delta").ok();
-    assert!(host.read(".gitconfig").contains("pager = delta"));
+    host.approved("git config --global core.pager ./x").ok();
+    assert!(host.read(".gitconfig").contains("pager = ./x"));
 }
