@@ -1,6 +1,7 @@
 //! The commands of `sed` and `ex` that reach past the text being edited.
 
 use crate::analysis::Analysis;
+use crate::hole;
 use crate::shell::Stream;
 
 impl Analysis<'_> {
@@ -16,9 +17,18 @@ impl Analysis<'_> {
             rest = match (command, chars.next()) {
                 ('/', _) => past(after, '/'),
                 ('\\', Some(delimiter)) => past(chars.as_str(), delimiter),
-                // Of the flags that follow, `w` reads as the command of that name.
-                ('s' | 'y', Some(delimiter)) => past(past(chars.as_str(), delimiter), delimiter)
-                    .trim_start_matches(['g', 'p', 'i', 'e', 'm']),
+                ('s' | 'y', Some(delimiter)) => {
+                    let replacement = past(chars.as_str(), delimiter);
+                    let flags = past(replacement, delimiter);
+                    // Of the flags, `w` reads as the command of that name.
+                    let next =
+                        flags.trim_start_matches(|c: char| c.is_ascii_digit() || "gpiemIM".contains(c));
+                    if flags[..flags.len() - next.len()].contains('e') {
+                        let line = replacement[..replacement.len() - flags.len()].trim_end_matches(delimiter);
+                        self.may_run(&line.replace("\\/", "/").replace('&', hole::UNKNOWN_TEXT));
+                    }
+                    next
+                }
                 ('a' | 'i' | 'c', _) => past(after, '\n'),
                 ('w' | 'W' | 'r' | 'R' | 'e' | '#', _) => {
                     let (line, next_line) = after.split_once('\n').unwrap_or((after, ""));

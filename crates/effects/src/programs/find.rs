@@ -1,7 +1,9 @@
 //! `find` and `fd`: which paths they may find, and what they do with them.
 
-use super::xargs::PLACEHOLDERS;
+use super::regex;
+use super::xargs::{PLACEHOLDERS, fill};
 use crate::analysis::Analysis;
+use crate::paths::{base_name, parent};
 use crate::shell::Stream;
 use crate::{Access, hole};
 
@@ -60,7 +62,7 @@ struct Group {
 }
 
 impl Analysis<'_> {
-    pub(super) fn find(&mut self, args: &[String]) -> Stream {
+    pub(super) fn find(&mut self, args: &[String], placeholders: &[&str]) -> Stream {
         let options = args
             .iter()
             .take_while(|arg| matches!(arg.as_str(), "-H" | "-L" | "-P" | "-E" | "-x" | "-s"))
@@ -103,10 +105,12 @@ impl Analysis<'_> {
                         .map_or("", |pattern| pattern.trim_start_matches("./").trim_start_matches("*/"));
                     if negative {
                         filter.narrowed = true;
-                    } else if filter.names.is_empty() || word.ends_with("path") {
-                        let mut name = String::new();
-                        hole::push_glob(&mut name, pattern);
-                        filter.names = vec![name];
+                    } else {
+                        let mut glob = String::new();
+                        hole::push_glob(&mut glob, pattern);
+                        if self.spend_bytes(glob.len() * filter.names.len()) {
+                            filter.narrow(glob, word.ends_with("path"));
+                        }
                     }
                 }
                 "-regex" | "-iregex" if !negative && filter.names.is_empty() => {
@@ -140,12 +144,20 @@ impl Analysis<'_> {
                     let (command, after) = rest.split_at(length);
                     rest = after;
                     for path in self.found(&filter, &roots, shallow) {
-                        let size = |word: &String| word.len() + word.matches("{}").count() * path.len();
+                        let size = |word: &String| word.len() + word.matches('{').count() * path.len();
                         if !self.spend_bytes(command.iter().map(size).sum()) {
                             break;
                         }
-                        let argv = command.iter().map(|word| word.replace("{}", &path)).collect();
-                        output = output.then(self.subshell(|this| this.run(argv, &Stream::Empty)));
+                        output = output.then(self.subshell(|this| {
+                            let mut item = path.clone();
+                            if word.ends_with("dir") {
+                                this.enter(parent(&path));
+                                item = format!("./{}", base_name(&path));
+                            }
+                            let argv =
+                                command.iter().map(|word| fill(word, placeholders, &item, str::to_owned));
+                            this.run(argv.collect(), &Stream::Empty)
+                        }));
                     }
                 }
                 "-fprint" | "-fprint0" | "-fprintf" | "-fls" => {
@@ -185,37 +197,51 @@ impl Analysis<'_> {
     pub(super) fn fd(&mut self, args: &[String]) -> Stream {
         let arguments = self.setting.catalog.read("fd", args);
         let mut words = arguments.words.iter().map(|word| word.text);
-        let pattern = words.next().filter(|pattern| !["", ".", ".*", "^"].contains(pattern));
+        let pattern = words.next().unwrap_or_default();
         let mut find: Vec<String> =
             words.chain(arguments.values("--search-path")).map(str::to_owned).collect();
-        let names = arguments.values("-e").map(|ending| format!("*.{}", ending.trim_start_matches('.')));
-        let names: Vec<String> = match pattern {
-            Some(glob) if arguments.has("-g") => vec![glob.to_owned()],
-            Some(regex) => {
-                let name = ["*", regex, "*"].concat().replace("*^", "").replace("$*", "").replace('\\', "");
-                vec![name]
-            }
-            None => names.collect(),
+        let globs = match () {
+            _ if arguments.has("-g") => Some(vec![pattern.to_owned()]),
+            _ if arguments.has("-F") => Some(vec![format!("{0}{pattern}{0}", hole::STAR)]),
+            _ => regex::globs(pattern),
         };
+        let by_ending = arguments.values("-e").map(|ending| format!("*.{}", ending.trim_start_matches('.')));
+        let names = globs
+            .filter(|globs| {
+                !globs.iter().any(|glob| ["", "*"].contains(&glob.as_str()) || hole::is_anything(glob))
+            })
+            .unwrap_or_else(|| by_ending.collect());
         let tests: Vec<Vec<String>> = names.into_iter().map(|name| vec!["-name".into(), name]).collect();
         find.extend([vec!["(".into()], tests.join(&"-o".to_owned()), vec![")".into()]].concat());
         if let Some((_, command)) = &arguments.handed_over {
-            let filled = command
-                .iter()
-                .map(|word| PLACEHOLDERS.iter().fold(word.clone(), |word, other| word.replace(other, "{}")));
-            find.extend(["-exec".to_owned()].into_iter().chain(filled));
-            if !find.iter().any(|word| word.contains("{}")) {
+            find.extend(["-exec".to_owned()].into_iter().chain(command.iter().cloned()));
+            if !command.iter().any(|word| PLACEHOLDERS.iter().any(|placeholder| word.contains(placeholder))) {
                 find.push("{}".into());
             }
         }
         self.subshell(|this| {
             arguments.values("--base-directory").for_each(|folder| this.enter(folder));
-            this.find(&find)
+            this.find(&find, &PLACEHOLDERS)
         })
     }
 }
 
 impl Filter {
+    /// Adds a test of the name, or of the whole path. Where the two cannot be joined, the path tells more.
+    fn narrow(&mut self, glob: String, is_path: bool) {
+        let joined = |path: &str, name: &str| {
+            let folder =
+                path.strip_suffix(hole::STAR).filter(|folder| folder.ends_with('/') && !name.contains('/'));
+            folder.map_or_else(|| path.to_owned(), |folder| [folder, name].concat())
+        };
+        for known in &mut self.names {
+            *known = if is_path { joined(&glob, known) } else { joined(known, &glob) };
+        }
+        if self.names.is_empty() {
+            self.names.push(glob);
+        }
+    }
+
     fn or(mut self, other: Self) -> Self {
         if self.names.is_empty() || other.names.is_empty() {
             self.names.clear();
@@ -230,11 +256,10 @@ impl Filter {
     }
 }
 
-/// The patterns for a regular expression that ends in a choice of endings, as `.*\.(pyc|pyo)` does.
-fn endings(regex: &str) -> Option<Vec<String>> {
-    let (start, choice) = regex.rsplit_once("\\.")?;
-    let endings = choice.split(['\\', '(', ')', '|', '$']).filter(|ending| !ending.is_empty());
-    let is_plain =
-        !start.contains('|') && endings.clone().all(|ending| ending.chars().all(char::is_alphanumeric));
-    is_plain.then(|| endings.map(|ending| format!("{}.{ending}", hole::STAR)).collect())
+/// The patterns for the names of the paths that match a regular expression as a whole.
+fn endings(whole: &str) -> Option<Vec<String>> {
+    let globs = regex::globs(&format!("({})$", regex::with_bare_operators(whole).trim_end_matches('$')))?;
+    // What stands before a wildcard may be a folder's name.
+    let ending = |glob: &String| base_name(&glob[glob.rfind(hole::STAR).unwrap_or(0)..]).to_owned();
+    Some(globs.iter().map(ending).collect())
 }

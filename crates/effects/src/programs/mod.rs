@@ -15,6 +15,7 @@ mod git;
 mod guess;
 mod network;
 mod plan;
+mod regex;
 mod repository;
 mod text;
 mod transfer;
@@ -29,6 +30,7 @@ pub use git::git_setting_names_program;
 pub(crate) use network::Traffic;
 pub(crate) use text::locations;
 
+use self::xargs::PLACEHOLDERS;
 use crate::analysis::{Analysis, Site};
 use crate::paths::base_name;
 use crate::shell::Stream;
@@ -142,7 +144,7 @@ impl Analysis<'_> {
             program.strip_prefix('@').and_then(|package| package.split_once("/cli")).map(|(scope, _)| scope);
         let name = scope.unwrap_or(base_name(program));
         let mut output = match name {
-            "find" | "gfind" => Some(self.find(args)),
+            "find" | "gfind" => Some(self.find(args, &PLACEHOLDERS[..1])),
             "fd" | "fdfind" => Some(self.fd(args)),
             "parallel" => Some(self.parallel(args, input)),
             "xargs" | "gxargs" => Some(self.xargs(args, input)),

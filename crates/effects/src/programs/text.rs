@@ -1,6 +1,6 @@
 //! The small programs whose output scripts build paths and commands from.
 
-use super::Arguments;
+use super::{Arguments, regex};
 use crate::analysis::Analysis;
 use crate::hole;
 use crate::paths::{base_name, join, marks_leftovers, normalise, parent};
@@ -18,19 +18,26 @@ impl Analysis<'_> {
             "whoami" | "logname" => line(base_name(&self.setting.places.home)),
             "which" | "type" => Some(locations(args)),
             "mktemp" => line(&self.mktemp(args)),
-            "dirname" => Some(Stream::lines(operands.map(|path| {
-                if is_opaque(base_name(path)) && !path.contains('/') { path } else { parent(path) }
-            }))),
-            "basename" => {
-                let name = base_name(operands.next()?);
-                line(operands.next().and_then(|ending| name.strip_suffix(ending)).unwrap_or(name))
-            }
+            "dirname" => Some(Stream::lines(operands.map(dirname))),
+            "basename" => self.basename(args),
             "realpath" | "readlink" => {
                 let path = operands.next_back()?;
                 line(&self.locate(path).unwrap_or_else(|| normalise(&join(self.state.folder(), path))))
             }
             _ => None,
         }
+    }
+
+    fn basename(&self, args: &[String]) -> Option<Stream> {
+        let arguments = self.setting.catalog.read("basename", args);
+        let mut paths: Vec<&str> = arguments.words.iter().map(|word| word.text).collect();
+        let mut ending = arguments.values("-s").last();
+        if ending.is_none() && !arguments.has("-a") && paths.len() == 2 {
+            ending = paths.pop();
+        }
+        let names = paths.iter().map(|path| base_name(path));
+        let stems = names.map(|name| ending.and_then(|ending| name.strip_suffix(ending)).unwrap_or(name));
+        (!paths.is_empty()).then(|| Stream::lines(stems))
     }
 
     pub(crate) fn mktemp(&mut self, args: &[String]) -> String {
@@ -84,39 +91,35 @@ pub(crate) fn locations(programs: &[String]) -> Stream {
 
 /// What `grep` leaves of a listing of files, if its pattern is as plain as a few globs.
 pub(super) fn matching_names(arguments: &Arguments<'_>, listing: &Stream) -> Option<Stream> {
-    const MAX_PATTERN_BYTES: usize = 128;
     let [pattern] = arguments.operands() else { return None };
     let folder = listing.text().strip_suffix('\n')?.strip_suffix(hole::STAR)?;
     let is_switched = ["-v", "--invert-match", "-e", "-f"].iter().any(|option| arguments.has(option));
-    if is_switched || folder.contains('\n') || pattern.text.len() > MAX_PATTERN_BYTES {
+    if is_switched || folder.contains('\n') {
         return None;
     }
-    let choices =
-        pattern.text.strip_prefix('(').and_then(|inner| inner.strip_suffix(')')).unwrap_or(pattern.text);
     let mut names = String::new();
-    for choice in choices.split('|') {
-        let inner = choice.trim_end_matches('\\');
-        let (starts, ends) = (inner.starts_with('^'), inner.ends_with('$'));
-        let plain = inner.trim_matches(['^', '$']).replace(".*", &hole::STAR.to_string()).replace("\\.", ".");
-        let is_plain =
-            plain.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c) || c == hole::STAR);
+    for glob in regex::globs(&regex::with_bare_operators(pattern.text))? {
+        let plain = glob.trim_matches(hole::STAR);
+        let is_plain = plain
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c) || [hole::STAR, hole::ONE].contains(&c));
         // Any other word may stand anywhere in a path, and so pick a whole folder.
-        let picks_files = ends || plain.starts_with('.') || marks_leftovers(&plain);
+        let picks_files = !glob.ends_with(hole::STAR) || plain.starts_with('.') || marks_leftovers(plain);
         if !is_plain || !picks_files || !plain.contains(char::is_alphanumeric) {
             return None;
         }
-        let rest = if ends { plain + "\n" } else { format!("{plain}{}\n", hole::STAR) };
+        names.extend([folder, &glob, "\n"]);
         // A glob's `*` does not match the dot of a hidden name.
-        names.extend([folder, &rest]);
-        if !starts {
-            names.push_str(&format!("{folder}{}{rest}", hole::STAR));
+        if let Some(rest) = glob.strip_prefix(hole::STAR) {
+            names.extend([folder, rest, "\n"]);
         }
     }
     Some(Stream::of(names))
 }
 
-fn is_opaque(text: &str) -> bool {
-    text.contains(hole::is_open)
+/// What is not known may hold folders too.
+pub(super) fn dirname(path: &str) -> &str {
+    if path.contains(hole::is_open) && !path.contains('/') { path } else { parent(path) }
 }
 
 fn echo(args: &[String]) -> String {
@@ -131,7 +134,7 @@ fn echo(args: &[String]) -> String {
 }
 
 /// Resolves the escapes of `printf` and `echo -e`.
-fn unescape(text: &str) -> String {
+pub(super) fn unescape(text: &str) -> String {
     let mut plain = String::with_capacity(text.len());
     let mut rest = text;
     while let Some((before, escape)) = rest.split_once('\\') {
