@@ -2,7 +2,7 @@
 
 use super::Arguments;
 use super::description::{Place, Prints, Role, Transfer};
-use super::network::Traffic;
+use super::network::{Traffic, download_name};
 use super::plan::{Plan, Use};
 use super::text::matching_names;
 use crate::analysis::{Analysis, Site};
@@ -159,18 +159,8 @@ impl Analysis<'_> {
                 Role::Mode => _ = self.touch(Access::Write, text, plan.tree),
                 Role::Delete => self.delete(text, plan.tree),
                 Role::Download => {
-                    let path = text.split(['?', '#']).next().unwrap_or_default();
-                    let name = path
-                        .splitn(4, '/')
-                        .nth(3)
-                        .map(base_name)
-                        .filter(|name| !name.is_empty())
-                        .unwrap_or("index.html");
-                    self.write(
-                        &join(plan.with(Role::Base).last().unwrap_or("."), name),
-                        Stream::of(hole::FETCHED),
-                        false,
-                    );
+                    let folder = plan.with(Role::Base).last().unwrap_or(".");
+                    self.write(&join(folder, download_name(text)), Stream::of(hole::FETCHED), false);
                 }
                 _ => {}
             }

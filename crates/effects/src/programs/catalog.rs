@@ -46,11 +46,6 @@ impl Catalog {
         }
     }
 
-    /// The names of the built-in programs.
-    pub fn built_in() -> impl Iterator<Item = &'static str> {
-        INDEX.iter().map(|(name, _)| text(name))
-    }
-
     pub fn describes(&self, name: &str) -> bool {
         self.find(name).next().is_some()
     }
@@ -114,7 +109,7 @@ mod tests {
 
     #[test]
     fn every_built_in_description_loads() {
-        for name in Catalog::built_in() {
+        for name in INDEX.iter().map(|(name, _)| text(name)) {
             let entries = &built_in(name).unwrap().entries;
             assert!(
                 !entries.is_empty() && entries.iter().all(|entry| entry.description().stop.is_empty()),

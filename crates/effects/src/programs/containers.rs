@@ -18,6 +18,8 @@ const STEERING_OPTIONS: [&str; 7] = [
     "--podman-args",
     "--podman-run-args",
 ];
+/// The subcommands of `buildx` whose operands are builders or images, and not folders.
+const BUILDER_VERBS: &str = "create du history imagetools inspect ls prune rm stop use";
 /// A socket takes connections even through a read-only mount, and a container's root reads what only root may.
 const PRIVILEGED_PATHS: [&str; 15] = [
     "*.sock",
@@ -82,12 +84,16 @@ impl Analysis<'_> {
                     },
                 );
             }
-            "build" | "buildx" | "builder" => {
+            command @ ("build" | "buildx" | "builder") => {
                 let contexts =
                     arguments.values("--build-context").filter_map(|pair| Some(pair.split_once('=')?.1));
                 let secrets =
                     arguments.values("--secret").filter_map(|secret| field(secret, &["src", "source"]));
-                let operands = arguments.operands().iter().map(|operand| operand.text);
+                let verb = arguments.operands().first().filter(|_| command != "build");
+                let takes_names =
+                    verb.is_some_and(|verb| BUILDER_VERBS.split(' ').any(|known| known == verb.text));
+                let operands =
+                    arguments.operands().iter().filter(|_| !takes_names).map(|operand| operand.text);
                 let sources = operands.chain(contexts).chain(secrets).chain(values(["-f", "--file"]));
                 sources.filter(|source| !source.contains("://")).for_each(|source| self.share(source, true));
                 values(["--volume", "-v"]).for_each(|mount| _ = self.mount(mount));

@@ -2,7 +2,7 @@
 
 use super::Arguments;
 use crate::analysis::Analysis;
-use crate::paths::base_name;
+use crate::paths::{base_name, below};
 use crate::shell::Stream;
 use crate::{Access, Class, Hazard, Zone, hole};
 
@@ -92,8 +92,12 @@ const LOCAL_NOUNS: [&str; 22] = [
 ];
 const DATA_NOUNS: [&str; 8] =
     ["db", "database", "databases", "table", "tables", "schema", "collection", "index"];
-const REHEARSALS: [&str; 9] =
-    ["--dry-run", "--dryrun", "--what-if", "--preview", "--simulate", "--noop", "--plan", "--help", "-h"];
+const REHEARSALS: [&str; 7] =
+    ["--dry-run", "--dryrun", "--what-if", "--preview", "--simulate", "--noop", "--help"];
+/// With a value, these name a host and a file.
+const REHEARSALS_IF_BARE: [&str; 2] = ["-h", "--plan"];
+/// A verb after one of these is not its value.
+const CONFIRMING: [&str; 6] = ["-f", "--auto-approve", "--assume-yes", "--confirm", "--noconfirm", "--all"];
 /// Parts of the names of options whose file a program uses itself.
 const LOADING_OPTIONS: [&str; 7] = ["key", "cert", "cred", "ident", "env", "config", "token"];
 /// A wrapper that Creel does not know is still caught when it is given one of these.
@@ -103,8 +107,10 @@ impl Analysis<'_> {
     pub(super) fn undescribed(&mut self, program: &str, args: &[String], input: &Stream) {
         let arguments = self.setting.catalog.read("", args);
         // A project's own script is the project's business, and is read when it can be.
-        let is_installed =
-            !program.contains('/') || program.starts_with(['/', '@']) || program.contains("/.bin/");
+        let is_in = |folder: &String| *folder != self.setting.places.home && below(program, folder).is_some();
+        let is_installed = !program.contains('/')
+            || program.starts_with(['/', '@']) && !self.workspaces.iter().any(is_in)
+            || ["/.bin/", "venv/bin/"].iter().any(|folder| program.contains(folder));
         if is_installed && !words_of(base_name(program)).iter().any(|word| SEARCHING.contains(&word.as_str()))
         {
             self.guess_from_verbs(&arguments);
@@ -169,10 +175,12 @@ impl Analysis<'_> {
         }
         let mut nouns: Vec<String> = Vec::new();
         // A last word after an option is that option's value, as in `-k delete`.
+        let is_confirmed =
+            |word| CONFIRMING.iter().any(|option| arguments.possible_values(option).any(|next| next == word));
         let words = arguments
             .words
             .split_last()
-            .filter(|(last, _)| last.doubtful)
+            .filter(|(last, _)| last.doubtful && !is_confirmed(last.text))
             .map_or(&arguments.words[..], |(_, words)| words);
         for word in words.iter().take(MAX_VERB_POSITION) {
             let parts = words_of(word.text);
@@ -210,7 +218,9 @@ impl Analysis<'_> {
 }
 
 fn is_rehearsal(arguments: &Arguments<'_>) -> bool {
-    REHEARSALS.iter().any(|option| arguments.has(option))
+    let is_no_value = |word: &str| word.starts_with('-') || word == "true" || DESTROYING.contains(&word);
+    let is_bare = |option: &&str| arguments.has(option) && arguments.possible_values(option).all(is_no_value);
+    REHEARSALS.iter().any(|option| arguments.has(option)) || REHEARSALS_IF_BARE.iter().any(is_bare)
 }
 
 /// The lower-case words of `db:drop`, `delete-cluster` or `DeleteStack`. There is always one.

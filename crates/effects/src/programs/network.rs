@@ -2,6 +2,7 @@
 
 use super::description::Role;
 use crate::analysis::Analysis;
+use crate::paths::base_name;
 use crate::shell::Stream;
 use crate::{Action, Hazard, Host, Scope, hole};
 
@@ -65,10 +66,11 @@ impl Analysis<'_> {
         };
         match role {
             Role::Upload => upload(self, text.strip_prefix('@').unwrap_or(text)),
-            Role::Data => match attached_file(text) {
-                Some(path) => upload(self, path),
-                None => traffic.carry(text),
-            },
+            Role::Data => {
+                attached_file(text).into_iter().for_each(|path| upload(self, path));
+                // To many options, `@` and `<` are text like any other.
+                traffic.carry(text);
+            }
             Role::Recipient => {
                 traffic.sends = true;
                 traffic.recipients.push(text.to_owned());
@@ -85,8 +87,7 @@ impl Analysis<'_> {
                         || !hole::is_known(text)
                         || text.parse::<u32>().is_ok())
                 {
-                    // A token before the `@` logs in; anywhere after it, it is data.
-                    if text.rsplit('@').next().is_some_and(|rest| rest.contains(hole::SECRET)) {
+                    if after_login(text).contains(hole::SECRET) {
                         traffic.carry(text);
                     }
                     traffic.to(self.reach(text));
@@ -110,6 +111,26 @@ impl Analysis<'_> {
             self.hazard(Hazard::SendSecret, "sends a credential, or the environment, off this machine");
         }
     }
+}
+
+/// A token before the `@` of the host logs in; anywhere after it, it is data.
+fn after_login(url: &str) -> &str {
+    let rest = without_scheme(url);
+    let authority = rest.split(['/', '?', '#']).next().unwrap_or(rest);
+    &rest[authority.rfind('@').unwrap_or(0)..]
+}
+
+fn without_scheme(url: &str) -> &str {
+    url.split_once("://")
+        .filter(|(scheme, _)| !scheme.contains(['/', '?', hole::SECRET]))
+        .map_or(url, |(_, rest)| rest)
+}
+
+/// The name under which a downloader saves what is at `url`.
+pub(super) fn download_name(url: &str) -> &str {
+    let address = without_scheme(url).split(['?', '#']).next().unwrap_or_default();
+    let name = address.split_once('/').map(|(_, path)| base_name(path));
+    name.filter(|name| !name.is_empty()).unwrap_or("index.html")
 }
 
 /// The file in `@file`, `name@file`, `name=@file` or `name=<file`, without a trailing `;type=…`.

@@ -1,4 +1,4 @@
-//! Copying, moving, linking and mounting.
+//! Copying, moving and linking.
 
 use super::description::Transfer;
 use super::network::Traffic;
