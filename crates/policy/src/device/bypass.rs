@@ -1,16 +1,18 @@
 //! Keeps calls and their sandboxes off a device's own wires, where no gate would see them.
 
-use creel_effects::{Access, Action, Host, Run, Scope, real_path};
+use creel_effects::{Access, Action, Catalog, Host, Run, Scope, base_name, real_path};
 
 use super::{Broker, Device, Transport};
 use crate::built_in::BYPASS_GATES;
-use crate::confine::Wanted;
+use crate::confine::{Wanted, is_interpreter};
 use crate::{Call, Machine, Ruling, Settings};
 
 const MQTT_CLIENTS: [&str; 7] =
     ["mosquitto_pub", "mosquitto_rr", "mosquitto_sub", "mosquitto_ctrl", "mqtt", "mqttx", "mqttui"];
 const HOST_OPTIONS: [&str; 7] = ["-h", "--host", "--hostname", "-L", "--url", "-b", "--broker"];
 const PORT_OPTIONS: [&str; 2] = ["-p", "--port"];
+/// These name or list a serial port, and do not open it.
+const NAMING_PROGRAMS: &str = "[ [[ basename dirname echo export getfacl git grep ls lsof printf readlink realpath rg stat test udevadm";
 
 impl Settings {
     fn transports(&self) -> impl Iterator<Item = &Transport> {
@@ -73,9 +75,9 @@ impl Transport {
             (Self::Serial { .. }, Action::File(_, target)) => {
                 self.port(machine).is_some_and(|port| port == target.path)
             }
-            // Such as `picocom PORT`, `stty -F PORT` and `socat - PORT,b9600`. Listing the port is harmless.
+            // Such as `picocom PORT`, `stty -F PORT` and `socat - PORT,b9600`.
             (Self::Serial { .. }, Action::Run(run))
-                if !["ls", "stat", "test", "[", "echo", "grep", "rg", "git"].contains(&run.name()) =>
+                if !NAMING_PROGRAMS.split(' ').any(|name| name == run.name()) =>
             {
                 let words = run.args.iter().flat_map(|word| word.split([',', '=', ':']));
                 let mut paths =
@@ -85,25 +87,7 @@ impl Transport {
             (_, Action::File(Access::Write | Access::Delete, target)) => {
                 self.files(machine).contains(&target.path)
             }
-            (Self::Command { argv, .. }, Action::Run(run)) => {
-                // The last file that it names is the script, if it has an interpreter.
-                let script = argv.iter().rev().find_map(|word| full_path(word, "", machine));
-                let is_script = |word: &String| {
-                    word.contains(['/', '.']) && full_path(word, &run.folder, machine) == script
-                };
-                let is_system = script
-                    .as_ref()
-                    .is_some_and(|path| ["/usr/bin/", "/bin/"].iter().any(|own| path.starts_with(own)));
-                match is_system {
-                    true => {
-                        creel_effects::base_name(&argv[0]) == run.name() && run.args.starts_with(&argv[1..])
-                    }
-                    false => {
-                        is_script(&run.program)
-                            || crate::confine::is_interpreter(run.name()) && run.args.iter().any(is_script)
-                    }
-                }
-            }
+            (Self::Command { argv, .. }, Action::Run(run)) => is_command(argv, run, machine),
             _ => false,
         }
     }
@@ -125,10 +109,38 @@ impl Broker {
         let words: Vec<&str> = run.args.iter().flat_map(|word| word.splitn(2, '=')).collect();
         let value =
             |options: &[&str]| words.windows(2).find(|pair| options.contains(&pair[0])).map(|pair| pair[1]);
+        let address = value(&HOST_OPTIONS).unwrap_or("localhost");
+        let ports = || value(&PORT_OPTIONS).into_iter().chain(port_of(address));
         !words.iter().any(|word| ["--help", "--version"].contains(word))
-            && Host::of(value(&HOST_OPTIONS).unwrap_or("localhost")).is_some_and(|host| self.is_at(&host))
-            && value(&PORT_OPTIONS).is_none_or(|port| self.has_port_in(port))
+            && Host::of(address).is_some_and(|host| self.is_at(&host))
+            && (ports().next().is_none() || ports().any(|port| self.has_port_in(port)))
     }
+}
+
+fn port_of(url: &str) -> Option<&str> {
+    let authority = url.split_once("://")?.1.split('/').next()?;
+    authority.rsplit(['@', ']']).next()?.split_once(':').map(|(_, port)| port)
+}
+
+/// Whether `run` starts what a link's `argv` does.
+fn is_command(argv: &[String], run: &Run, machine: Machine<'_>) -> bool {
+    // Interpreters, wrappers and the system's programs have other uses. The first file after them has none.
+    let is_general = |word: &str, path: &str| {
+        ["/usr/bin/", "/bin/"].iter().any(|folder| path.starts_with(folder))
+            || is_interpreter(base_name(word))
+            || Catalog::default().describes(base_name(word))
+    };
+    let mut files = argv.iter().filter_map(|word| Some((word, full_path(word, "", machine)?)));
+    let Some((written, own)) = files.find(|(word, path)| !is_general(word, path)) else {
+        return base_name(&argv[0]) == run.name() && run.args.starts_with(&argv[1..]);
+    };
+    let is_own = |word: &String| {
+        word.contains(['/', '.']) && full_path(word, &run.folder, machine).as_ref() == Some(&own)
+    };
+    // A bare name is found through `PATH`.
+    run.program == base_name(written)
+        || is_own(&run.program)
+        || is_interpreter(run.name()) && run.args.iter().any(is_own)
 }
 
 /// The ruling on an action that goes to a device's broker, port or command.

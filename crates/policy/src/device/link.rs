@@ -7,7 +7,7 @@ use creel_effects::{Host, Scope};
 use serde::Deserialize;
 use url::Url;
 
-use super::Device;
+use super::{Device, ensure};
 use crate::problem::Mistake;
 use crate::units::some_period;
 
@@ -112,7 +112,9 @@ impl Link {
         // Links with topics for each sensor, and plain lamps, may leave the usual one unused.
         let listens = |link: &Self, broker: &Broker| broker.topics.is_empty() && link.channels.is_empty();
         let readings = own.state_topic == theirs.state_topic && listens(self, own) && listens(other, theirs);
-        (&own.host, own.port) == (&theirs.host, theirs.port) && (commands || readings)
+        let heartbeats =
+            own.heartbeat_topic == theirs.heartbeat_topic && self.has_heartbeat() && other.has_heartbeat();
+        (&own.host, own.port) == (&theirs.host, theirs.port) && (commands || readings || heartbeats)
     }
 
     /// For a person.
@@ -269,8 +271,4 @@ const LOGIN_HERE: &str = "the agent may read this file, so a login does not belo
 
 fn move_login(device: &Device) -> String {
     format!("Put `username` and `password` in credentials.toml beside it, under `[device.{}]`.", device.name)
-}
-
-fn ensure(holds: bool, message: &str, fix: &str) -> Result<(), Mistake> {
-    holds.then_some(()).ok_or_else(|| (message.into(), fix.into()))
 }

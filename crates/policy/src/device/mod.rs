@@ -177,9 +177,11 @@ impl WrittenDevice {
         }
         for (actuator, rate) in &self.rates {
             profile.actuator_named(actuator)?;
-            if !(rate.is_finite() && *rate > 0.0) {
-                return Err((format!("the rate of `{actuator}` is {rate}"), "Give a number above 0.".into()));
-            }
+            ensure(
+                rate.is_finite() && *rate > 0.0,
+                &format!("the rate of `{actuator}` is {rate}"),
+                "Give a number above 0.",
+            )?;
         }
         if !self.gate.is_empty() {
             profile.gates = self.changed_gates(text)?;
@@ -237,5 +239,9 @@ fn ensure_name(name: &str) -> Result<(), Mistake> {
     let fix = format!(
         "Use at most {MAX_NAME_BYTES} small letters, digits, `-` and single `_`, and start with a letter."
     );
-    is_plain.then_some(()).ok_or_else(|| (format!("`{name}` cannot be a name"), fix))
+    ensure(is_plain, &format!("`{name}` cannot be a name"), &fix)
+}
+
+fn ensure(holds: bool, message: &str, fix: &str) -> Result<(), Mistake> {
+    holds.then_some(()).ok_or_else(|| (message.into(), fix.into()))
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
-use super::{Kind, Tool, ensure_name, find};
+use super::{Kind, Tool, ensure, ensure_name, find};
 use crate::Problem;
 use crate::gates::Gate;
 use crate::problem::{File, Mistake};
@@ -154,7 +154,7 @@ impl Profile {
         }
         let can_stop = self.actuators.is_empty() || self.tools.iter().any(|tool| tool.kind == Kind::Stop);
         let fix = "Add a `[[tool]]` with `kind = \"stop\"`.";
-        can_stop.then_some(()).ok_or(("it has actuators, and no emergency stop".into(), fix.into()))
+        ensure(can_stop, "it has actuators, and no emergency stop", fix)
     }
 
     pub fn sensor(&self, name: &str) -> Option<usize> {
@@ -187,23 +187,20 @@ impl Sensor {
         let is_ordered =
             self.valid.iter().chain(&self.ideal).all(|[low, high]| low < high && (high - low).is_finite());
         let fix = "Give the lower number first, as in `[30, 70]`.";
-        is_ordered
-            .then_some(())
-            .ok_or_else(|| (format!("a range of `{}` is empty or endless", self.name), fix.into()))
+        ensure(is_ordered, &format!("a range of `{}` is empty or endless", self.name), fix)
     }
 }
 
 impl Actuator {
     fn check(&self) -> Result<(), Mistake> {
-        if !(self.max_seconds > 0.0 && self.max_seconds <= MAX_SECONDS) {
-            return Err((
-                "`max-seconds` is out of range".into(),
-                format!("Give more than 0, and at most {MAX_SECONDS}."),
-            ));
-        }
+        let fix = format!("Give more than 0, and at most {MAX_SECONDS}.");
+        ensure(
+            self.max_seconds > 0.0 && self.max_seconds <= MAX_SECONDS,
+            "`max-seconds` is out of range",
+            &fix,
+        )?;
         let fits = !self.ack_within.is_zero() && self.ack_within <= MAX_ACK_WAIT;
-        fits.then_some(())
-            .ok_or(("`ack-within` is out of range".into(), "Give more than 0, and at most \"1m\".".into()))
+        ensure(fits, "`ack-within` is out of range", "Give more than 0, and at most \"1m\".")
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Profile, find};
+use super::{Profile, ensure, find};
 use crate::problem::{Mistake, suggest};
 
 const MAX_TEXT_CHARS: usize = 2000;
@@ -186,9 +186,7 @@ impl Tool {
 
     pub(super) fn check(&self, profile: &Profile) -> Result<(), Mistake> {
         let needs = |key: &str, is_given: bool| {
-            is_given
-                .then_some(())
-                .ok_or_else(|| (format!("a tool of this kind needs `{key}`"), "Add it.".to_owned()))
+            ensure(is_given, &format!("a tool of this kind needs `{key}`"), "Add it.")
         };
         self.sensors.iter().try_for_each(|sensor| profile.sensor_named(sensor).map(drop))?;
         let actuator = self.actuator.as_deref().map(|name| profile.actuator_named(name)).transpose()?;
@@ -202,9 +200,8 @@ impl Tool {
         if let Some(amount) = &self.amount {
             find("required number for this tool named", amount, numbers.map(|(name, _)| &**name))?;
         }
-        if self.seconds.is_some_and(|seconds| !(seconds > 0.0 && seconds.is_finite())) {
-            return Err(("`seconds` is out of range".into(), "Give more than 0.".into()));
-        }
+        let is_in_range = self.seconds.is_none_or(|seconds| seconds > 0.0 && seconds.is_finite());
+        ensure(is_in_range, "`seconds` is out of range", "Give more than 0.")?;
         match self.kind {
             Kind::Question | Kind::Report => needs("prompt", self.prompt.is_some()),
             Kind::Signal => needs("sensors", self.sensors.len() == 1),
@@ -221,7 +218,7 @@ impl Tool {
                 let is_short =
                     self.seconds.unwrap_or_default() * self.steps.len() as f64 <= MAX_PROBE_SECONDS;
                 let fix = format!("Keep its pulses to {MAX_PROBE_SECONDS} seconds in all.");
-                is_short.then_some(()).ok_or(("the probe takes too long".into(), fix))
+                ensure(is_short, "the probe takes too long", &fix)
             }
             _ => Ok(()),
         }

@@ -8,7 +8,8 @@ use crate::{User, exec};
 #[test]
 fn the_rules_refuse_a_call_that_goes_to_a_devices_wires() {
     let links = "[[device.link]]\nmqtt = \"mqtts://broker.example.com\"\n[[device.link]]\nserial = \"/dev/ttyUSB7\"\n\
-        [[device.link]]\ncommand = [\"/usr/bin/python3\", \"~/project/pump.py\"]\ndrives = [\"pump\"]\n";
+        [[device.link]]\ncommand = [\"/usr/bin/python3\", \"~/project/pump.py\"]\ndrives = [\"pump\"]\n\
+        [[device.link]]\ncommand = [\"~/bin/probe\", \"--config\", \"~/probe.toml\"]\nevery = \"1m\"\n";
     let allowing = "[[rule]]\nname = \"all\"\nverdict = \"allow\"\ncommand = \"mosquitto_pub *\"\n";
     let user = User::with_settings(&format!("{allowing}{PLANT}{links}"));
     let refused = [
@@ -23,6 +24,9 @@ fn the_rules_refuse_a_call_that_goes_to_a_devices_wires() {
         "python3 pump.py",
         "echo '{}' | ./pump.py",
         "echo pass >> pump.py",
+        "~/bin/probe --config ~/probe.toml",
+        "probe",
+        "mosquitto_pub -L mqtt://me:1884@broker.example.com:1883/x -m y",
     ];
     let allowed = [
         "mosquitto_pub -h other.example.com -p 1884 -t a -m on",
@@ -32,6 +36,10 @@ fn the_rules_refuse_a_call_that_goes_to_a_devices_wires() {
         "picocom /dev/ttyUSB1",
         "python3 other.py",
         "cat pump.py",
+        "python3 check.py ~/probe.toml; ./probe",
+        "mosquitto_pub -L mqtt://broker.example.com:1884/x -m y",
+        "printf 'PORT=%s' /dev/ttyUSB7 > notes.txt",
+        "readlink -f /dev/ttyUSB7; udevadm info /dev/ttyUSB7; lsof /dev/ttyUSB7",
     ];
     let rule_of = |command: &str| user.check(&[exec(command)]).remove(0)["rule"].take();
     refused.iter().for_each(|command| assert_eq!(rule_of(command), "bypass-gates", "{command}"));

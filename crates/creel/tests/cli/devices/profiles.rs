@@ -40,6 +40,7 @@ fn a_mistake_in_a_device_is_named_with_its_line_and_its_fix() {
         (link("mqtt = \"mqtts://broker.example.com:443\""), &["they need 443"]),
         (link("mqtt = \"mqtt://localhost\"\ntopics = { soil = \"a\", soil2 = \"a\" }"), &["two sources"]),
         (two_plants(""), &["`plant` and `fern`", "its own `topic`"]),
+        (two_plants("state-topic = 'fern/in'\ncommand-topic = 'fern/out'"), &["its own `topic`"]),
         (link("command = [\"pump\"]\nevery = \"1m\""), &["full path"]),
     ] {
         user.configure(&settings);
