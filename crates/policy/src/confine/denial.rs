@@ -61,7 +61,7 @@ impl Denial {
             Wanted::Write | Wanted::Delete => &[
                 "*/__pycache__*",
                 "*compile-cache/*",
-                "*history*",
+                "*/.*history*",
                 "*/.lesshs*",
                 "*/.viminf*",
                 "*/.wget-hsts",
@@ -123,10 +123,9 @@ impl Denial {
                     .join("/")
             }
             _ => {
-                let repository = folder.split("/.git").next().unwrap_or(folder);
-                let is_wide = below(&places.home, repository).is_some()
-                    || repository.rfind('/').is_none_or(|end| end == 0);
-                if is_wide { path } else { repository }.to_owned()
+                let is_wide =
+                    below(&places.home, folder).is_some() || folder.rfind('/').is_none_or(|end| end == 0);
+                if is_wide { path } else { folder }.to_owned()
             }
         };
         Self { wanted: self.wanted, object }

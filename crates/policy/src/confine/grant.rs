@@ -28,7 +28,7 @@ pub struct Grant {
     /// It needs privilege or a daemon of the host, and runs in no sandbox.
     pub is_unconfined: bool,
     pub reads: Vec<String>,
-    /// A leading [`Grant::PREFIX`] stands for where the program is installed.
+    /// A leading `{prefix}` stands for where the program is installed.
     pub writes: Vec<String>,
     pub sockets: Vec<String>,
     /// Withheld variables that it keeps.
@@ -87,7 +87,10 @@ impl Apart {
     pub fn matches(&self, argv: &[String]) -> bool {
         let vetoes = |arg: &String| {
             // `-I` and `-i` are two options, while a setting's name may be in any case.
-            let fits = |pattern: &String| if pattern.starts_with('-') { hole::fits_exactly } else { hole::fits }(pattern, arg);
+            let fits = |pattern: &String| match pattern.starts_with('-') {
+                true => hole::fits_exactly(pattern, arg),
+                false => hole::fits(pattern, arg),
+            };
             self.unless.iter().any(fits)
         };
         self.program.matches(argv) && !argv[1..].iter().any(vetoes)
@@ -95,7 +98,7 @@ impl Apart {
 }
 
 impl Grant {
-    pub const PREFIX: &str = "{prefix}";
+    const PREFIX: &str = "{prefix}";
 
     pub(super) fn is_empty(&self) -> bool {
         let lists = [&self.reads, &self.writes, &self.sockets, &self.variables];

@@ -64,8 +64,9 @@ impl Builder<'_> {
                 .into_iter()
                 .chain([places.home.as_str()])
                 .for_each(|folder| _ = set(folder, Level::Hidden));
-            let on_path =
-                self.paths("$PATH").into_iter().flat_map(|folder| [folder.replace("/bin", "/lib"), folder]);
+            let on_path = self.paths("$PATH").into_iter().flat_map(|folder| {
+                folder.strip_suffix("/bin").map(|prefix| format!("{prefix}/lib")).into_iter().chain([folder])
+            });
             let toolchains = TOOLCHAINS.iter().flat_map(|folder| self.paths(&format!("~/{folder}")));
             toolchains.chain(on_path).for_each(|folder| files.open(&folder, Level::Read));
         }

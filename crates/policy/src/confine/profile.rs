@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
-use creel_effects::{Action, Run, Venue, below, real_path};
+use creel_effects::{Action, Host, Run, Scope, Venue, below, real_path};
 
 use super::links::Links;
 use super::needs::Need;
 use super::ruled::open_patterns;
-use super::{Change, Confinement, Denial, Files, Level, Network, Paths, Profile, Skill, Wanted};
+use super::{Change, Confinement, Denial, Files, Level, Network, Paths, Profile, Skill, Wanted, is_plain};
 use crate::flow::INSTRUCTIONS;
 use crate::{Call, Decision, Machine, Mode, Policy};
 
@@ -220,14 +220,20 @@ impl<'a> Builder<'a> {
         {
             let paths =
                 self.workspaces.iter().flat_map(|folder| INSTRUCTIONS.map(|name| format!("{folder}/{name}")));
-            // In a repository they are files like any other, which a checkout rewrites.
-            let is_git = self.runs().any(|(_, run)| run.name() == "git");
+            // In a repository they are files like any other, which a checkout rewrites. No script may run beside it.
+            let is_git =
+                self.runs().any(|(_, run)| run.name() == "git") && self.runs().all(|(_, run)| is_plain(run));
             files.add_layer(Change::AtMost(Level::Read), paths.filter(|_| !is_git).collect());
         }
     }
 
     fn network(self) -> Network {
         let settings = &self.policy.settings.sandbox;
+        let opened = self.opened(Wanted::Host).filter_map(Host::of);
+        let approved = self.decision.stops().filter_map(|stop| match &stop.effect.action {
+            Action::Reach(host) => Some(host.clone()),
+            _ => None,
+        });
         Network {
             is_filtered: self.is_filtered(),
             listens: settings.listen || self.start.is_gateway,
@@ -235,8 +241,7 @@ impl<'a> Builder<'a> {
             all_local_ports: settings.local_ports.is_none(),
             closed_ports: DOCKER_PORTS.into_iter().chain(self.start.daemon_port).collect(),
             broker_ports: self.policy.settings.broker_ports(),
-            reaches_metadata: self.opened(Wanted::Host).any(|host| creel_effects::Host::of(host).is_some_and(|host| host.scope == creel_effects::Scope::Metadata))
-                || self.decision.stops().any(|stop| matches!(stop.effect.action, Action::Reach(ref host) if host.scope == creel_effects::Scope::Metadata)),
+            reaches_metadata: opened.chain(approved).any(|host| host.scope == Scope::Metadata),
             exposed: self.start.exposed.to_vec(),
             proxy_ports: settings.proxy_ports.clone(),
         }

@@ -4,6 +4,7 @@
 mod bash;
 mod commands;
 mod compose;
+mod confine;
 mod gates;
 mod inline;
 mod lists;
