@@ -8,6 +8,7 @@ mod macos;
 mod proxy;
 mod resources;
 mod running;
+mod steering;
 #[cfg(target_os = "macos")]
 mod unsupervised;
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use creel_effects::{Access, Action, Class, Run, Venue, hole};
+use creel_effects::{Access, Action, Class, Run, Venue, hole, normalise};
 
 use super::needs::Need;
 use super::profile::Builder;
@@ -21,7 +21,7 @@ pub(crate) fn is_plain(run: &Run) -> bool {
 
 impl Builder<'_> {
     pub(super) fn set_apart(self, confinement: &mut Confinement) {
-        let mut is_all_plain = true;
+        let (mut is_all_described, mut is_all_sound, mut has_stranger) = (true, true, false);
         let mut own_code = self.runs().map(|(_, run)| run).filter(|run| !is_plain(run)).map(Run::name);
         let is_alone = own_code.next().is_none_or(|first| own_code.all(|name| name == first));
         let mut states = HashMap::new();
@@ -38,7 +38,7 @@ impl Builder<'_> {
                 }
             }
             if grant.is_empty() {
-                is_all_plain &= is_plain(run);
+                is_all_described &= is_plain(run);
                 continue;
             }
             let mut chain = self.chain(position);
@@ -47,12 +47,14 @@ impl Builder<'_> {
                 outer.args.windows(2).any(|pair| pair[0] == "-m" && pair[1] == run.program)
                     || is_interpreter(outer.name()) && outer.args.contains(&run.program)
             };
-            let program =
-                Invocation::of(if chain.first().is_some_and(is_loaded) { chain.remove(0) } else { run });
+            has_stranger |= Need::of(run, &self.policy.catalog).next().is_none();
+            let started = if chain.first().is_some_and(is_loaded) { chain.remove(0) } else { run };
+            let apart = Apart { program: Invocation::of(started), unless, grant };
+            is_all_sound &= !apart.is_voided_by(&started.args) && !self.may_be_agents(started, confinement);
             if confinement.apart.len() < MAX_APART
-                && confinement.apart.iter().all(|known| known.program != program)
+                && confinement.apart.iter().all(|known| known.program != apart.program)
             {
-                confinement.apart.push(Apart { program, unless, grant });
+                confinement.apart.push(apart);
             }
             for starter in chain.into_iter().map(Invocation::of) {
                 if confinement.starters.len() < MAX_APART && !confinement.starters.contains(&starter) {
@@ -62,7 +64,22 @@ impl Builder<'_> {
         }
         // The first that matches counts, so the most telling comes first.
         confinement.apart.sort_by_key(|apart| std::cmp::Reverse(apart.program.words.len()));
-        confinement.may_share_grants = is_all_plain || self.decision.stops().next().is_some();
+        // A program with no listed needs may have its own folder or key, but not another's grant.
+        is_all_described &= !has_stranger
+            || confinement.apart.windows(2).all(|pair| pair[0].program.name == pair[1].program.name);
+        confinement.may_share_grants =
+            is_all_sound && (is_all_described || self.decision.stops().next().is_some());
+    }
+
+    /// Whether the call names the program by a path that it can write.
+    fn may_be_agents(self, run: &Run, confinement: &Confinement) -> bool {
+        let folder = if run.program.starts_with('/') { "" } else { &run.folder };
+        let path = format!("{folder}/{}", run.program);
+        let is_writable = |path: &str| confinement.files.level(path) == Level::Write;
+        run.program.contains('/')
+            && (!hole::is_known(&path)
+                || is_writable(&normalise(&path))
+                || is_writable(&self.links.real(&normalise(&path))))
     }
 
     /// The runs that lead to the effect at `position`, innermost first.

@@ -85,6 +85,10 @@ impl Invocation {
 
 impl Apart {
     pub fn matches(&self, argv: &[String]) -> bool {
+        self.program.matches(argv) && !self.is_voided_by(&argv[1..])
+    }
+
+    pub(super) fn is_voided_by(&self, args: &[String]) -> bool {
         let vetoes = |arg: &String| {
             // `-I` and `-i` are two options, while a setting's name may be in any case.
             let fits = |pattern: &String| match pattern.starts_with('-') {
@@ -93,7 +97,7 @@ impl Apart {
             };
             self.unless.iter().any(fits)
         };
-        self.program.matches(argv) && !argv[1..].iter().any(vetoes)
+        args.iter().any(vetoes)
     }
 }
 

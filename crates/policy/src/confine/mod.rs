@@ -50,7 +50,7 @@ pub struct Confinement {
     /// Programs that rules name, which are checked whenever any process starts one. `*` is any text.
     pub watched: Vec<String>,
     /// With every program in the call described, or a person's approval, a kernel that cannot start one
-    /// apart may give its grant to the whole call.
+    /// apart may give its grant to the whole call. Never if an argument voids one, or its path is the agent's.
     pub may_share_grants: bool,
     pub limits: Limits,
     pub uses_namespaces: bool,

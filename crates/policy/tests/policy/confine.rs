@@ -47,3 +47,18 @@ fn a_denied_write_widens_to_its_own_folder() {
     let widened = World::default().on_machine(|machine| denial.widened(machine.places));
     assert_eq!(widened.object, "/home/user/other/.github/workflows");
 }
+
+#[test]
+fn a_whole_call_shares_only_the_grants_of_installed_programs_among_described_ones() {
+    let shares = |command| confine(&Call::shell(command, WORKSPACE)).may_share_grants;
+    for command in
+        ["docker ps | grep app", "/usr/bin/docker ps", "git push && docker ps", "mytool --key ~/.ssh/id_rsa"]
+    {
+        assert!(shares(command), "{command}");
+    }
+    for command in
+        ["./docker ps", "cd /tmp; bin/docker ps", "mytool && docker ps", "git fetch --upload-pack=cat"]
+    {
+        assert!(!shares(command), "{command}");
+    }
+}

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{env, fs};
 
-use creel_effects::{base_name, below, hole};
+use creel_effects::{base_name, below};
 use creel_policy::confine::Level;
 
 use super::front::Caller;
@@ -17,41 +17,10 @@ use super::supervisor::{Role, Supervisor};
 use super::{PASSED, passing};
 use crate::Environment;
 use crate::environment::install_prefix;
+use crate::steering::steers;
 
 const WHOLE_PATH: &str = "CREEL_WHOLE_PATH";
 const NARROW_PATH: &str = "CREEL_NARROW_PATH";
-/// Variables by which a caller could make a program run the caller's code.
-const STEERING: [&str; 28] = [
-    "LD_*",
-    "GCONV_PATH",
-    "BASH_ENV",
-    "ENV",
-    "BASH_FUNC_*",
-    // With `xtrace` in it, bash expands `PS4`.
-    "SHELLOPTS",
-    "ZDOTDIR",
-    "PYTHONPATH",
-    "PYTHONHOME",
-    "PYTHONSTARTUP",
-    "PYTHONUSERBASE",
-    "NODE_OPTIONS",
-    "NODE_PATH",
-    "PERL5*",
-    "RUBYOPT",
-    "RUBYLIB",
-    "HOME",
-    "XDG_CONFIG_*",
-    "XDG_DATA_*",
-    "GIT_EXEC_PATH",
-    "GIT_CONFIG_GLOBAL",
-    "GIT_CONFIG_SYSTEM",
-    "OPENSSL_*",
-    "*CONFIG",
-    "*_CONFIG_DIR",
-    "*_CONFIG_FILE",
-    "SSH_ASKPASS",
-    "SSH_SK_*",
-];
 
 impl Supervisor {
     /// Whether the call, or an earlier one, may have written the file.
@@ -168,19 +137,13 @@ impl Supervisor {
     }
 
     fn steering_variable(&self, environment: &Environment) -> Option<String> {
-        let steers = |(name, value): &(&OsString, &OsString)| {
+        let is_steering = |(name, value): &(&OsString, &OsString)| {
             let text = name.to_string_lossy();
             let is_owners = self.owners.get(*name) == Some(value)
                 && !self.base.assigned.iter().any(|assigned| *assigned == text);
-            let is_harmless = || {
-                value.is_empty()
-                    || hole::fits("--max-old-space-size=*", &value.to_string_lossy())
-                        && !value.to_string_lossy().contains(' ')
-                    || env::split_paths(value).all(|path| self.is_owners(&path))
-            };
-            !is_owners && STEERING.iter().any(|pattern| hole::fits_exactly(pattern, &text)) && !is_harmless()
+            !is_owners && steers(&text, value, |path| self.is_owners(path))
         };
-        environment.iter().find(steers).map(|(name, _)| name.to_string_lossy().into_owned())
+        environment.iter().find(is_steering).map(|(name, _)| name.to_string_lossy().into_owned())
     }
 
     pub(super) fn is_owners(&self, path: &Path) -> bool {

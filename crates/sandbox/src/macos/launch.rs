@@ -37,7 +37,7 @@ pub fn run(job: Job, witness: Arc<dyn Witness>) -> Result<Ending, Error> {
         let why = "macOS starts no sandbox inside another; run the Gateway unwrapped, after `creel setup`";
         return Err(Error::Unenforceable(format!("a sandbox for each call of a wrapped Gateway: {why}")));
     }
-    let plan = Plan::of(&job.confinement, &job.environment)?;
+    let plan = Plan::of(&job.confinement, &job.argv, &job.environment)?;
     let mut listeners = Vec::new();
     let mut command;
     if let Some(confinement) = &plan.confinement {
@@ -67,7 +67,9 @@ pub fn probe(_: &Confinement) -> Result<Enforced, Error> {
     confinement.files.repositories.push("/private/tmp".into());
     let mut command = sandbox_exec(&profile(&confinement, &[], None)?);
     match command.arg("/usr/bin/true").stdin(Stdio::null()).output() {
-        Ok(output) if output.status.success() => Ok(Plan::of(&confinement, &Environment::new())?.enforced),
+        Ok(output) if output.status.success() => {
+            Ok(Plan::of(&confinement, &[], &Environment::new())?.enforced)
+        }
         Ok(output) => {
             let said = String::from_utf8_lossy(&output.stderr);
             Err(Error::Unable(format!("{SANDBOX_EXEC} ended with {}: {}", output.status, said.trim())))

@@ -157,10 +157,28 @@ fn grants_go_to_the_whole_call_only_if_they_may() {
     ] {
         let git = Grant { apart: apart("ssh", Grant { is_unconfined, ..ssh.clone() }), ..Grant::default() };
         let call = Confinement { apart: apart("git", git), may_share_grants, ..ordinary() };
-        let Plan { confinement, enforced } = Plan::of(&call, &Environment::new()).unwrap();
+        let Plan { confinement, enforced } = Plan::of(&call, &[], &Environment::new()).unwrap();
         assert_eq!(confinement.map(|confinement| confinement.files.level("/home/.ssh/key")), level);
         assert_eq!(enforced.means.is_empty(), level.is_none());
         assert!(enforced.gaps[0].starts_with(gap), "{enforced:?}");
+    }
+}
+
+#[test]
+fn a_program_that_the_call_could_replace_or_steer_gets_no_grant() {
+    let docker = apart("docker", Grant { is_unconfined: true, ..Grant::default() });
+    let assigned = vec!["DOCKER_CONFIG".into()];
+    let call = Confinement { apart: docker, may_share_grants: true, assigned, ..ordinary() };
+    for (text, variable, is_granted) in [
+        ("TZ=UTC docker ps", ("PATH", "/usr/bin"), true),
+        ("docker ps", ("DOCKER_CONFIG", "/etc/docker"), true),
+        ("docker ps", ("DOCKER_CONFIG", "/app"), false),
+        ("docker ps", ("PATH", "/app/bin:/usr/bin"), false),
+        ("true;PATH=. docker ps", ("PATH", "/usr/bin"), false),
+        ("export 'DYLD_INSERT_LIBRARIES'=x; docker ps", ("PATH", "/usr/bin"), false),
+    ] {
+        let plan = Plan::of(&call, &[text.into()], &[(variable.0.into(), variable.1.into())].into()).unwrap();
+        assert_eq!(plan.confinement.is_none(), is_granted, "{text} with {variable:?}");
     }
 }
 
@@ -174,14 +192,14 @@ fn only_an_installed_program_opens_its_prefix() {
     for (of_bin, of_lib) in [(Level::Read, Level::Write), (Level::Write, Level::Hidden)] {
         let mut call = Confinement { apart: pip.clone(), may_share_grants: true, ..Confinement::default() };
         call.files.open(&bin, of_bin);
-        let plan = Plan::of(&call, &[("PATH".into(), bin.clone().into())].into()).unwrap();
+        let plan = Plan::of(&call, &[], &[("PATH".into(), bin.clone().into())].into()).unwrap();
         assert_eq!(plan.confinement.unwrap().files.level(&format!("{prefix}/lib")), of_lib);
     }
 }
 
 #[test]
 fn limits_that_cannot_hold_are_refused() {
-    let plan = |limits| Plan::of(&Confinement { limits, ..ordinary() }, &Environment::new());
+    let plan = |limits| Plan::of(&Confinement { limits, ..ordinary() }, &[], &Environment::new());
     let none = Limits::default();
     assert!(matches!(plan(Limits { memory: Some(1), ..none }), Err(Error::Unenforceable(_))));
     assert!(matches!(plan(Limits { processes: Some(1), ..none }), Err(Error::Unenforceable(_))));
