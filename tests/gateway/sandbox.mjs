@@ -45,6 +45,15 @@ test("the Gateway's config, token and provider keys are out of reach", async () 
   for (const secret of [rig.token, KEYS.OPENAI_API_KEY]) assert.ok(!read("seen").includes(secret));
 });
 
+test("`openclaw` is the Gateway's own, and a script gets no token by it", async () => {
+  const ask = "openclaw config get gateway.port";
+  const [found, named, hidden] = await turn([exec("command -v openclaw"), exec(ask), exec(unseen(rig, ask))]);
+  assert.ok(found.includes(path.join(rig.stateDir, "tmp/agent-cli/openclaw")), found);
+  assert.ok(named.includes(new URL(rig.url).port), named);
+  assert.ok(!hidden.includes(new URL(rig.url).port), hidden);
+  await denyHolds();
+});
+
 test("a denial tells the model how to ask, and the answer opens it", async () => {
   const script = unseen(rig, "set -e; mkdir -p ~/.tool; echo x > ~/.tool/state");
   const [refused] = await turn([exec(script)]);

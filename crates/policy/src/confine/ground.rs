@@ -7,7 +7,7 @@ use super::profile::Builder;
 use super::{Change, Files, Layer, Level, Paths, Profile};
 
 /// Of a client's state folder, these hold no credential and no conversation.
-const CLIENT_READABLE: [&str; 12] = [
+const CLIENT_READABLE: [&str; 13] = [
     "skills",
     "plugin-skills",
     "extensions",
@@ -20,6 +20,8 @@ const CLIENT_READABLE: [&str; 12] = [
     "wiki",
     "logs",
     "cache/shell-snapshots",
+    // The `openclaw` that is first on a command's `PATH`.
+    "tmp/agent-cli",
 ];
 /// What a wrapped Gateway may not change of its own.
 const GATEWAY_CONTROLS: [&str; 4] = ["openclaw.json", "clawdbot.json", ".env", "extensions"];
@@ -126,6 +128,15 @@ impl Builder<'_> {
                 protected.push(path);
             }
         }
+        // OpenClaw's proxy for secrets keeps its key beside the certificates that it tells commands to trust.
+        let is_bundle = |path: &str| {
+            let inside = places.clients.iter().find_map(|client| below(path, client));
+            inside.is_some_and(|rest| hole::fits("secret-egress-proxy/*/trust-bundle.pem", rest))
+        };
+        self.paths("$SSL_CERT_FILE")
+            .iter()
+            .filter(|path| is_bundle(path))
+            .for_each(|path| files.open(path, Level::Read));
         files
             .repositories
             .extend([".gitconfig", ".config/git/config"].map(|name| format!("{}/{name}", places.home)));

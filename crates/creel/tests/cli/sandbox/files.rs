@@ -174,6 +174,21 @@ fn caches_and_temp_folders_are_writable_though_new() {
 }
 
 #[test]
+fn the_certificates_of_openclaws_proxy_are_readable_and_its_key_is_not() {
+    for machine in MACHINES {
+        let mut host = Host::new(machine, "");
+        let folder = ".openclaw/secret-egress-proxy/gateway-a1";
+        let key = host.write(&format!("{folder}/ca-key.pem"), "the key\n");
+        let bundle = host.write(&format!("{folder}/trust-bundle.pem"), "the roots\n");
+        host.set("SSL_CERT_FILE", bundle);
+        assert_eq!(host.unseen("cat $SSL_CERT_FILE").ok(), "the roots\n", "{machine:?}");
+        assert_eq!(host.unseen(&format!("cat {key}")).failed(&[]).out, "");
+        host.set("SSL_CERT_FILE", key);
+        assert_eq!(host.unseen("cat $SSL_CERT_FILE").failed(&[]).out, "");
+    }
+}
+
+#[test]
 fn git_keeps_its_hooks_and_its_programs() {
     for machine in MACHINES {
         let host = Host::new(machine, "");
