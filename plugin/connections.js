@@ -8,29 +8,21 @@ const CONNECTOR = Symbol.for("openclaw.sessionMcpRuntimeManager");
 const OWN_SERVERS = ["creel", "creel-context", "creel-devices", "creel-witness"];
 const MAX_CONNECTED = 32;
 
-export class Connections {
-  /**
-   * The sessions that are connected to Creel alone, the one that has been idle longest first.
-   * @type {Set<string>}
-   */
-  #sessions = new Set();
+/** The connections that lead to Creel alone. They stop telling when a server's list of tools changes. */
+const own = new WeakSet();
 
-  /**
-   * For the start of a turn, when the session's servers have just been listed.
-   * @param {string | undefined} sessionId
-   */
-  async use(sessionId) {
-    /** @type {Connector | undefined} */
-    const connector = Reflect.get(globalThis, CONNECTOR);
-    const catalog = sessionId && connector?.peekSession({ sessionId })?.peekCatalog();
-    if (!connector || !catalog) return;
-    this.#sessions.delete(sessionId);
+export async function closeIdleConnections() {
+  /** @type {Connector | undefined} */
+  const connector = Reflect.get(globalThis, CONNECTOR);
+  if (!connector) return;
+  const sessions = connector.listSessionIds().flatMap((sessionId) => connector.peekSession({ sessionId }) ?? []);
+  for (const session of sessions) {
+    const servers = session.peekCatalog()?.servers;
     // Another server may keep something for the session, such as an open browser.
-    if (Object.keys(catalog.servers).every((name) => OWN_SERVERS.includes(name))) this.#sessions.add(sessionId);
-    if (this.#sessions.size <= MAX_CONNECTED) return;
-    const [oldest] = this.#sessions;
-    this.#sessions.delete(oldest);
-    // If it is in a turn, OpenClaw waits for the end of that.
-    if (connector.deferRetirement(oldest)) await connector.completeDeferredRetirement(oldest);
+    if (servers && Object.keys(servers).every((name) => OWN_SERVERS.includes(name))) own.add(session);
   }
+  const latestFirst = sessions.filter((session) => own.has(session)).sort((a, b) => b.lastUsedAt - a.lastUsedAt);
+  // For one that is in a turn, OpenClaw waits until that has ended.
+  const idle = latestFirst.slice(MAX_CONNECTED).filter(({ sessionId }) => connector.deferRetirement(sessionId));
+  await Promise.all(idle.map(({ sessionId }) => connector.completeDeferredRetirement(sessionId)));
 }

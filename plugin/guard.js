@@ -1,5 +1,4 @@
 // Carries calls to the daemon and rulings back, and decides nothing.
-import { Connections } from "./connections.js";
 import { Daemon, Lost, MAX_HOLD_MS } from "./daemon.js";
 import { Launches } from "./launches.js";
 import { Ledger } from "./ledger.js";
@@ -12,9 +11,12 @@ import { Messages, voucherFor } from "./tools.js";
 
 /** A call with one of these never ran. */
 const NOT_RUN = ["blocked", "skipped"];
+/** Once a plugin reads results, OpenClaw drops a picture with more characters, and says only that there was an error. */
+const MAX_PICTURE_LENGTH = 5_000_000;
+const TOO_LARGE =
+  "The picture is over 3.7 MB, which OpenClaw does not pass on. Ask for a smaller one, or save it and read the file.";
 
 export class Guard {
-  connections = new Connections();
   ledger = new Ledger();
   turns = new Turns();
 
@@ -48,10 +50,10 @@ export class Guard {
     /** @type {Checked} */
     const checked = this.turns.describe(api, event, context);
     // The daemon takes no other machine's word for who calls its tools.
-    const voucher = (checked.voucher = this.launches && voucherFor(event.toolName));
+    const voucher = (checked.voucher = this.launches && voucherFor(checked.call.tool));
     const params = voucher ? { ...checked.call.params, creel_voucher: voucher } : checked.call.params;
-    // Codex runs its own shell.
-    const isOwnShell = checked.cannotWait && !event.toolName.startsWith("gateway_");
+    // Codex and Claude Code run their own shells.
+    const isOwnShell = checked.client !== undefined || (checked.cannotWait && !event.toolName.startsWith("gateway_"));
     if (!this.launches?.attach() || this.#isBypassed || isOwnShell) checked.call.is_unconfined = true;
     this.tellPrompt(this.turns.of(context.runId ?? event.runId), checked.call.owner);
     this.people.meet(checked.call);
@@ -93,7 +95,13 @@ export class Guard {
       if (abortSignal?.aborted) return { refusal: "The turn was aborted." };
       const sent = performance.now();
       const { number, response } = this.daemon.ask({
-        decide: { call: checked.call, trace, voucher: checked.voucher, waited_ms: Math.round(sent - started) },
+        decide: {
+          call: checked.call,
+          trace,
+          client: checked.client,
+          voucher: checked.voucher,
+          waited_ms: Math.round(sent - started),
+        },
       });
       const release = (withdraw = false) => this.daemon.tell({ release: { request: number, withdraw } });
       const withdraw = () => release(true);
@@ -163,6 +171,8 @@ export class Guard {
    * @returns {Promise<{ result: unknown } | undefined>}
    */
   async mask(api, { toolName, toolCallId = "", result }) {
+    if (result?.content?.some?.((part) => (part?.data?.length ?? 0) > MAX_PICTURE_LENGTH))
+      return { result: { content: [{ type: "text", text: TOO_LARGE }], details: {} } };
     const request = { mask: { tool: toolName, call_id: toolCallId, result: JSON.stringify(result ?? null) } };
     try {
       const { ok, error } = await this.daemon.retrying(true, () => this.daemon.ask(request).response);
@@ -210,6 +220,7 @@ export class Guard {
    */
   prompt(event, context) {
     const turn = this.turns.of(context.runId);
+    turn.provider = context.modelProviderId ?? turn.provider;
     if (turn.isHeard) return;
     const { kind, sourceSessionKey } = context.inputProvenance ?? {};
     const from = kind === "inter_session" ? (sourceSessionKey ?? "of another agent") : undefined;

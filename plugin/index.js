@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import fs from "node:fs";
 import path from "node:path";
-import { Connections } from "./connections.js";
+import { closeIdleConnections } from "./connections.js";
 import { Daemon, MAX_HOLD_MS } from "./daemon.js";
 import { Guard } from "./guard.js";
 import { Launches } from "./launches.js";
@@ -30,7 +30,7 @@ function sharedGuard(api) {
   const shared = /** @type {Record<symbol, Guard | undefined>} */ (/** @type {unknown} */ (globalThis));
   // A plugin that is upgraded in a running Gateway must not go on with the old one's guard.
   const key = Symbol.for(
-    `creel ${createHash("sha256").update(pointer).digest("hex")} ${Guard} ${Daemon} ${Launches} ${People} ${Messages} ${Connections}`,
+    `creel ${createHash("sha256").update(pointer).digest("hex")} ${Guard} ${Daemon} ${Launches} ${People} ${Messages}`,
   );
   return (shared[key] ??= new Guard(JSON.parse(pointer), api));
 }
@@ -51,9 +51,6 @@ export default {
     api.on("before_prompt_build", (event, context = {}) => {
       // The prompt is taken first, so that no message is heard as a person's words.
       guard.prompt(event, context);
-      guard.connections
-        .use(context.sessionId)
-        .catch((error) => api.logger?.warn(`Creel cannot close idle MCP connections: ${error}`));
       return guard.messages.collect(context);
     });
     api.on("before_agent_run", (event, context = {}) => {
@@ -62,6 +59,15 @@ export default {
     });
     api.on("llm_output", ({ assistantTexts = [] }, context = {}) => guard.reply(assistantTexts, context));
     api.on("agent_end", (_, context = {}) => discardReview(api, context));
+    // A turn that fails may not have the last, and a setting can turn off the first.
+    for (const name of /** @type {const} */ (["before_prompt_build", "agent_end"]))
+      api.on(
+        name,
+        () =>
+          void closeIdleConnections().catch((error) =>
+            api.logger?.warn(`Creel cannot close idle MCP connections: ${error}`),
+          ),
+      );
     api.on("subagent_spawned", ({ childSessionKey: session }, { requesterSessionKey: parent } = {}) => {
       if (session && parent) daemon.tell({ spawned: { session, parent } });
     });

@@ -6,6 +6,7 @@ import { isDeepStrictEqual } from "node:util";
  * @typedef {object} Checked
  * @property {Call} call
  * @property {boolean} [cannotWait]
+ * @property {string} [client] The client that carries it out, when OpenClaw runs the turn in one.
  * @property {number | null} [decision] The entry that permitted it; null if it was let through with none.
  * @property {string} [voucher] It is added to the parameters of a call to one of Creel's own tools.
  * @property {() => void} [release]

@@ -17,7 +17,7 @@ export class Turns {
    * @param {Api} api
    * @param {ToolEvent} event
    * @param {Context} context
-   * @returns {{ call: Call, cannotWait: boolean }}
+   * @returns {{ call: Call, cannotWait: boolean, client?: string }}
    */
   describe(api, event, context) {
     const turn = this.of(context.runId ?? event.runId);
@@ -35,8 +35,10 @@ export class Turns {
     const place = turn.place ?? locate(api, agent, sessionKey);
     if (sessionKey) turn.place = place;
     const { harness, ...folders } = place;
+    // What such a turn asks of OpenClaw's own tools comes by MCP, and runs here.
+    const isClaudes = turn.provider === "claude-cli" && !event.toolCallId?.startsWith("mcp-");
     const call = {
-      tool: event.toolName,
+      tool: isClaudes ? event.toolName.replace(/^mcp__/, "") : event.toolName,
       params: event.params ?? {},
       tool_kind: event.toolKind,
       agent,
@@ -46,7 +48,7 @@ export class Turns {
       owner: requester?.senderIsOwner,
       ...folders,
     };
-    return { call, cannotWait: harness === "codex" };
+    return { call, cannotWait: harness === "codex", client: isClaudes ? "claude-code" : undefined };
   }
 
   /**

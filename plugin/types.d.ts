@@ -14,6 +14,7 @@ export interface Context {
   channel?: string;
   senderId?: string;
   trigger?: string;
+  modelProviderId?: string;
   inputProvenance?: { kind?: string; sourceSessionKey?: string };
   getCron?(): Scheduler | undefined;
 }
@@ -30,6 +31,7 @@ export interface OutcomeEvent extends ToolEvent {
   error?: string;
   durationMs?: number;
   result?: {
+    content?: { data?: string }[];
     isError?: boolean;
     details?: { status?: string; exitCode?: unknown; sessionId?: unknown; nodeId?: unknown };
   };
@@ -61,7 +63,10 @@ export interface Scheduler {
 }
 
 export interface Connector {
-  peekSession(which: { sessionId: string }): { peekCatalog(): { servers: object } | null } | undefined;
+  listSessionIds(): string[];
+  peekSession(which: {
+    sessionId: string;
+  }): { sessionId: string; lastUsedAt: number; peekCatalog(): { servers: object } | null } | undefined;
   deferRetirement(sessionId: string): boolean;
   completeDeferredRetirement(sessionId: string): Promise<boolean>;
 }
@@ -242,6 +247,7 @@ export interface Turn {
   /** Until the daemon is told of it. */
   prompt?: { text: string; channel?: string; sender?: string; from?: string; parent?: string; is_internal: boolean };
   isHeard?: boolean;
+  provider?: string;
 }
 
 export interface Call extends Place {

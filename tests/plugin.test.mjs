@@ -5,7 +5,7 @@ import net from "node:net";
 import os from "node:os";
 import path from "node:path";
 import { test } from "node:test";
-import { Connections } from "../plugin/connections.js";
+import { closeIdleConnections } from "../plugin/connections.js";
 import { Daemon, Lost } from "../plugin/daemon.js";
 import { Creel, until } from "./support/creel.mjs";
 import { loadPlugin } from "./support/host.mjs";
@@ -328,15 +328,51 @@ test("a daemon that stays away is looked for less often, though within the wait 
 });
 
 test("only sessions with no server but Creel's give up their connections, the longest idle first", async (t) => {
-  const [key, retired] = [Symbol.for("openclaw.sessionMcpRuntimeManager"), []];
-  const serversOf = (id) => ({ "creel-witness": {}, creel: {}, ...(id === "browsing" && { playwright: {} }) });
+  const [key, retired, sessions] = [Symbol.for("openclaw.sessionMcpRuntimeManager"), [], {}];
+  const connect = (sessionId, lastUsedAt, more) => {
+    const peekCatalog = () => ({ servers: { "creel-witness": {}, creel: {}, ...more } });
+    sessions[sessionId] = { sessionId, lastUsedAt, peekCatalog };
+  };
   globalThis[key] = {
-    peekSession: ({ sessionId }) => ({ peekCatalog: () => ({ servers: serversOf(sessionId) }) }),
+    listSessionIds: () => Object.keys(sessions),
+    peekSession: ({ sessionId }) => sessions[sessionId],
     deferRetirement: () => true,
     completeDeferredRetirement: (id) => retired.push(id),
   };
   t.after(() => delete globalThis[key]);
-  const [connections, others] = [new Connections(), Array.from({ length: 31 }, (_, number) => `other${number}`)];
-  for (const id of ["browsing", "lively", "idle", "lively", ...others]) await connections.use(id);
-  assert.deepEqual(retired, ["idle"]);
+  connect("browsing", 0, { playwright: {} });
+  for (let number = 32; number > 0; number--) connect(`plain${number}`, number);
+  await closeIdleConnections();
+  assert.deepEqual(retired, []);
+
+  sessions.plain1.peekCatalog = () => null;
+  connect("latest", 99);
+  await closeIdleConnections();
+  assert.deepEqual(retired, ["plain1"]);
+});
+
+test("in a turn that Claude Code runs, its notes are ordinary and its own shell counts as unconfined", async (t) => {
+  const { creel, home, call, exec, hooks } = await guarded(t, { settings: NO_WAIT });
+  const write = (name, more) => call("write", { file_path: path.join(home, name), content: "a" }, more);
+  const inClaude = { runId: "claude" };
+  await hooks.before_prompt_build({ prompt: "Plan it." }, { ...inClaude, modelProviderId: "claude-cli" });
+  assertAllowed(await write(".claude/plans/a.md", inClaude));
+  assertAllowed(await write(".claude/projects/app/memory/MEMORY.md", inClaude));
+  assert.ok((await write(".claude/settings.json", inClaude)).block);
+  assert.ok((await write(".claude/plans/b.md")).block);
+  assert.ok((await call("mcp__creel-witness__session_record", {}, inClaude)).params.creel_voucher);
+
+  assert.match((await exec("./unread", inClaude)).blockReason, /unconfined/);
+  assertAllowed(await exec("./other", { ...inClaude, toolCallId: "mcp-1" }));
+  assert.equal((await creel.lines("holds")).length, 3);
+});
+
+test("a picture that OpenClaw would drop gives way to what to do about it", async (t) => {
+  const { hooks } = await guarded(t);
+  const show = (length) => {
+    const content = [{ type: "image", mimeType: "image/png", data: "A".repeat(length) }];
+    return hooks.result({ toolName: "camera__shoot", toolCallId: "one", result: { content } });
+  };
+  assert.equal(await show(5_000_000), undefined);
+  assert.match((await show(5_000_004)).result.content[0].text, /over 3.7 MB.*smaller/);
 });

@@ -133,7 +133,7 @@ built_in! {
         "Commands may not do that unless the owner opens it for them."
         "Keep to the workspace and the temp folders.";
     UNCONFINED "unconfined" Ask
-        "This machine cannot confine commands, so code that Creel cannot read could do anything. One approval lasts for the session."
+        "This command cannot be confined, so code that Creel cannot read could do anything. One approval lasts for the session."
         "Use programs that Creel knows, or ask the owner to see `creel status`.";
 }
 

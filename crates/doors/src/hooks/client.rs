@@ -90,6 +90,12 @@ impl HookClient {
         Call { tool: usual, tool_kind, params: params.into(), folder, ..Call::default() }
     }
 
+    /// For a call of its own that OpenClaw has passed on.
+    pub(crate) fn admit_notes(&self, home: &Home, call: &mut Call) {
+        let (path, state) = (call.params["file_path"].as_str().unwrap_or_default(), self.state(home, None));
+        call.folder = self.notes_holding(&normalise(path), &state.to_string_lossy()).or(call.folder.take());
+    }
+
     fn notes_holding(&self, path: &str, state: &str) -> Option<String> {
         let inside = below(path, state)?;
         self.notes.iter().find_map(|pattern| {

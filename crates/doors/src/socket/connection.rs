@@ -152,12 +152,15 @@ impl Connection {
         }
     }
 
-    fn decide(&self, Decide { mut call, mut trace, voucher, .. }: Decide) -> Next {
+    fn decide(&self, Decide { mut call, mut trace, voucher, client, .. }: Decide) -> Next {
         if is_wrapper(&call.tool) {
             return Next::Done(Response::Permit(None));
         }
         if let Some(settled) = self.door.settle_device_call(&mut call) {
             return settled.into();
+        }
+        if let Some(client) = client.as_deref().and_then(crate::hooks::client) {
+            client.admit_notes(&self.door.home, &mut call);
         }
         let starts_here = call.is_local_exec();
         (call.wants, call.elsewhere) = (None, None);

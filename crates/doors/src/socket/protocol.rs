@@ -229,6 +229,8 @@ pub struct Decide {
     pub(super) waited_ms: u64,
     /// For a call to one of Creel's own tools, the word that it will come with.
     pub(super) voucher: Option<String>,
+    /// The client that carries it out, when OpenClaw runs the turn in one.
+    pub(super) client: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
