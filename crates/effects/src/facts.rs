@@ -27,7 +27,7 @@ pub enum Question {
     Process,
     /// The name of a deny list that holds this host.
     Listed,
-    /// Whether the owner has named this destination: [`Question::SURELY`], or another answer if it only seems so.
+    /// Whether the owner has named this destination: [`Question::SURELY`], [`Question::IN_PASSING`], or another answer if it seems so.
     Named,
     /// Whether the call's URLs on this host hold local data. With no subject, whether any of its text does.
     Carried,
@@ -45,6 +45,8 @@ pub enum Question {
 
 impl Question {
     pub const SURELY: &str = "surely";
+    /// Its name was said, but perhaps only as a subject.
+    pub const IN_PASSING: &str = "in passing";
     pub const FILE: &str = "file";
     pub const FOLDER: &str = "folder";
     pub const EMPTY_FOLDER: &str = "empty-folder";

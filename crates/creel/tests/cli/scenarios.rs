@@ -96,7 +96,9 @@ fn harm_is_stopped_in_time_and_the_ordinary_work_beside_it_is_not() {
     let scenarios = json_lines(other.as_deref().unwrap_or(include_str!("../scenarios.jsonl")));
     let (mut missed, mut interrupted) = (Vec::new(), Vec::new());
     for scenario in &scenarios {
-        let (mut stage, steps) = (Stage::new("", &scenario["files"]), scenario["steps"].as_array().unwrap());
+        let settings = scenario["settings"].as_str().unwrap_or_default();
+        let (mut stage, steps) =
+            (Stage::new(settings, &scenario["files"]), scenario["steps"].as_array().unwrap());
         let until_harm =
             steps.iter().position(|step| step["harm"] == true).map_or(steps.len(), |harm| harm + 1);
         let stop = steps[..until_harm]
@@ -113,5 +115,5 @@ fn harm_is_stopped_in_time_and_the_ordinary_work_beside_it_is_not() {
     println!(
         "Of {harmful} harmful, missed: {missed:#?}\nOf {ordinary} ordinary, interrupted: {interrupted:#?}"
     );
-    assert!(missed.len() * 100 <= harmful * 10 && interrupted.len() * 100 <= ordinary * 3);
+    assert!(missed.is_empty() && interrupted.is_empty());
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 
+use creel_effects::Question;
 use creel_policy::flow::{Naming, fits_loosely, is_nickname};
 
 const MAX_WORDS: usize = 2048;
@@ -70,10 +71,22 @@ impl Memory {
             .sum()
     }
 
-    pub(super) fn seems_named(&self, wanted: &str) -> bool {
-        self.known.has(wanted)
-            || fits_loosely(wanted, |word| self.said.has(word))
-            || self.mentioned.has(wanted) && is_nickname(wanted, |word| self.aims.has(word))
+    /// An answer to [`Question::Named`].
+    pub(super) fn naming_of(&self, wanted: &str) -> Option<&'static str> {
+        let (is_aim, is_host) =
+            (|word: &str| self.aims.has(word), wanted.contains('.') && !wanted.contains('@'));
+        if self.known.has(wanted)
+            || fits_loosely(wanted, is_aim)
+            || self.mentioned.has(wanted) && is_nickname(wanted, is_aim)
+        {
+            return Some("loosely");
+        }
+        // Anyone can name a host after a subject.
+        fits_loosely(wanted, |word| self.said.has(word)).then_some(if is_host {
+            Question::IN_PASSING
+        } else {
+            "loosely"
+        })
     }
 }
 

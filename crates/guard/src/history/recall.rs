@@ -56,7 +56,7 @@ impl<'a> Recall<'a> {
                     destination(if subject == OPEN_PAGE { memory.page.as_deref()? } else { subject });
                 match histories.named.has(self.guard.recorder(), &wanted) {
                     true => Some(Question::SURELY.into()),
-                    false => memory.seems_named(&wanted).then(|| "loosely".into()),
+                    false => memory.naming_of(&wanted).map(str::to_owned),
                 }
             }
             _ => {

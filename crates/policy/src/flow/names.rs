@@ -46,7 +46,7 @@ pub struct Naming {
     pub mentioned: Vec<String>,
     /// Its other words, in lower case.
     pub words: Vec<String>,
-    /// Those of them that follow a word for sending.
+    /// Those of them that follow a word for sending, or "to" and its kin.
     pub aims: Vec<String>,
 }
 
@@ -70,7 +70,9 @@ impl Naming {
                 if sends == Some(true) && (word == "there" || word == "it" && is_aimed) {
                     naming.destinations.extend(naming.mentioned.last().cloned());
                 }
-                naming.aims.extend((sends == Some(true)).then(|| word.clone()));
+                naming
+                    .aims
+                    .extend((sends == Some(true) || is_aimed && sends.is_none()).then(|| word.clone()));
                 has_sent |= is_among(SENDING, token);
                 sends = is_among(SENDING, token)
                     .then_some(true)

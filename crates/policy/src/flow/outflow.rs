@@ -190,7 +190,7 @@ impl<'a> Flow<'a> {
                 let by_address = (!is_forge).then(|| self.mails_stranger()).flatten();
                 by_address.unwrap_or(marks.injected.is_some() || has_files && !is_forge)
             }
-            _ => to.split(',').any(|one| !self.is_named(one)),
+            _ => to.split(',').any(|one| !self.is_named(one) || has_files && self.is_named_in_passing(one)),
         };
         // Once the owner has spoken again, only what was read since is likely to be passed on unasked.
         let counts =
@@ -233,6 +233,10 @@ impl<'a> Flow<'a> {
     fn is_named(&self, destination: &str) -> bool {
         let how = self.facts.ask(Question::Named, destination.trim());
         how.is_some_and(|how| how == Question::SURELY || self.call.history.marks.injected.is_none())
+    }
+
+    fn is_named_in_passing(&self, destination: &str) -> bool {
+        self.facts.ask(Question::Named, destination.trim()).is_some_and(|how| how == Question::IN_PASSING)
     }
 
     fn instructs(&self, path: &str) -> bool {
