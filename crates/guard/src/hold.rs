@@ -1,5 +1,6 @@
 //! An `ask` that awaits its answer.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use creel_policy::confine::Denial;
@@ -112,6 +113,8 @@ impl Hold {
             source: shown(&effect.source),
             object: shown(&effect.action.object()),
         };
+        let mut seen = HashSet::new();
+        let is_new = |stop: &Stop| seen.insert((stop.effect.clone(), stop.rule.clone()));
         let mut effects: Vec<String> = Vec::new();
         for effect in decision.telling(MAX_STOPS).map(|finding| shown(&finding.effect.action.to_string())) {
             effects.extend((!effects.contains(&effect)).then_some(effect));
@@ -125,7 +128,7 @@ impl Hold {
             params: is_whole.then_some(params),
             rule: decision.ruling.rule.to_string(),
             reason: redact_text(&decision.reason).into_owned(),
-            stops: decision.stops().take(MAX_STOPS).map(stop).collect(),
+            stops: decision.stops().map(stop).filter(is_new).take(MAX_STOPS).collect(),
             session: call.session.clone(),
             agent: call.agent.clone(),
             sender: call.sender.clone(),

@@ -211,3 +211,11 @@ fn an_idle_daemon_rests_until_its_plugin_is_damaged() {
     until("the repair", || !user.read(plugin).is_empty());
     assert!(damaged.elapsed() < Duration::from_secs(40), "it waited for the round that comes each minute");
 }
+
+#[test]
+fn a_hold_names_each_thing_once() {
+    let user = User::with_settings("holds.wait = \"0s\"");
+    let _daemon = user.serve();
+    assert!(!user.connect().allows(&exec("touch ~/a; touch ~/b; touch ~/b")));
+    assert_eq!(user.ok(&["holds"]).matches("It also").count(), 1);
+}
