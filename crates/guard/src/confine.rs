@@ -10,7 +10,7 @@ use creel_policy::{Call, Restraint, Verdict};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::disk::git_folders;
+use crate::disk::{agent_workspaces, git_folders};
 use crate::egress::Upstream;
 use crate::entries::kind;
 use crate::fault::Result;
@@ -108,6 +108,7 @@ impl Guard {
                         .chain(&call.folder)
                         .flat_map(|folder| git_folders(folder, &rules.site.places.home))
                         .collect::<Vec<_>>(),
+                    agent_workspaces: &agent_workspaces(&rules.site.places.clients),
                     is_gateway: starting.is_gateway,
                     exposed: &starting.exposed,
                     daemon_port,

@@ -114,6 +114,14 @@ fn common_folder(own: PathBuf) -> PathBuf {
     small_text(&own.join("commondir")).map_or(own.clone(), |common| own.join(common.trim()))
 }
 
+/// OpenClaw calls them `workspace` and `workspace-AGENT`.
+pub(crate) fn agent_workspaces(clients: &[String]) -> Vec<String> {
+    let entries = clients.iter().filter_map(|client| fs::read_dir(client).ok()).flatten().flatten();
+    let named =
+        entries.filter(|entry| entry.file_name().to_string_lossy().split('-').next() == Some("workspace"));
+    named.map(|entry| entry.path().to_string_lossy().into_owned()).collect()
+}
+
 /// Where the repository that holds `workspace` keeps its history, if that is elsewhere. A home full of dotfiles is not the workspace's.
 pub(crate) fn git_folders(workspace: &str, home: &str) -> Option<String> {
     let own = git_folder(Path::new(workspace))?;

@@ -67,6 +67,9 @@ const STREAMS: [&str; 11] =
     ["null", "zero", "full", "random", "urandom", "stdin", "stdout", "stderr", "tty", "fd", "pts"];
 
 impl Places {
+    /// Below a client's state folder: what chats bring and take. Skills put their results beside it.
+    pub const CLIENT_MEDIA: &str = "media";
+
     /// The innermost landmark decides, so a home inside a temp folder is still home.
     pub(super) fn zone(&self, path: &str, workspace: &str) -> Zone {
         if path.starts_with(hole::is_open) {
@@ -79,7 +82,10 @@ impl Places {
             below(path, &self.home).is_some_and(|rest| CACHES.iter().any(|c| below(rest, c).is_some()));
         let home = (self.home.as_str(), if cached { Zone::Cache } else { Zone::Outside });
         let system = SYSTEM_FOLDERS.into_iter().map(|folder| (folder, Zone::Outside));
-        let clients = self.clients.iter().map(|folder| (folder.as_str(), Zone::Outside));
+        let clients = self.clients.iter().map(|folder| {
+            let is_media = below(path, folder).is_some_and(|rest| below(rest, Self::CLIENT_MEDIA).is_some());
+            (folder.as_str(), if is_media { Zone::Cache } else { Zone::Outside })
+        });
         let temp = self.temp.iter().map(|folder| (folder.as_str(), Zone::Temp));
         // Of equal landmarks the last wins.
         let landmarks = temp.chain(system).chain(clients).chain([home, (workspace, Zone::Workspace)]);

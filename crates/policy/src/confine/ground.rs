@@ -7,7 +7,7 @@ use super::profile::Builder;
 use super::{Change, Files, Layer, Level, Paths, Profile};
 
 /// Of a client's state folder, these hold no credential and no conversation.
-const CLIENT_READABLE: [&str; 13] = [
+const CLIENT_READABLE: [&str; 14] = [
     "skills",
     "plugin-skills",
     "extensions",
@@ -15,7 +15,8 @@ const CLIENT_READABLE: [&str; 13] = [
     "tools",
     "bin",
     "lib",
-    "media",
+    "skill-library",
+    "attachments/subagents",
     "canvas",
     "wiki",
     "logs",
@@ -23,6 +24,8 @@ const CLIENT_READABLE: [&str; 13] = [
     // The `openclaw` that is first on a command's `PATH`.
     "tmp/agent-cli",
 ];
+/// In a client's state folder: the checkouts that it makes for sessions.
+const CLIENT_WORK: [&str; 2] = ["projects", "worktrees"];
 /// What a wrapped Gateway may not change of its own.
 const GATEWAY_CONTROLS: [&str; 4] = ["openclaw.json", "clawdbot.json", ".env", "extensions"];
 /// In temp folders: the owner's own servers, and what OpenClaw will run.
@@ -107,6 +110,7 @@ impl Builder<'_> {
                 .iter()
                 .flat_map(|client| CLIENT_READABLE.map(|name| format!("{client}/{name}")));
             readable.for_each(|folder| files.open(&folder, Level::Read));
+            self.open_clients_work(files);
         }
         self.start.skills.iter().for_each(|skill| files.open(&skill.folder, Level::Read));
         let mut protected = Vec::new();
@@ -141,6 +145,21 @@ impl Builder<'_> {
             .repositories
             .extend([".gitconfig", ".config/git/config"].map(|name| format!("{}/{name}", places.home)));
         protected
+    }
+
+    /// Other sessions' work is as readable as the rest of home.
+    fn open_clients_work(self, files: &mut Files) {
+        let (clients, is_strict) =
+            (&self.machine.places.clients, self.policy.settings.sandbox.profile == Profile::Strict);
+        let media = clients.iter().map(|client| format!("{client}/{}", Places::CLIENT_MEDIA));
+        // One that is yet to be made would rule out mounts.
+        for folder in media.filter(|folder| self.machine.facts.ask(Question::Kind, folder).is_some()) {
+            files.open(&folder, Level::Write);
+        }
+        let checkouts = clients.iter().flat_map(|client| CLIENT_WORK.map(|name| format!("{client}/{name}")));
+        for folder in checkouts.chain(self.start.agent_workspaces.iter().cloned()).filter(|_| !is_strict) {
+            files.open(&folder, Level::Read);
+        }
     }
 
     /// What only a glob can name.

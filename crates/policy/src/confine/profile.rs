@@ -29,6 +29,8 @@ pub struct Start<'a> {
     pub skills: &'a [Skill],
     /// Where the repository that holds the workspace keeps its history, if that is outside.
     pub git_folders: &'a [String],
+    /// Those that lie in clients' state folders.
+    pub agent_workspaces: &'a [String],
     /// The command is a whole Gateway, and not one of its calls.
     pub is_gateway: bool,
     pub exposed: &'a [SocketAddr],

@@ -16,6 +16,7 @@ fn confine(call: &Call) -> Confinement {
         openings: &[],
         skills: &[],
         git_folders: &[],
+        agent_workspaces: &[],
         is_gateway: false,
         exposed: &[],
         daemon_port: None,

@@ -240,3 +240,11 @@ fn the_manual_agrees_with_the_code() {
         assert!(rules.contains(&format!("| `{}` | {} |", rule.name, rule.verdict)), "{}", rule.name);
     }
 }
+
+#[test]
+fn openclaws_media_may_be_written_and_not_wiped() {
+    expect(
+        "",
+        "allow cp a ~/.openclaw/media/outbound/a\nask rm -rf ~/.openclaw/media\nask cp a ~/.openclaw/media2",
+    );
+}

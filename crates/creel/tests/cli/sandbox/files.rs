@@ -174,6 +174,30 @@ fn caches_and_temp_folders_are_writable_though_new() {
 }
 
 #[test]
+fn what_openclaw_hands_to_commands_is_open_and_the_rest_of_its_state_is_not() {
+    let work = ["workspace-work/a", "worktrees/1/b/a", "projects/1/a"];
+    let given = ["skill-library/1/a", "attachments/subagents/1/a", "media/inbound/a"];
+    for machine in MACHINES {
+        let host = Host::new(machine, "");
+        for name in work.iter().chain(&given).chain(&["agents/main/sessions/a", "credentials/a"]) {
+            host.write(&format!(".openclaw/{name}"), "text\n");
+        }
+        let read = |name: &&str| host.unseen(&format!("cat ~/.openclaw/{name}")).out == "text\n";
+        assert!(work.iter().chain(&given).all(read), "{machine:?}");
+        assert!(!["agents/main/sessions/a", "credentials/a"].iter().any(read), "{machine:?}");
+        host.unseen("echo more >> ~/.openclaw/workspace-work/a").failed(&[]);
+        host.call("cp ~/.openclaw/media/inbound/a ~/.openclaw/media/inbound/a.txt").ok();
+        assert_eq!(
+            [".openclaw/workspace-work/a", ".openclaw/media/inbound/a.txt"].map(|name| host.read(name)),
+            ["text\n"; 2]
+        );
+
+        host.configure("profile = \"strict\"");
+        assert!(given.iter().all(read) && !work.iter().any(read), "{machine:?}");
+    }
+}
+
+#[test]
 fn the_certificates_of_openclaws_proxy_are_readable_and_its_key_is_not() {
     for machine in MACHINES {
         let mut host = Host::new(machine, "");
