@@ -54,7 +54,7 @@ export async function mcp({ creel }) {
     }
   } finally {
     socket.destroy();
-    server.kill();
+    server.kill("SIGKILL");
     await client.close();
   }
 }
