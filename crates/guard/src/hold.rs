@@ -114,7 +114,9 @@ impl Hold {
             object: shown(&effect.action.object()),
         };
         let mut seen = HashSet::new();
-        let is_new = |stop: &Stop| seen.insert((stop.effect.clone(), stop.rule.clone()));
+        let is_new = |Finding { effect, ruling }: &&Finding| {
+            seen.insert((effect.action.to_string(), ruling.as_ref().map(|ruling| ruling.rule.clone())))
+        };
         let mut effects: Vec<String> = Vec::new();
         for effect in decision.telling(MAX_STOPS).map(|finding| shown(&finding.effect.action.to_string())) {
             effects.extend((!effects.contains(&effect)).then_some(effect));
@@ -128,7 +130,7 @@ impl Hold {
             params: is_whole.then_some(params),
             rule: decision.ruling.rule.to_string(),
             reason: redact_text(&decision.reason).into_owned(),
-            stops: decision.stops().map(stop).filter(is_new).take(MAX_STOPS).collect(),
+            stops: decision.stops().filter(is_new).take(MAX_STOPS).map(stop).collect(),
             session: call.session.clone(),
             agent: call.agent.clone(),
             sender: call.sender.clone(),
