@@ -15,6 +15,7 @@ mod shell;
 mod step;
 mod typed;
 mod visible;
+mod words;
 
 pub use analysis::{Setting, analyse};
 pub use effect::{Access, Action, Doubt, Effect, Hazard, Run, Venue};

@@ -5,6 +5,7 @@ use crate::analysis::{Analysis, Site};
 use crate::hole::{self, fits};
 use crate::paths::{join, normalise};
 use crate::shell::Stream;
+use crate::words::lists;
 use crate::{Access, Doubt, Hazard, Zone};
 
 const ENGINES: [&str; 4] = ["docker", "podman", "nerdctl", "finch"];
@@ -90,8 +91,7 @@ impl Analysis<'_> {
                 let secrets =
                     arguments.values("--secret").filter_map(|secret| field(secret, &["src", "source"]));
                 let verb = arguments.operands().first().filter(|_| command != "build");
-                let takes_names =
-                    verb.is_some_and(|verb| BUILDER_VERBS.split(' ').any(|known| known == verb.text));
+                let takes_names = verb.is_some_and(|verb| lists(BUILDER_VERBS, verb.text));
                 let operands =
                     arguments.operands().iter().filter(|_| !takes_names).map(|operand| operand.text);
                 let sources = operands.chain(contexts).chain(secrets).chain(values(["-f", "--file"]));

@@ -4,6 +4,7 @@ use super::Arguments;
 use crate::Hazard;
 use crate::analysis::Analysis;
 use crate::hole::fits;
+use crate::words::lists;
 
 /// Their value is a command. `*command` takes in those of ssh.
 const COMMANDS: &[&str] = &[
@@ -148,8 +149,4 @@ fn is_harmless_command(command: &str) -> bool {
 
 fn is_among(patterns: &[&str], key: &str) -> bool {
     patterns.iter().any(|pattern| fits(pattern, key))
-}
-
-fn lists(words: &str, word: &str) -> bool {
-    words.split(' ').any(|listed| listed == word)
 }

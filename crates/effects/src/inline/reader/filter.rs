@@ -10,6 +10,7 @@ use std::rc::Rc;
 use super::{Reader, Value};
 use crate::hole;
 use crate::inline::syntax::{Dialect, Kind, Token};
+use crate::words::lists;
 
 /// A longer or deeper condition narrows nothing.
 const MAX_CONDITION_TOKENS: usize = 160;
@@ -71,7 +72,7 @@ impl<'r> Reader<'r, '_> {
                 Some(condition) => self.picked(condition, Outcome { holds, is_on_name: true, depth: 0 }),
                 None => some_names(),
             },
-            Value::Name(name) if is_among(name.rsplit('.').next().unwrap_or(name), KIND_TESTS) => None,
+            Value::Name(name) if lists(KIND_TESTS, name.rsplit('.').next().unwrap_or(name)) => None,
             Value::Name(name) if &**name == "Boolean" => None,
             Value::Nothing => None,
             _ => some_names(),
@@ -131,7 +132,7 @@ impl<'r> Reader<'r, '_> {
 
     fn picked_by_test(&self, test: Range<usize>, outcome: Outcome) -> Filter {
         let tokens = &self.tokens[test.clone()];
-        let has = |words: &str| tokens.iter().any(|token| is_among(token.word(), words));
+        let has = |words: &str| tokens.iter().any(|token| lists(words, token.word()));
         let is_listed = |token: &Token<'_>| match token.kind {
             Kind::Name => self.holds_listed(token.text) || self.listing.computed.contains_key(token.text),
             _ => self.dialect == Dialect::Perl && token.kind == Kind::Regex && self.holds_listed("$_"),
@@ -144,7 +145,7 @@ impl<'r> Reader<'r, '_> {
             part[0].kind != Kind::Open && part[1].is_data() && part[2].kind == Kind::Close
         };
         let is_perl_kind =
-            matches!(tokens, [dash, letter, ..] if dash.word() == "-" && is_among(letter.word(), "f d e"));
+            matches!(tokens, [dash, letter, ..] if dash.word() == "-" && lists("f d e", letter.word()));
         if is_perl_kind || has(KIND_TESTS) && !tokens.windows(3).any(looks_inside) {
             return None;
         }
@@ -171,7 +172,7 @@ impl<'r> Reader<'r, '_> {
     pub(super) fn note_computed(&mut self, target: Range<usize>, expression: &Range<usize>) {
         let target = &self.tokens[target];
         if target.len() > MAX_CONDITION_TOKENS
-            || target.iter().skip(1).any(|token| is_among(token.word(), ". -> ["))
+            || target.iter().skip(1).any(|token| lists(". -> [", token.word()))
         {
             return;
         }
@@ -202,8 +203,4 @@ fn listed(value: &Value) -> Option<&str> {
     let (Value::Text(text) | Value::Path(text)) = value else { return None };
     (text.len() <= MAX_PATH_BYTES && !text.is_ascii() && text.contains([hole::STAR, hole::DEEP]))
         .then_some(text)
-}
-
-fn is_among(word: &str, words: &str) -> bool {
-    words.split(' ').any(|other| other == word)
 }
