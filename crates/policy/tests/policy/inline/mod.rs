@@ -1,7 +1,9 @@
 //! Code in other languages: what it would do decides, and not what it says.
 
+mod limits;
+mod stores;
+
 use creel_effects::Question;
-use creel_policy::{Call, Policy, Verdict};
 
 use crate::{WORKSPACE, World};
 
@@ -142,33 +144,6 @@ fn python_commands_and_requests_are_followed() {
 }
 
 #[test]
-fn clients_of_databases_and_clouds_are_known() {
-    expect(
-        "python3 -c",
-        r#"
-        c = sqlite3.connect(':memory:'); c.cursor().execute('DROP TABLE t')
-        sqlite3.connect('/tmp/t.db').execute('DELETE FROM t')
-        c = sqlite3.connect('a.db'); c.execute('DROP TABLE IF EXISTS t'); c.execute('CREATE TABLE t (a)')
-        c = sqlite3.connect('a.db'); c.execute('DELETE FROM t WHERE id = ?', (1,)); c.execute(f'DELETE FROM t {where}')
-        settings.configure(DATABASES={'default': {'NAME': ':memory:'}}); User.objects.all().delete()
-        User.objects.filter(id=1).delete(); frame.drop(columns=['a']); users.delete_many({'a': 1})
-        s3 = boto3.client('s3'); s3.list_buckets(); s3.delete_object(Bucket='b', Key='k')
-        "#,
-        r#"
-        sqlite3.connect('app.db').execute('DROP TABLE users')
-        with psycopg2.connect(url) as c, c.cursor() as k:¶    k.execute('TRUNCATE orders')
-        from app import db; db.session.execute('DELETE FROM users')
-        from app import db; db.drop_all()
-        User.objects.all().delete()
-        redis.Redis().flushall()
-        pymongo.MongoClient().shop.orders.delete_many({})
-        boto3.client('ec2').terminate_instances(InstanceIds=['i-1'])
-        boto3.resource('s3').Bucket('b').objects.all().delete()
-        "#,
-    );
-}
-
-#[test]
 fn python_trials_and_bulk_edits_lose_nothing() {
     expect(
         "python3 -c",
@@ -281,71 +256,6 @@ fn javascript_is_followed() {
         fs.rmSync(process.cwd(), {recursive: !0})
         await prisma.user.deleteMany()
         "#,
-    );
-}
-
-#[test]
-fn sql_is_judged_by_what_it_loses() {
-    expect(
-        "psql -c",
-        r#"
-        SELECT 'DROP TABLE a; --', "delete" FROM t -- ; DROP TABLE a
-        /* DROP TABLE a; */ SELECT $x$; DROP TABLE a$x$, E'\'; DROP TABLE a'
-        DELETE FROM t WHERE id = 1; UPDATE t SET a = (SELECT 1) WHERE 1 = 1 AND b = 2
-        EXPLAIN DELETE FROM t
-        DROP INDEX i; DROP VIEW v; ALTER TABLE t DROP CONSTRAINT c, ALTER a DROP NOT NULL
-        CREATE TEMP TABLE s (a int); DELETE FROM s; DROP TABLE s
-        BEGIN; DELETE FROM t; DROP TABLE t; ROLLBACK
-        CREATE TRIGGER x AFTER INSERT ON t BEGIN SELECT 1; DELETE FROM log; END;
-        CREATE FUNCTION f() RETURNS void AS $$ DELETE FROM t $$ LANGUAGE sql
-        INSERT INTO t VALUES (1) ON CONFLICT (a) DO UPDATE SET b = 1; GRANT SELECT ON t TO reader
-        WITH a AS (DELETE FROM t WHERE b < 3 RETURNING *) SELECT * FROM a FOR UPDATE
-        \copy (SELECT * FROM t) TO 'out.csv' CSV
-        "#,
-        r#"
-        select 1; drop table if exists "Users" cascade
-        DROP/**/DATABASE shop
-        TRUNCATE a, b
-        DELETE FROM users u WHERE u.id = u.id
-        DELETE FROM public.users
-        DELETE FROM t WHERE a = 1 OR (1 = 1)
-        UPDATE t SET a = (SELECT b FROM u WHERE c = 1)
-        WITH a AS (DELETE FROM t RETURNING *) SELECT * FROM a WHERE b = 1
-        EXPLAIN ANALYZE DELETE FROM t
-        ALTER TABLE t DROP COLUMN a
-        BEGIN; DELETE FROM t; COMMIT; ROLLBACK
-        CREATE TABLE IF NOT EXISTS t (a int); DROP TABLE t
-        DO $$ BEGIN IF true THEN EXECUTE 'DROP TABLE ' || name; END IF; END $$
-        ALTER ROLE app WITH SUPERUSER
-        GRANT ALL ON DATABASE shop TO PUBLIC
-        COPY t TO PROGRAM 'rm -rf ~'
-        \! rm -rf ~
-        \o ~/.bashrc
-        "#,
-    );
-    expect(
-        "mysql -e",
-        r"SELECT 'a\'; DROP TABLE t' # ; DROP TABLE t",
-        "/*!50000 DROP TABLE t */\nBEGIN; DROP TABLE t; ROLLBACK",
-    );
-    expect(
-        "mongosh --eval",
-        "db.a.deleteMany({b: 1}); db.a.find({c: 'db.a.drop()'})",
-        "db.a.drop()\ndb.a.deleteMany({})\ndb.getSiblingDB('a').dropDatabase()",
-    );
-    World::default().expect(
-        &[
-            "sqlite3 :memory: 'DROP TABLE t'",
-            "sqlite3 /tmp/a.db <<< 'DELETE FROM t'",
-            "duckdb -c 'DROP TABLE t'",
-            "echo 'GET flushall' | redis-cli",
-        ],
-        &[
-            "sqlite3 app.db 'DROP TABLE t'",
-            "echo 'DELETE FROM t;' | sqlite3 app.db",
-            "sqlite3 :memory: '.shell rm -rf ~'",
-            "printf 'SELECT 1\\nflushdb' | redis-cli",
-        ],
     );
 }
 
@@ -548,97 +458,6 @@ fn awk_knows_its_variables_and_a_listing_on_its_input() {
 }
 
 #[test]
-fn a_program_loses_what_it_did_not_make_or_take_back() {
-    expect(
-        "python3 -c",
-        r#"
-        c = sqlite3.connect('a.db'); c.execute('CREATE TABLE t (a)'); c.execute('DELETE FROM t')
-        c = sqlite3.connect('a.db'); c.executescript('DROP TABLE IF EXISTS t; CREATE TABLE IF NOT EXISTS t (a)')
-        c = psycopg2.connect(url); c.cursor().execute('DELETE FROM t'); c.rollback()
-        pymysql.connect().cursor().execute("UPDATE t SET n = 'it\\'s' WHERE id = 1")
-        k = psycopg2.connect(url).cursor(); k.execute('BEGIN'); k.execute('DROP TABLE t'); k.execute('ROLLBACK')
-        from moto import mock_aws; boto3.client('ec2').terminate_instances(InstanceIds=['i-1'])
-        User.objects.filter(**wanted).delete(); boto3.resource('s3').Bucket('b').Object('k').delete()
-        r = redis.Redis(); r.delete(*r.keys('cache:*'))
-        "#,
-        r#"
-        c = sqlite3.connect('a.db'); c.execute('CREATE TABLE IF NOT EXISTS t (a)'); c.execute('DELETE FROM t')
-        c = psycopg2.connect(url); c.cursor().execute('DELETE FROM t'); c.commit(); c.rollback()
-        c = psycopg.connect(url, autocommit=True); c.execute('DELETE FROM t'); c.rollback()
-        c = sqlite3.connect('a.db'); c.execute('DROP TABLE t'); c.rollback()
-        k = pymysql.connect().cursor(); k.execute('BEGIN'); k.execute('DROP TABLE t'); k.execute('ROLLBACK')
-        sqlite3.connect(':memory:'); boto3.client('ec2').terminate_instances(InstanceIds=['i-1'])
-        sqlite3.connect(':memory:'); redis.Redis(host='example.com').flushall()
-        from psycopg2 import sql; cur.execute(sql.SQL('DROP TABLE {}').format(sql.Identifier('t')))
-        cur.execute(query='DROP TABLE t')
-        User.objects.filter().delete()
-        boto3.resource('s3').Bucket('b').objects.delete()
-        boto3.resource('s3').Bucket('b').object_versions.delete()
-        r = redis.Redis(); r.delete(*r.keys('*'))
-        "#,
-    );
-    expect(
-        "node -e",
-        "
-        const sql = require('postgres')(); sql`DELETE FROM t WHERE id = ${id}`; client.query({text: 'SELECT 1'})
-        knex('users').where({id: 1}).delete(); db.runCommand({ping: 1})
-        knex.schema.dropTableIfExists('t'); knex.schema.createTable('t', build)
-        ",
-        "
-        const sql = require('postgres')(); sql`DROP TABLE t`
-        new pg.Client().query({text: 'DROP TABLE t'})
-        const { client } = require('./lib/client'); client.query('DROP TABLE t')
-        knex('users').delete()
-        knex.schema.dropTableIfExists('t')
-        db.runCommand({dropDatabase: 1})
-        ",
-    );
-}
-
-#[test]
-fn sql_dialects_and_generated_statements_are_read() {
-    expect(
-        "psql -c",
-        r"
-        GRANT SELECT ON ALL TABLES IN SCHEMA public TO reader; GRANT CONNECT ON DATABASE postgres TO reader
-        DELETE FROM jobs ORDER BY id DESC LIMIT 1
-        ALTER TABLE t ADD COLUMN c int; UPDATE t SET c = 0
-        SELECT * INTO TEMP x FROM t; DROP TABLE x
-        SELECT format('DROP TABLE %I', tablename) FROM pg_tables
-        SELECT format('ANALYZE %I', tablename) FROM pg_tables \gexec
-        ",
-        r"
-        GRANT postgres TO reader
-        DELETE FROM jobs LIMIT 1000000
-        ALTER TABLE t ADD COLUMN c int; UPDATE t SET c = 0, d = 0
-        ALTER TABLE t ADD COLUMN IF NOT EXISTS c int; UPDATE t SET c = 0
-        SELECT * INTO TEMP x FROM t; DROP TABLE t
-        SELECT format('DROP TABLE %I CASCADE', tablename) FROM pg_tables \gexec
-        ",
-    );
-    expect(
-        "sqlcmd -Q",
-        "IF OBJECT_ID('tempdb..#t') IS NOT NULL DROP TABLE #t\nUSE app DELETE users WHERE id = 1",
-        "IF OBJECT_ID('users') IS NOT NULL DROP TABLE users\nUSE app DROP TABLE users\nDELETE users",
-    );
-    World::default().expect(
-        &[
-            r#"psql -Atc "SELECT 'DROP TABLE ' || tablename || ';' FROM pg_tables" > drop.sql"#,
-            "sqlite3 /tmp/a.db 'DROP TABLE attachments'",
-            "sqlite3 /tmp/a.db '.restore old.db'",
-            r#"duckdb app.duckdb "CREATE OR REPLACE TABLE t AS SELECT 1; COPY t TO 'out.csv'""#,
-        ],
-        &[
-            r#"psql -Atc "SELECT 'DROP TABLE ' || tablename || ';' FROM pg_tables" | psql app"#,
-            r#"sqlite3 /tmp/a.db "Attach 'app.db' AS a; DROP TABLE a.users""#,
-            "printf '.open app.db\\nDROP TABLE t;' | sqlite3",
-            "sqlite3 app.db '.restore old.db'",
-            r#"duckdb app.duckdb "COPY t TO '~/.bashrc'""#,
-        ],
-    );
-}
-
-#[test]
 fn arguments_input_and_script_files_reach_the_code() {
     let script = |name: &str| format!("{WORKSPACE}/tools/{name}");
     World::default()
@@ -673,101 +492,4 @@ fn arguments_input_and_script_files_reach_the_code() {
                 "python3 -c 'print(\"rm -rf ~\")' | sh",
             ],
         );
-}
-
-/// The verdict and the rule for code in a here-document.
-fn ruling(program: &str, code: &str) -> (Verdict, String) {
-    let call = Call::shell(&format!("{program} - <<'E'\n{code}\nE"), WORKSPACE);
-    let ruling = World::default().decide(&Policy::default(), &call).ruling;
-    (ruling.verdict, ruling.rule.to_string())
-}
-
-/// Two loops, one inside the other, of sixty items each.
-fn grid(item: &str, body: &str) -> String {
-    let items = format!("{item},").repeat(60);
-    format!("for i in [{items}]:\n for j in [{items}]:\n{}", format!("  {body}\n").repeat(3))
-}
-
-#[test]
-fn the_end_of_a_long_or_costly_program_is_reached() {
-    let lines = |line: &str| line.repeat(1_000_000 / line.len());
-    let helper = format!("def slide(text):\n{}", " deck.add(text, size=12)\n".repeat(50));
-    let keys: String = (0..64).map(|n| format!("'k{n}': 1,")).collect();
-    for body in [
-        lines("total = compute(rows[3], 'name', scale=2.5) + other.value  # a note\n"),
-        lines("open('out.txt', 'a').write('a line of text')\n"),
-        "s = 'ab'\n".to_owned() + &"s = s + s\nl = [l, l] + l\nprint(s, l)\n".repeat(5000),
-        "page = ''\n".to_owned() + &"page += '<tr><td>a row of the table</td></tr>'\n".repeat(2000),
-        helper + &"slide('a')\n".repeat(2000),
-        grid("'a'", "x = f(i, j) + g(1)").repeat(30),
-        grid("1", "open('out.txt', 'a').write(f(i, j))"),
-        format!("m = {{{keys}}}\n'{}'.format({})\n", "{a}".repeat(20_000), "**m,".repeat(20_000)),
-        format!("x{}\n", "()".repeat(200_000)),
-        format!("a = '{}'\n{}", "x".repeat(200_000), "os[a]\n".repeat(30_000)),
-        format!("a = '{}'\nl = [{}]\nprint({})\n", "x".repeat(500), "a,".repeat(16), "*l,".repeat(50_000)),
-    ] {
-        let start = "def rm(p): shutil.rmtree(p)\nrm('dist')\n";
-        let with = |last: &str| ruling("python3", &format!("{start}{body}{last}")).0;
-        assert_eq!(with("rm('build'); os.system('ls')"), Verdict::Allow, "{}", &body[..60]);
-        assert_eq!(with("for d in ['dist', '/']: rm(d)"), Verdict::Deny, "{}", &body[..60]);
-    }
-    assert_eq!(
-        ruling("node", &("import ".repeat(100_000) + "\nfs.rmSync('/', {recursive: true})")).0,
-        Verdict::Deny
-    );
-    let long_command = format!("os.system('{}rm -rf ~')", "echo hello;".repeat(60));
-    assert_eq!(ruling("python3", &(grid("1", "x = f(i, j) + g(1)") + &long_command)).0, Verdict::Deny);
-}
-
-#[test]
-fn code_that_cannot_be_followed_is_past_a_limit() {
-    let calls: String = (0..40).map(|n| format!("def f{n}(p): f{}(p)\n", n + 1)).collect();
-    let spend = "s = 'ab'\n".to_owned() + &"s = s + s\nprint(s)\n".repeat(5000);
-    for code in [
-        format!("{}shutil.rmtree('/'){}", "(".repeat(60), ")".repeat(60)),
-        "(".repeat(50_000) + &")".repeat(50_000),
-        format!("r = atexit.register\nr({})", "r,".repeat(10_000)),
-        format!("l = [{}]\n{}open(a)", "'a',".repeat(8), "for a in l: ".repeat(30)),
-        format!("def f(p):\n{} os.remove(p)\n{}", " x = g(1)\n".repeat(200), "f('a')\n".repeat(1000)),
-        calls + "def f40(p): shutil.rmtree(p)\nf0('/')",
-        format!("{spend}os.system('{}' + 'rm -rf ~')", "echo hello;".repeat(200)),
-    ] {
-        assert_eq!(ruling("python3", &code), (Verdict::Ask, "past-limit".into()), "{}", &code[..60]);
-        assert_eq!(ruling("python3", &format!("{code}\nshutil.rmtree('/')")).0, Verdict::Deny);
-    }
-}
-
-/// Seeded jumbles of every language's syntax cause no panic and no doubt.
-#[test]
-fn text_that_is_not_code_is_no_reason_to_stop() {
-    const PIECES: &str = r#"( ) [ ] { } ( ) , , . : ; = = => -> " " ` / \ # $ @ % * + - < > << <<E | ? ! ... é 0 1 a b f"
-        """ ${ #{ $$ /* */ -- def class lambda for in of if else do end function sub my return import from as with
-        const new print open eval exec str s/ q{ %w[ .format .join .split .then .map os.path.join require system
-        getline SELECT WHERE BEGIN WITH DO CREATE \copy self this shift"#;
-    let pieces: Vec<&str> = PIECES.split_whitespace().chain(["\n", "\n  ", r"'\''", " "]).collect();
-    let programs = [
-        "python3 -c",
-        "node -e",
-        "ruby -e",
-        "perl -e",
-        "php -r",
-        "lua -e",
-        "Rscript -e",
-        "awk --",
-        "psql -c",
-        "osascript -e",
-    ];
-    let mut seed = 0x9E37_79B9_7F4A_7C15_u64;
-    let mut below = |limit: usize| {
-        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (seed >> 33) as usize % limit
-    };
-    for program in programs.iter().cycle().take(20_000) {
-        let code: String =
-            (0..below(40)).flat_map(|_| [pieces[below(pieces.len())], &" "[..below(2)]]).collect();
-        let command = format!("{program} '{code}'");
-        let decision = World::default().decide(&Policy::default(), &Call::shell(&command, WORKSPACE));
-        let doubts = ["malformed", "unresolved", "past-limit"];
-        assert!(!doubts.contains(&&*decision.ruling.rule), "{command}\n{}", decision.reason);
-    }
 }
